@@ -44,7 +44,7 @@ func inTwoLanes(t *testing.T, yaml string) *system {
 // stallSecondLane leases it to a worker that never reads, so that it falls behind.
 func (s *system) stallSecondLane() (release func()) {
 	s.t.Helper()
-	s.exec("INSERT INTO pgjoin._workers VALUES ('stalled', 'infinity', true)")
+	s.exec("SET LOCAL pgjoin.worker_schema = 9999; INSERT INTO pgjoin._workers VALUES ('stalled', 'infinity', true)")
 	s.exec("UPDATE pgjoin._leases SET owner = 'stalled' WHERE lane = 1")
 	return func() { s.exec("DELETE FROM pgjoin._workers WHERE id = 'stalled'") }
 }

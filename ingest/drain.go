@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -67,7 +68,7 @@ func (w *Worker) Drain(ctx context.Context, opts DrainOptions) error {
 				poll = minDrainPoll
 			}
 		}
-		if _, permanent := errors.AsType[permanentError](err); permanent {
+		if _, permanent := errors.AsType[permanentError](err); permanent || errors.Is(err, migrations.ErrSchemaVersion) || errors.Is(err, procedures.ErrTooNew) {
 			return err
 		}
 		load = load || errors.Is(err, procedures.ErrRefused)

@@ -168,11 +168,11 @@ func (l *lane) apply(session, stop context.Context, batch *procedures.Batch) (mo
 }
 
 // needsMending reports whether Postgres refused a call for a fault of the join's functions or of their privileges,
-// or a feed lacks rows.
+// a feed lacks rows, or the join is too new.
 func needsMending(err error) bool {
 	cause, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		return errors.Is(err, errFeedGap)
+		return errors.Is(err, errFeedGap) || errors.Is(err, procedures.ErrTooNew)
 	}
 	_, data := errors.AsType[*procedures.DataError](err)
 	return data || cause.ConstraintName != "" || strings.HasPrefix(cause.Code, "42") || cause.Code == "3F000"

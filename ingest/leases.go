@@ -6,16 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // heartbeatEvery is also how soon a standby sees a lane that was given up.
 const heartbeatEvery = 500 * time.Millisecond
+
+// workerTooOld is the SQLSTATE with which the schema refuses a heartbeat.
+const workerTooOld = "PJ003"
 
 // supervisor keeps the worker's leases, and runs a lane for each. While Postgres does not answer it leaves the lanes
 // as they are: a lease that has run out cannot make them apply anything twice.
@@ -99,6 +105,12 @@ func (s *supervisor) round(ctx context.Context) error {
 	query, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
 	defer cancel()
 	wanted, err := s.heartbeat(query)
+	if errors.Is(err, migrations.ErrSchemaVersion) {
+		// Postgres refuses their batches anyway.
+		for _, l := range s.lanes {
+			s.stopLane(l)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("renew the leases: %w", err)
 	}
@@ -146,16 +158,29 @@ func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error)
 	config := s.worker.config
 	// After a failure, what was taken for the last heartbeat has to go again.
 	reports := s.reports(s.health() != nil)
-	rows, _ := config.Pool.Query(ctx, `SELECT * FROM pgjoin._heartbeat($1, $2, $3, $4)`,
-		config.ID, config.Lease, config.JetStream.Conn().IsConnected(), reports)
-	var id laneID
-	var owned bool
-	_, err = pgx.ForEachRow(rows, []any{&id.Join, &id.Generation, &id.Lane, &owned}, func() error {
-		if owned || config.IgnoreLeases {
-			wanted = append(wanted, id)
-		}
-		return nil
+	schema, err := migrations.SchemaVersion()
+	if err != nil {
+		return nil, err
+	}
+	// A batch is one transaction. A setting, unlike an argument, also suits the schema of the previous release.
+	var batch pgx.Batch
+	batch.Queue(`SELECT set_config('pgjoin.worker_schema', $1, true)`, strconv.Itoa(schema))
+	batch.Queue(`SELECT * FROM pgjoin._heartbeat($1, $2, $3, $4)`,
+		config.ID, config.Lease, config.JetStream.Conn().IsConnected(), reports).Query(func(rows pgx.Rows) error {
+		var id laneID
+		var owned bool
+		_, err := pgx.ForEachRow(rows, []any{&id.Join, &id.Generation, &id.Lane, &owned}, func() error {
+			if owned || config.IgnoreLeases {
+				wanted = append(wanted, id)
+			}
+			return nil
+		})
+		return err
 	})
+	err = config.Pool.SendBatch(ctx, &batch).Close()
+	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && cause.Code == workerTooOld {
+		return nil, fmt.Errorf("%w: %s", migrations.ErrSchemaVersion, cause.Message)
+	}
 	return wanted, err
 }
 

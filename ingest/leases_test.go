@@ -42,7 +42,7 @@ func TestWorkersShareLanesEvenlyAsTheyComeAndGo(t *testing.T) {
 
 func TestAStandbyTakesOverOnlyWhenTheLeaseHasRunOut(t *testing.T) {
 	f := newFixture(t, shop)
-	f.exec(`SELECT pgjoin._heartbeat('killed', '1 hour', true, '[]')`)
+	f.exec(`SET LOCAL pgjoin.worker_schema = 9999; SELECT pgjoin._heartbeat('killed', '1 hour', true, '[]')`)
 	f.orders(1, 3)
 	standby, _ := f.run(Config{ID: "a"})
 	if !eventually(func() bool { return standby.Ready(t.Context()) == nil }) {

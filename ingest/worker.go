@@ -128,7 +128,8 @@ func (w *Worker) check(ctx context.Context) error {
 	case c.Margin < 0 || c.ReplicatedMargin < 0:
 		return errors.New("a margin cannot be negative")
 	}
-	return migrations.CheckVersion(ctx, w.config.Pool)
+	_, err := migrations.CheckCompatible(ctx, w.config.Pool)
+	return err
 }
 
 // start has the supervisor running until release is called.

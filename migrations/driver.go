@@ -45,6 +45,8 @@ type driver struct {
 	set       set
 	down      bool
 	keepJoins bool
+	// floor, if set, is the version at which going down ends.
+	floor int
 
 	tx      pgx.Tx
 	history history
@@ -98,6 +100,9 @@ func (d *driver) Lock() (err error) {
 	if d.history, exists, err = d.set.readHistory(d.ctx, d.tx); err != nil {
 		return fmt.Errorf("read %s: %w", d.set.table(), err)
 	}
+	if d.floor > 0 && d.history.version() <= d.floor {
+		return fs.ErrNotExist // as when no step is left
+	}
 	if err := d.set.verify(d.history); err != nil || d.down {
 		return err
 	}
@@ -115,8 +120,7 @@ func (d *driver) createTable() error {
 		_, err = d.tx.Exec(d.ctx, "CREATE SCHEMA pgjoin")
 	}
 	if err == nil {
-		_, err = d.tx.Exec(d.ctx, "CREATE TABLE "+d.set.table()+
-			" (version bigint PRIMARY KEY, file text NOT NULL, checksum text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())")
+		_, err = d.tx.Exec(d.ctx, "CREATE TABLE "+d.set.table()+" "+historyColumns)
 	}
 	if hasCode(err, insufficientPrivilege) {
 		return fmt.Errorf("create %s: %w\n%s", d.set.table(), err, privilegeAdvice)

@@ -68,7 +68,9 @@ func (d *driver) failure(line int, err error) error {
 		}
 	}
 	again := "run `pgjoin migrate up` again."
-	if d.down {
+	if d.down && d.set.own {
+		again = fmt.Sprintf("run `pgjoin migrate down --schema %d` again.", d.floor)
+	} else if d.down {
 		again = "run `pgjoin migrate down` again."
 	}
 	switch {

@@ -77,7 +77,7 @@ func List(files fs.FS) ([]Migration, error) {
 
 // IsOwn reports whether a list of migrations is pgjoin's own schema.
 func IsOwn(list []Migration) bool {
-	return len(list) > 0 && strings.Contains(list[0].SQL, "CREATE TABLE pgjoin._joins ")
+	return len(list) > 0 && list[0].IncludedSchema() == 0 && strings.Contains(list[0].SQL, "CREATE TABLE pgjoin._joins ")
 }
 
 // text takes out what an editor or a checkout on Windows adds, so that a file is the same everywhere.
@@ -104,7 +104,7 @@ func loadSet(files fs.FS, own bool) (set, error) {
 
 // loadSets returns pgjoin's own set, then the user's if there is one.
 func loadSets(files fs.FS) ([]set, error) {
-	own, err := loadSet(ownFiles, true)
+	own, err := ownSet()
 	if err != nil || files == nil {
 		return []set{own}, err
 	}

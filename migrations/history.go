@@ -18,8 +18,8 @@ type Querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// ErrSchemaVersion marks a database whose pgjoin schema is missing, or is older or newer than this program's.
-var ErrSchemaVersion = errors.New("wrong pgjoin schema")
+// historyColumns are those of both version tables.
+const historyColumns = "(version bigint PRIMARY KEY, file text NOT NULL, checksum text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())"
 
 // record is a row of a version table. There is one for each applied file, so that a file passed over can be seen.
 type record struct {
@@ -83,7 +83,7 @@ func (s set) verify(h history) error {
 // verifyOrder fails on an unapplied file below the current version, which golang-migrate would never run.
 func (s set) verifyOrder(h history) error {
 	for _, m := range s.migrations {
-		if m.Version < h.version() && !h.has(m.Version) {
+		if !h.has(m.Version) && !h.supersedes(m) && m.Version < h.version() {
 			return fmt.Errorf("%s has not been applied, but the database is already at %s: give it a number above %d",
 				m.UpFile, h[len(h)-1].File, h.version())
 		}
@@ -91,33 +91,13 @@ func (s set) verifyOrder(h history) error {
 	return nil
 }
 
+// supersedes reports a copy of pgjoin's schema that was put before migrations which the database already has. It is
+// there for empty databases, and Up has applied the same by then.
+func (h history) supersedes(m Migration) bool {
+	return m.IncludedSchema() > 0 && m.Version < h.version()
+}
+
 func (s set) latest() int { return s.migrations[len(s.migrations)-1].Version }
-
-func (s set) newerError(h history) error {
-	return fmt.Errorf("%w: the database is at version %d (%s), newer than this program's %d: upgrade pgjoin",
-		ErrSchemaVersion, h.version(), h[len(h)-1].File, s.latest())
-}
-
-// CheckVersion fails with ErrSchemaVersion unless the database has exactly the schema that this program was built for.
-func CheckVersion(ctx context.Context, db Querier) error {
-	own, err := loadSet(ownFiles, true)
-	if err != nil {
-		return err
-	}
-	h, _, err := own.readHistory(ctx, db)
-	switch {
-	case err != nil:
-		return fmt.Errorf("read the version of pgjoin's schema: %w", err)
-	case len(h) == 0:
-		return fmt.Errorf("%w: it is not installed in this database: run `pgjoin migrate up`", ErrSchemaVersion)
-	case h.version() < own.latest():
-		return fmt.Errorf("%w: the database is at version %d (%s), older than this program's %d: run `pgjoin migrate up`",
-			ErrSchemaVersion, h.version(), h[len(h)-1].File, own.latest())
-	case h.version() > own.latest():
-		return own.newerError(h)
-	}
-	return nil
-}
 
 // State is where one migration stands in a database.
 type State struct {
@@ -156,7 +136,7 @@ func Status(ctx context.Context, databaseURL string, files fs.FS) ([]State, erro
 			states = append(states, State{Own: s.own, Version: r.Version, File: r.File, AppliedAt: r.AppliedAt})
 		}
 		for _, m := range s.migrations {
-			if !h.has(m.Version) {
+			if !h.has(m.Version) && !h.supersedes(m) {
 				states = append(states, State{Own: s.own, Version: m.Version, File: m.UpFile})
 			}
 		}

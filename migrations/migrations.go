@@ -61,7 +61,7 @@ func Up(ctx context.Context, databaseURL string, files fs.FS) ([]Applied, error)
 }
 
 // Down undoes up to `steps` of the user's migrations, newest first. It stops with ErrDropsJoin at one that would
-// drop a join. pgjoin's own schema is never undone.
+// drop a join. It leaves pgjoin's own schema alone.
 func Down(ctx context.Context, databaseURL string, files fs.FS, steps int) ([]Applied, error) {
 	return down(ctx, databaseURL, files, steps, false)
 }
@@ -90,5 +90,30 @@ func down(ctx context.Context, databaseURL string, files fs.FS, steps int, dropD
 
 	d := &driver{ctx: ctx, conn: conn, set: set, down: true, keepJoins: !dropData}
 	err = d.migrate(steps)
+	return d.done, err
+}
+
+// DownSchema takes pgjoin's own schema back to the version of an earlier release, so that its workers can run again.
+// It fails, and changes nothing, while a join needs a later version.
+func DownSchema(ctx context.Context, databaseURL string, version int) ([]Applied, error) {
+	own, err := ownSet()
+	if err != nil {
+		return nil, err
+	}
+	if version < OldestSchemaVersion || version > own.latest() {
+		return nil, fmt.Errorf("this program cannot take pgjoin's schema to version %d, only to one from %d to %d",
+			version, OldestSchemaVersion, own.latest())
+	}
+	conn, err := connect(ctx, databaseURL)
+	if err != nil {
+		return nil, err
+	}
+	defer disconnect(conn)
+	if _, err := CheckCompatible(ctx, conn); err != nil {
+		return nil, err
+	}
+
+	d := &driver{ctx: ctx, conn: conn, set: own, down: true, floor: version}
+	err = d.migrate(own.latest() - version)
 	return d.done, err
 }

@@ -267,3 +267,27 @@ func TestAMalformedURLKeepsItsPasswordOutOfTheError(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestThePreviousReleasesSchemaIsCompatibleAndCanBeReturnedTo(t *testing.T) {
+	d := newDB(t)
+	d.installOwn(OldestSchemaVersion - 1)
+	_, err := CheckCompatible(t.Context(), d.conn)
+	wantError(t, err, "at version 12", "pgjoin migrate up")
+	d.installOwn(1)
+	released := d.functions()
+
+	d.up(nil)
+	_, err = DownSchema(t.Context(), d.url, OldestSchemaVersion-1)
+	wantError(t, err, "only to one from 13")
+	for _, steps := range []int{1, 0} {
+		if undone, err := DownSchema(t.Context(), d.url, OldestSchemaVersion); err != nil || len(undone) != steps {
+			t.Fatalf("got %v, %v; want %d steps", undone, err, steps)
+		}
+	}
+	if version, err := CheckCompatible(t.Context(), d.conn); err != nil || version != OldestSchemaVersion {
+		t.Errorf("got version %d, %v", version, err)
+	}
+	if names := d.functions().differentFrom(released); len(names) > 0 {
+		t.Errorf("these are not as they were: %v", names)
+	}
+}

@@ -67,7 +67,8 @@ func (b *Batch) Read() int {
 	return read
 }
 
-// encode gives apply's arguments: the partition, a pgjoin._batch, and an array of events for each input.
+// encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
+// second version on, the version of the wire form.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	// One pass, since the events have long left the processor's cache.
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
@@ -84,6 +85,11 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 		// The head is written again in place, now that the length is known.
 		(&wire{buf: array.buf[:0]}).arrayHead(userType, counts[input])
 		params = append(params, array.buf)
+	}
+	if version := j.Spec.Versions.Wire; version > 1 {
+		var last wire
+		last.word(min(version, wireVersion))
+		params = append(params, last.buf)
 	}
 	return params
 }

@@ -5,17 +5,11 @@ import (
 	"github.com/pgjoin/pgjoin/internal/definition"
 )
 
-// createCustom gives the SQL that installs the user's file and the functions that feed it.
-func createCustom(join definition.Join) (string, error) {
-	spec, err := specJSON(join)
-	if err != nil {
-		return "", err
-	}
-	p := &plan{Join: join, S: ident(join.Name), SpecJSON: spec}
-	for i, input := range join.Inputs {
+// planCustom gives a hand-written join a side for each of its events.
+func (p *plan) planCustom() {
+	for i, input := range p.Inputs {
 		p.Events = append(p.Events, &side{Side: input, P: p, Name: input.Event.Name, Input: i})
 	}
-	return render("custom", p)
 }
 
 func customInputs(join definition.Join) []catalog.Input {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/migrations"
 )
 
 // ErrRefused means that the position or the definition is not the one the caller expected.
@@ -38,13 +39,19 @@ type Join struct {
 	pool *pgxpool.Pool
 }
 
-// Load lists the joins of a database by name.
+// Load lists the joins of a database by name. It fails with migrations.ErrSchemaVersion if this program cannot run there.
 func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
 	rows, _ := pool.Query(ctx, `SELECT name, generation, spec, paused, held_until > now() FROM pgjoin._joins ORDER BY name`)
 	joins, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Join, error) {
 		join := &Join{pool: pool}
-		return join, row.Scan(&join.Name, &join.Generation, &join.Spec, &join.Paused, &join.Held)
+		err := row.Scan(&join.Name, &join.Generation, &join.Spec, &join.Paused, &join.Held)
+		join.Spec.Versions = join.Spec.Versions.OrFirst()
+		return join, err
 	})
+	// A new schema changes every generation. So with this check last, no batch can commit under a schema that fails it.
+	if _, wrong := migrations.CheckCompatible(ctx, pool); wrong != nil && (err == nil || errors.Is(wrong, migrations.ErrSchemaVersion)) {
+		return nil, wrong
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load the joins: %w", err)
 	}
@@ -59,6 +66,9 @@ func (j *Join) Positions(ctx context.Context, lane int) ([]catalog.Position, err
 type queryFunc func(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 
 func (j *Join) positions(ctx context.Context, query queryFunc, lane int) ([]catalog.Position, error) {
+	if err := j.supported(); err != nil {
+		return nil, err
+	}
 	rows, _ := query(ctx, `SELECT epoch, seq, stored_at, stream_time, clock_0, clock_1, quiet
 		FROM pgjoin._positions WHERE join_name = $1 AND lane = $2 ORDER BY partition`, j.Name, lane)
 	positions, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (catalog.Position, error) {
@@ -113,6 +123,9 @@ func (j *Join) apply(ctx context.Context, conn *pgconn.PgConn, batch *Batch) (mo
 // Sweep frees about limit expired rows of each kind in a partition, and returns how many it looked at.
 // Call it again until that is zero.
 func (j *Join) Sweep(ctx context.Context, partition, limit int) (int, error) {
+	if err := j.supported(); err != nil {
+		return 0, err
+	}
 	// The readers' positions lie in other partitions, which a function delegated by Citus could not see.
 	readUpTo := int64(math.MaxInt64)
 	if j.Spec.Feed {

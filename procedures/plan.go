@@ -28,6 +28,8 @@ type plan struct {
 	Groups  []*aggregate
 
 	SpecJSON string
+	// Upgrading says that the join exists, and gets new functions. CarriedOver says that it gets another's rows.
+	Upgrading, CarriedOver bool
 }
 
 var matchers = map[definition.Kind]string{
@@ -41,7 +43,13 @@ var matchers = map[definition.Kind]string{
 }
 
 func newPlan(join definition.Join) (*plan, error) {
-	p := &plan{Join: join, S: ident(join.Name), Self: selfJoin(join), Matcher: matchers[join.Kind]}
+	spec, err := specJSON(join.Name, Spec(join))
+	p := &plan{Join: join, S: ident(join.Name), SpecJSON: spec}
+	if join.Kind == definition.Custom {
+		p.planCustom()
+		return p, err
+	}
+	p.Self, p.Matcher = selfJoin(join), matchers[join.Kind]
 	p.L, p.R = newSide(p, true), newSide(p, false)
 	p.L.Other, p.R.Other = p.R, p.L
 	p.Sides = []*side{p.L, p.R}
@@ -54,13 +62,21 @@ func newPlan(join definition.Join) (*plan, error) {
 		p.Events = []*side{p.L}
 	}
 	p.planOutputs()
-
-	var err error
-	p.SpecJSON, err = specJSON(join)
 	return p, err
 }
 
 func (p *plan) root() *plan { return p }
+
+// Wire is the version of the form in which apply takes a batch.
+func (*plan) Wire() int { return wireVersion }
+
+// View gives the statement that makes one of the join's views have a query.
+func (p *plan) View(name, query string) string {
+	if p.Upgrading {
+		return fmt.Sprintf("SELECT pgjoin._upgrade_view(%s, %s, %s);", literal(p.Name), literal(name), block(query))
+	}
+	return fmt.Sprintf("CREATE VIEW %s AS\n%s;", p.Obj(name), query)
+}
 
 // Obj qualifies a name with the join's schema.
 func (p *plan) Obj(name string) string { return p.S + "." + ident(name) }

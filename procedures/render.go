@@ -18,9 +18,6 @@ var templateFiles embed.FS
 
 // Create gives the SQL that creates and registers a join. It must run inside one transaction.
 func Create(join definition.Join) (string, error) {
-	if join.Kind == definition.Custom {
-		return createCustom(join)
-	}
 	p, err := newPlan(join)
 	if err != nil {
 		return "", err

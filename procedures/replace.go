@@ -55,7 +55,8 @@ func Reshape(from, to definition.Join) (string, error) {
 	if !r.possible() {
 		return "", nil
 	}
-	create, err := createNext(to)
+	p.CarriedOver = true
+	create, err := render("create", p)
 	if err != nil {
 		return "", err
 	}
@@ -66,7 +67,7 @@ func Reshape(from, to definition.Join) (string, error) {
 // reshaping is how a successor's tables come from its join's.
 type reshaping struct {
 	Old, P *plan
-	// Same are the tables that are copied as they are.
+	// Same are the tables that are copied, each column from the one of its name.
 	Same []string
 	// Sources has, for each of P's outputs, the old output that holds it, or "" if it must be worked out.
 	Sources []string
@@ -94,6 +95,9 @@ func newReshaping(old, p *plan) *reshaping {
 		}
 		r.Sources = append(r.Sources, source)
 	}
+	if p.Stored() && !r.ChangesResults() {
+		r.Same = append(r.Same, "_results")
+	}
 	for _, a := range p.Groups {
 		if !slices.ContainsFunc(old.Groups, func(b *aggregate) bool { return reflect.DeepEqual(a.Aggregate, b.Aggregate) }) {
 			r.Fresh = append(r.Fresh, a)
@@ -109,6 +113,11 @@ func newReshaping(old, p *plan) *reshaping {
 
 func (o output) holdsTheSame(other output) bool {
 	return strings.TrimSpace(o.Expr.SQL) == strings.TrimSpace(other.Expr.SQL) && o.Where.SQL == other.Where.SQL
+}
+
+// ChangesResults reports whether a column of the results is not the old one of its name.
+func (r *reshaping) ChangesResults() bool {
+	return !slices.EqualFunc(r.Sources, r.P.Outputs, func(source string, o output) bool { return source == ident(o.Name) })
 }
 
 // Evaluates reports whether an output has to be worked out from the stored rows.

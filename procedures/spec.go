@@ -8,6 +8,8 @@ import (
 // Spec tells a worker how to feed a join.
 func Spec(join definition.Join) catalog.Spec {
 	spec := catalog.Spec{
+		Version:    catalog.SpecVersion,
+		Versions:   LatestVersions(),
 		Partitions: join.Partitions,
 		Inputs:     inputs(join),
 		Sources:    join.Sources,

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,12 @@ successor beside the join, and "pgjoin rebuild" fills it and swaps it in.
 Removing a join loses its data and needs --drop-data, as do the few changes that
 allow no successor.
 
+A join that an earlier release generated gets an upgrade, in a migration of its own.
+It keeps working without that, and --no-upgrade puts it off.
+
+With --include-schema the directory also holds pgjoin's own schema, now and from
+then on, so that golang-migrate or another tool can apply it to an empty database.
+
 When the last generated migration failed or was never applied anywhere, mend the
 definition and use --amend.`,
 		Example: `  pgjoin generate
@@ -46,7 +53,7 @@ definition and use --amend.`,
 			}
 			var result generate.Result
 			if check {
-				err = generate.Check(def, dir)
+				err = generate.CheckWith(def, dir, options)
 			} else {
 				result, err = generate.Write(def, dir, options)
 			}
@@ -60,11 +67,13 @@ definition and use --amend.`,
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", defaultMigrations, "the `directory` of your migrations")
-	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if the migrations lack a change in the definition")
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if the migrations lack a change in the definition, or an upgrade")
 	cmd.Flags().StringVar(&options.Name, "name", "", "the migration's `name`, after its number (default: what it does)")
 	cmd.Flags().BoolVar(&options.DropData, "drop-data", false, "allow a join to be removed, or dropped and created again")
 	cmd.Flags().StringSliceVar(&options.Rebuild, "rebuild", nil, "fill this `join` from its stream again, whatever has changed")
 	cmd.Flags().BoolVar(&options.Amend, "amend", false, "rewrite the last generated migration, which no database may have applied")
+	cmd.Flags().BoolVar(&options.NoUpgrade, "no-upgrade", false, "leave joins with the SQL of an earlier release, unless a change needs new SQL")
+	cmd.Flags().BoolVar(&options.IncludeSchema, "include-schema", false, "keep pgjoin's own schema in the directory too, for other migration tools")
 	return cmd
 }
 
@@ -94,6 +103,9 @@ func printGenerated(cmd *cobra.Command, dir string, result generate.Result) {
 		return
 	}
 	cmd.PrintErrf("Review it, then run: pgjoin migrate up --dir %s\n", dir)
+	if slices.ContainsFunc(result.Changes, generate.Change.Upgrades) {
+		cmd.PrintErrln("Replace the workers of the earlier release first: they stop once the database is migrated.")
+	}
 	for _, change := range result.Changes {
 		if join, needed := change.Rebuilds(); needed {
 			cmd.PrintErrf("and then: pgjoin rebuild %s\n", join)

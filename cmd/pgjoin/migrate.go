@@ -65,20 +65,31 @@ workers and readers do not queue behind it for long.`,
 }
 
 func newMigrateDownCommand() *cobra.Command {
-	var steps int
+	var steps, schema int
 	var dropData bool
 	cmd := &cobra.Command{
 		Use:   "down",
 		Short: "Undo the last of your migrations",
 		Long: `Runs the down file of your last applied migration. One that would drop a join
-needs --drop-data. pgjoin's own schema is never undone.
+needs --drop-data.
 
 A migration with no down file is only marked as pending: its changes stay, and
-the next "migrate up" runs it again.`,
+the next "migrate up" runs it again.
+
+With --schema it leaves your migrations alone, and takes pgjoin's own schema back
+to the version of an earlier release, so that its workers can run again. First
+undo the migrations that this release generated.`,
 		Example: `  pgjoin migrate down
-  pgjoin migrate down --steps 2 --drop-data`,
+  pgjoin migrate down --steps 2 --drop-data
+  pgjoin migrate down --schema 13`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flag("schema").Changed {
+				if cmd.Flag("steps").Changed || dropData {
+					return usageError("--schema takes no --steps or --drop-data")
+				}
+				return downSchema(cmd, schema)
+			}
 			if steps < 1 {
 				return usageError("--steps must be at least 1")
 			}
@@ -106,7 +117,19 @@ the next "migrate up" runs it again.`,
 	}
 	cmd.Flags().IntVar(&steps, "steps", 1, "how many migrations to undo")
 	cmd.Flags().BoolVar(&dropData, "drop-data", false, "allow a join to be dropped with all its data")
+	cmd.Flags().IntVar(&schema, "schema", 0, "take pgjoin's own schema back to this `version`")
 	return cmd
+}
+
+func downSchema(cmd *cobra.Command, version int) error {
+	undone, err := migrations.DownSchema(cmd.Context(), databaseURL(cmd), version)
+	for _, m := range undone {
+		fmt.Fprintln(cmd.OutOrStdout(), "applied", migrationLabel(m.Own, m.File))
+	}
+	if err == nil && len(undone) == 0 {
+		fmt.Fprintf(cmd.OutOrStdout(), "nothing to undo: pgjoin's schema is not above version %d\n", version)
+	}
+	return err
 }
 
 func newMigrateStatusCommand() *cobra.Command {

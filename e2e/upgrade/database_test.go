@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +15,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/grants"
 	"github.com/pgjoin/pgjoin/internal/testenv"
+	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -36,6 +40,56 @@ func newDatabase(t *testing.T) *database {
 	must(t, err)
 	t.Cleanup(d.pool.Close)
 	return d
+}
+
+// freshDatabase has the joins of a project as today's generator makes them.
+func freshDatabase(t *testing.T, p project) *database {
+	t.Helper()
+	d := newDatabase(t)
+	files, err := generate.Initial(p.definition())
+	must(t, err)
+	_, err = migrations.Up(t.Context(), d.url, files)
+	must(t, err)
+	return d
+}
+
+func (d *database) migrate(p project) {
+	d.t.Helper()
+	_, err := migrations.Up(d.t.Context(), d.url, os.DirFS(p.migrations()))
+	must(d.t, err)
+}
+
+func (d *database) exec(sql string) {
+	d.t.Helper()
+	_, err := d.pool.Exec(d.t.Context(), sql)
+	must(d.t, err)
+}
+
+// grantToNewRoles makes a role of each kind, with the grants that pgjoin prints for it.
+func (d *database) grantToNewRoles() {
+	d.t.Helper()
+	var roles []grants.Role
+	for _, kind := range []grants.Kind{grants.Worker, grants.Reader, grants.Operator} {
+		name := testenv.Name(d.t)
+		roles = append(roles, grants.Role{Kind: kind, Name: name})
+		d.exec("CREATE ROLE " + name)
+		d.t.Cleanup(func() {
+			_, err := d.pool.Exec(context.Background(), "DROP OWNED BY "+name+"; DROP ROLE "+name)
+			must(d.t, err)
+		})
+	}
+	script, err := grants.Read(d.t.Context(), d.url, roles)
+	must(d.t, err)
+	d.exec(script.SQL)
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("want an error with %q, got: %v", part, err)
+		}
+	}
 }
 
 // restore has a connection of its own, because a dump changes the session's settings.

@@ -1,72 +1,24 @@
 package upgrade
 
 import (
-	"archive/zip"
-	"compress/gzip"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/catalog"
 	"github.com/pgjoin/pgjoin/internal/generate"
-	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
-const dumpSuffix, projectSuffix = ".sql.gz", ".zip"
+const asDumped = "as dumped"
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func TestEachStoredFormatCarriesOn(t *testing.T) {
-	if *newFormat != 0 {
-		writeFormat(t, filepath.Join("testdata", fmt.Sprint("format-", *newFormat)))
-	}
-	dumps, err := filepath.Glob(filepath.Join("testdata", "format-*"+dumpSuffix))
-	must(t, err)
-	if len(dumps) == 0 {
-		t.Fatal("testdata holds no dump")
-	}
-	for _, dump := range dumps {
-		format := strings.TrimSuffix(dump, dumpSuffix)
-		t.Run(filepath.Base(format), func(t *testing.T) { carryOn(t, format) })
-	}
-}
-
-func carryOn(t *testing.T, format string) {
-	dir := unpack(t, format+projectSuffix)
-	def, log := loadProject(t, dir)
-
-	old := newDatabase(t)
-	old.restore(readDump(t, format+dumpSuffix))
-	old.expectReleasedMigrationsUnchanged()
-	_, err := migrations.Up(t.Context(), old.url, os.DirFS(filepath.Join(dir, "migrations")))
-	must(t, err)
-	// An upgrade alone must not look like a change in the definition.
-	must(t, generate.Check(def, filepath.Join(dir, "migrations")))
-
-	fresh := newDatabase(t)
-	today, err := generate.Initial(def)
-	must(t, err)
-	_, err = migrations.Up(t.Context(), fresh.url, today)
-	must(t, err)
-	fresh.runToMidFlight(log)
-	old.expectSame(fresh, "after migrating")
-
+// carryOn applies the rest of a log, and calls look after each stage.
+func (d *database) carryOn(log []ingest.Stored, look func(stage string)) {
+	d.t.Helper()
+	look(asDumped)
 	for _, stage := range []struct {
 		when string
 		opts ingest.LogOptions
@@ -74,66 +26,166 @@ func carryOn(t *testing.T, format string) {
 		{"at the end of the log", ingest.LogOptions{}},
 		{"after every deadline", ingest.LogOptions{Until: log[len(log)-1].StoredAt.Add(2 * time.Hour), Final: true}},
 	} {
-		for _, d := range []*database{old, fresh} {
-			d.apply(log, stage.opts)
-			d.drainChains()
-			if d.sweep() == 0 {
-				t.Errorf("%s, the sweeper found nothing", stage.when)
-			}
+		d.apply(log, stage.opts)
+		d.drainChains()
+		if d.sweep() == 0 {
+			d.t.Errorf("%s, the sweeper found nothing", stage.when)
 		}
-		old.expectSame(fresh, stage.when)
-		for _, fault := range old.lines(old.script("feed_faults.sql")) {
-			t.Errorf("%s, %s", stage.when, fault)
+		look(stage.when)
+		for _, fault := range d.lines(d.script("feed_faults.sql")) {
+			d.t.Errorf("%s, %s", stage.when, fault)
 		}
 	}
 }
 
-// expectReleasedMigrationsUnchanged is needed because Up compares the checksums of the user's files only.
-func (d *database) expectReleasedMigrationsUnchanged() {
+func (d *database) upgrade(p project) {
 	d.t.Helper()
-	own, err := migrations.List(os.DirFS("../../migrations"))
+	if changes := p.generate(generate.Options{}).Changes; len(changes) != len(p.definition().Joins) ||
+		slices.ContainsFunc(changes, func(c generate.Change) bool { return !c.Upgrades() }) {
+		d.t.Fatalf("want an upgrade of each join and nothing else, got %v", changes)
+	}
+	d.migrate(p)
+}
+
+// convert takes the way of a new layout, from tables whose columns are in another order.
+func (d *database) convert(p project) {
+	d.t.Helper()
+	d.migrate(p)
+	d.exec(d.script("move_columns.sql"))
+	for _, join := range p.definition().Joins {
+		sql, err := procedures.Upgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1})
+		must(d.t, err)
+		d.exec(sql)
+	}
+}
+
+func (d *database) undoUpgrade(p project) {
+	d.t.Helper()
+	_, err := migrations.Down(d.t.Context(), d.url, os.DirFS(p.migrations()), 1)
 	must(d.t, err)
-	var present []string
-	for _, m := range own {
-		present = append(present, fmt.Sprintf("%s %x", m.UpFile, sha256.Sum256([]byte(m.SQL))))
-	}
-	for _, released := range d.lines("SELECT file || ' ' || checksum FROM pgjoin._own_migrations ORDER BY version") {
-		if file, _, _ := strings.Cut(released, " "); !slices.Contains(present, released) {
-			d.t.Errorf("migrations/%s has changed since its release, and no existing database will run it again: "+
-				"restore it, and make the change in a new migration", file)
+	_, err = migrations.DownSchema(d.t.Context(), d.url, migrations.OldestSchemaVersion)
+	must(d.t, err)
+}
+
+func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		for name, prepare := range map[string]func(*database, project){
+			"not migrated":   func(*database, project) {},
+			"its own SQL":    (*database).migrate,
+			"new functions":  (*database).upgrade,
+			"converted rows": (*database).convert,
+			"upgrade undone": func(d *database, p project) { d.upgrade(p); d.undoUpgrade(p) },
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				d, p := f.restore(t)
+				prepare(d, p)
+				want := f.rows(t)
+				d.carryOn(p.log(), func(stage string) { d.expect(want[stage], stage) })
+			})
 		}
-	}
+	})
 }
 
-func unpack(t *testing.T, path string) (dir string) {
-	t.Helper()
-	archive, err := zip.OpenReader(path)
-	must(t, err)
-	defer archive.Close()
-	dir = t.TempDir()
-	must(t, os.CopyFS(dir, archive))
-	return dir
+func TestAFreshDatabaseGivesTheRowsOfEachRelease(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		p, want := f.unpack(t, projectSuffix), f.rows(t)
+		d := freshDatabase(t, p)
+		d.runToMidFlight(p.log())
+		d.carryOn(p.log(), func(stage string) { d.expect(want[stage], stage) })
+	})
 }
 
-func loadProject(t *testing.T, dir string) (*definition.File, []ingest.Stored) {
-	t.Helper()
-	def, err := definition.Load(filepath.Join(dir, "joins.yaml"))
-	must(t, err)
-	text, err := os.ReadFile(filepath.Join(dir, "log.json"))
-	must(t, err)
-	var entries []entry
-	must(t, json.Unmarshal(text, &entries))
-	return def, stored(entries)
+func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		for name, upgrade := range map[string]func(*database, project){"functions": (*database).upgrade, "layout": (*database).convert} {
+			t.Run(name, func(t *testing.T) {
+				d, p := f.restore(t)
+				d.grantToNewRoles()
+				d.exec(d.script("by_hand.sql"))
+				queries := d.wholeViews()
+				queries["grants"] = d.script("grants.sql")
+				queries["the user's functions"] = `SELECT pg_get_functiondef(oid), proacl FROM pg_proc
+					WHERE pronamespace = 'by_hand'::regnamespace AND (proname LIKE 'on\_%' OR proname LIKE '%mine')`
+				before := d.snapshot(queries)
+				upgrade(d, p)
+				d.expect(before, "after the upgrade")
+			})
+		}
+	})
 }
 
-func readDump(t *testing.T, path string) string {
-	t.Helper()
-	file, err := os.Open(path)
-	must(t, err)
-	defer file.Close()
-	unzipped, err := gzip.NewReader(file)
-	must(t, err)
-	dump, err := io.ReadAll(unzipped)
-	must(t, err)
-	return string(dump)
+func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		released := d.objects()
+		d.upgrade(p)
+		fresh := freshDatabase(t, p).objects()
+		d.expect(fresh, "after the upgrade")
+
+		// golang-migrate cannot tell whether a file that was interrupted has been applied.
+		list, err := migrations.List(os.DirFS(p.migrations()))
+		must(t, err)
+		d.exec(list[len(list)-1].SQL)
+		d.expect(fresh, "after running the upgrade twice")
+
+		_, err = migrations.DownSchema(t.Context(), d.url, migrations.OldestSchemaVersion)
+		wantError(t, err, "by_hand, covered, ", "cannot run on 13", "pgjoin migrate down")
+		d.undoUpgrade(p)
+		d.expect(released, "after undoing the upgrade")
+	})
+}
+
+func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		d.exec("CREATE OR REPLACE VIEW paid.changes AS SELECT _part AS partition, seq, relation, diff, fields, at FROM paid._changes WHERE false")
+		const shown = "SELECT (count(*) > 0)::text FROM paid.changes"
+		d.migrate(p)
+		reader, err := d.pool.Begin(t.Context())
+		must(t, err)
+		_, err = reader.Exec(t.Context(), "SELECT FROM paid.results, paid.totals, paid.pending, paid.dead_letters LIMIT 1")
+		must(t, err)
+		d.upgrade(p)
+		must(t, reader.Rollback(t.Context()))
+		d.expectLines(shown, "true")
+		d.undoUpgrade(p)
+		d.expectLines(shown, "false")
+	})
+}
+
+func TestAConversionKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		d.exec("DELETE FROM paid._changes WHERE seq = 1")
+		before := d.snapshot(d.wholeViews())
+		d.convert(p)
+		d.expect(before, "after the conversion")
+
+		join := p.definition().Joins[0]
+		_, err := d.pool.Exec(t.Context(), procedures.UndoUpgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1}))
+		wantError(t, err, "cannot be converted back")
+	})
+}
+
+func TestAnUpgradeThatDoesNotFitChangesNothing(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		d.migrate(p)
+		p.generate(generate.Options{})
+		before := d.objects()
+		up := func() error {
+			_, err := migrations.Up(t.Context(), d.url, os.DirFS(p.migrations()))
+			return err
+		}
+
+		d.exec("INSERT INTO pgjoin._joins (name, generation, spec) VALUES ('marked__next', 0, '{}')")
+		wantError(t, up(), "marked is still waiting for its rebuild", "pgjoin rebuild marked", "changed nothing")
+		d.exec("DELETE FROM pgjoin._joins WHERE name = 'marked__next'")
+
+		d.exec(`UPDATE pgjoin._joins SET spec = spec || '{"versions": {"functions": 99, "layout": 7}}' WHERE name = 'marked'`)
+		wantError(t, up(), "marked has functions 99 and layout 7", "pgjoin migrate status", "changed nothing")
+		d.exec("UPDATE pgjoin._joins SET spec = spec - 'versions' WHERE name = 'marked'")
+		d.expect(before, "after two failed upgrades")
+	})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// viewQueries gives, by name, a query for all that users can read and that the log decides. It lists this database's
-// views and columns, so those that a later template adds do not count against an older join.
+// viewQueries gives, by name, a query for all that users can read and that the log decides. A format keeps these
+// queries, so views and columns that a later release adds do not count against it.
 func (d *database) viewQueries() map[string]string {
 	d.t.Helper()
 	const chains = "(SELECT join_name FROM pgjoin.lanes WHERE upstream IS NOT NULL)"
@@ -50,19 +50,66 @@ func (d *database) viewQueries() map[string]string {
 	return queries
 }
 
-func (d *database) rows(query string) []string {
+// wholeViews gives a query for every column of every view that an upgrade must leave as it is.
+func (d *database) wholeViews() map[string]string {
 	d.t.Helper()
-	return d.lines(fmt.Sprintf("SELECT to_jsonb(v)::text FROM (%s) v ORDER BY 1", query))
+	queries := map[string]string{
+		"pgjoin.lanes": "SELECT join_name, lane, epoch, position, stream_time, left_clock, right_clock FROM pgjoin.lanes",
+		"paused":       "SELECT name, paused FROM pgjoin._joins",
+	}
+	for _, view := range d.lines(`SELECT format('%I.%I', schemaname, viewname) FROM pg_views
+		WHERE schemaname IN (SELECT name FROM pgjoin._joins) OR schemaname = 'public'
+		   OR schemaname = 'pgjoin' AND viewname IN ('ledger', 'ttls', 'feeds')`) {
+		queries[view] = "TABLE " + view
+	}
+	return queries
 }
 
-func (d *database) expectSame(fresh *database, when string) {
+// snapshot holds queries with their rows, by name.
+type snapshot map[string]answer
+
+type answer struct {
+	Query string   `json:"query"`
+	Rows  []string `json:"rows"`
+}
+
+func (d *database) snapshot(queries map[string]string) snapshot {
 	d.t.Helper()
-	queries := d.viewQueries()
-	for _, name := range slices.Sorted(maps.Keys(queries)) {
-		if got, want := d.rows(queries[name]), fresh.rows(queries[name]); !slices.Equal(got, want) {
-			d.t.Errorf("%s, %s has %d rows, and %d in a fresh database\nonly restored: %s\nonly fresh: %s",
+	s := snapshot{}
+	for name, query := range queries {
+		s[name] = answer{query, d.rows(query)}
+	}
+	return s
+}
+
+// objects describes all that is in pgjoin's schema and the joins'.
+func (d *database) objects() snapshot {
+	d.t.Helper()
+	return d.snapshot(map[string]string{"the schema": d.script("objects.sql")})
+}
+
+func (d *database) rows(query string) []string {
+	d.t.Helper()
+	return d.lines(fmt.Sprintf(`SELECT to_jsonb(v)::text COLLATE "C" FROM (%s) v ORDER BY 1`, query))
+}
+
+func (d *database) expect(want snapshot, when string) {
+	d.t.Helper()
+	if len(want) == 0 {
+		d.t.Fatalf("%s, there is nothing to compare with", when)
+	}
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		if got, want := d.rows(want[name].Query), slices.Sorted(slices.Values(want[name].Rows)); !slices.Equal(got, want) {
+			d.t.Errorf("%s, %s has %d rows, and should have %d\nunexpected: %s\nmissing: %s",
 				when, name, len(got), len(want), firstMissing(got, want), firstMissing(want, got))
 		}
+	}
+}
+
+func (d *database) expectLines(sql string, want ...string) {
+	d.t.Helper()
+	if got := d.lines(sql); !slices.Equal(got, want) {
+		d.t.Errorf("%s gives %q, want %q", sql, got, want)
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,55 +17,85 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/generate"
 	"github.com/pgjoin/pgjoin/internal/testenv"
-	"github.com/pgjoin/pgjoin/migrations"
 )
 
-var (
-	newFormat = flag.Uint("write-dump", 0, "write the files of the format with this `number`; needs pg_dump")
-	overwrite = flag.Bool("overwrite", false, "let -write-dump replace a format, which must not have been released")
-)
+var newFormat = flag.Uint("write-dump", 0, "write the files of the next format, which has this `number`; needs pg_dump")
 
 // notPortable matches pg_dump's comments, its commands for psql, and a setting that PostgreSQL 15 lacks.
 var notPortable = regexp.MustCompile(`(?m)^(--\n-- (Name: |Data for Name: |PostgreSQL database dump).*\n--|` +
 	`-- Dumped (from|by) .*|\\(un)?restrict .*|SET transaction_timeout = .*)\n+`)
 
-func writeFormat(t *testing.T, format string) {
-	for _, path := range []string{format + dumpSuffix, format + projectSuffix} {
-		if _, err := os.Stat(path); err == nil && !*overwrite {
-			t.Fatalf("%s exists: give -write-dump the next number, or add -overwrite if this format was never released", path)
-		}
-	}
-	if testenv.Citus() {
-		t.Fatal("a dump must come from plain Postgres: unset PGJOIN_TEST_CITUS")
-	}
-	dir := newProject(t)
-	def, log := loadProject(t, dir)
-	_, err := generate.Write(def, filepath.Join(dir, "migrations"), generate.Options{Name: "create"})
-	must(t, err)
-
+// The test keeps the next format's project fit to be written, since that is needed only at a release.
+func TestTheNextFormatHasEveryKindOfStateInFlight(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.generate(generate.Options{Name: "create"})
 	d := newDatabase(t)
-	_, err = migrations.Up(t.Context(), d.url, os.DirFS(filepath.Join(dir, "migrations")))
-	must(t, err)
-	d.runToMidFlight(log)
+	d.migrate(p)
+	d.runToMidFlight(p.log())
 	if lacking := d.lines(d.script("in_flight.sql")); len(lacking) > 0 {
 		t.Fatalf("the dump would lack %s", strings.Join(lacking, ", "))
 	}
-
-	var dump, project bytes.Buffer
-	zipped := gzip.NewWriter(&dump)
-	_, err = zipped.Write(d.dump())
-	must(t, err)
-	must(t, zipped.Close())
-	archive := zip.NewWriter(&project)
-	must(t, archive.AddFS(os.DirFS(dir)))
-	must(t, archive.Close())
-	must(t, os.WriteFile(format+dumpSuffix, dump.Bytes(), 0o666))
-	must(t, os.WriteFile(format+projectSuffix, project.Bytes(), 0o666))
+	if *newFormat != 0 {
+		format(filepath.Join("testdata", fmt.Sprint("format-", *newFormat))).write(d, p)
+	}
 }
 
-func newProject(t *testing.T) (dir string) {
+// write never replaces a file.
+func (f format) write(d *database, p project) {
+	t := d.t
+	if testenv.Citus() {
+		t.Fatal("a dump must come from plain Postgres: unset PGJOIN_TEST_CITUS")
+	}
+	files := map[string][]byte{dumpSuffix: gzipped(t, d.dump()), projectSuffix: p.zipped(), historySuffix: newHistory(t).zipped()}
+	byStage := map[string]snapshot{}
+	d.carryOn(p.log(), func(stage string) { byStage[stage] = d.snapshot(d.viewQueries()) })
+	rows, err := json.MarshalIndent(byStage, "", " ")
+	must(t, err)
+	files[rowsSuffix] = gzipped(t, rows)
+
+	for suffix := range files {
+		if _, err := os.Stat(string(f) + suffix); err == nil {
+			t.Fatalf("%s exists, and a released format never changes: give -write-dump the next number", string(f)+suffix)
+		}
+	}
+	for suffix, content := range files {
+		must(t, os.WriteFile(string(f)+suffix, content, 0o666))
+	}
+}
+
+func gzipped(t *testing.T, text []byte) []byte {
+	var out bytes.Buffer
+	zipped := gzip.NewWriter(&out)
+	_, err := zipped.Write(text)
+	must(t, errors.Join(err, zipped.Close()))
+	return out.Bytes()
+}
+
+func (p project) zipped() []byte {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	must(p.t, errors.Join(archive.AddFS(os.DirFS(p.dir)), archive.Close()))
+	return out.Bytes()
+}
+
+// newHistory leads to the first format's definition again, by a change of each sort.
+func newHistory(t *testing.T) project {
+	p := format("testdata/format-1").unpack(t, historySuffix).startAfresh()
+	path := filepath.Join(p.dir, "joins.yaml")
+	last, err := os.ReadFile(path)
+	must(t, err)
+	differences := []string{"pending: 2h", "pending: 1h", ", customer: l.customer}", "}", "how: left", "how: inner", "  by_hand:", "  spare:", "", ""}
+	for ; len(differences) > 0; differences = differences[2:] {
+		must(t, os.WriteFile(path, []byte(strings.NewReplacer(differences...).Replace(string(last))), 0o666))
+		p.generate(generate.Options{DropData: true})
+	}
+	return p
+}
+
+func newProject(t *testing.T) project {
 	t.Helper()
-	dir = t.TempDir()
+	dir := t.TempDir()
 	for _, path := range []string{"testdata/joins.yaml", "../../examples/custom/totals.sql"} {
 		text, err := os.ReadFile(path)
 		must(t, err)
@@ -72,7 +104,7 @@ func newProject(t *testing.T) (dir string) {
 	log, err := json.MarshalIndent(drawLog(), "", " ")
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "log.json"), log, 0o666))
-	return dir
+	return project{t, dir}
 }
 
 // dump asks for INSERTs, since only psql can feed a COPY from the same file.

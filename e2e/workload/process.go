@@ -54,7 +54,7 @@ func (r *Rig) End(p *Process, signal os.Signal) {
 
 // StartWorker starts a worker, which may reach the servers by another way than the test does.
 func (r *Rig) StartWorker(id, databaseURL, natsURL string, flags ...string) *Process {
-	cmd := exec.Command(r.binary, append([]string{"worker", "--id", id, "--die-with-stdin"}, flags...)...)
+	cmd := exec.Command(r.Binary, append([]string{"worker", "--id", id, "--die-with-stdin"}, flags...)...)
 	cmd.Env = []string{"DATABASE_URL=" + databaseURL, "NATS_URL=" + natsURL}
 	return r.Start(cmd)
 }

@@ -36,12 +36,14 @@ type Options struct {
 
 // Rig is one test's deployment. The test supplies the servers, which must be its own.
 type Rig struct {
-	Dir  string
-	Pool *pgxpool.Pool
+	Dir string
+	// Binary is the pgjoin that commands and new workers run.
+	Binary string
+	Pool   *pgxpool.Pool
 
-	t                   *testing.T
-	options             Options
-	binary, databaseURL string
+	t           *testing.T
+	options     Options
+	databaseURL string
 	// log takes the output of every process.
 	log        *os.File
 	js         jetstream.JetStream
@@ -55,7 +57,7 @@ func New(t *testing.T, options Options) *Rig {
 	dir, err := stack.TempDir()
 	must(t, err)
 	t.Cleanup(func() { must(t, dir.Close()) })
-	r := &Rig{Dir: dir.Path, t: t, options: options, binary: testenv.Binary(t)}
+	r := &Rig{Dir: dir.Path, t: t, options: options, Binary: testenv.Binary(t)}
 	r.log, err = os.OpenFile(filepath.Join(r.Dir, "workers.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	must(t, err)
 	t.Cleanup(r.closeLog)
@@ -111,7 +113,7 @@ func (r *Rig) Joins() (names []string) {
 func (r *Rig) Pgjoin(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), Patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, r.binary, args...)
+	cmd := exec.CommandContext(ctx, r.Binary, args...)
 	cmd.Dir, cmd.Env = r.Dir, []string{"DATABASE_URL=" + r.databaseURL}
 	output, err := cmd.CombinedOutput()
 	return string(output), err

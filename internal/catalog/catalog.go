@@ -10,6 +10,10 @@ import (
 
 // Spec is what a worker needs to feed one join.
 type Spec struct {
+	// Version is that of the Spec itself, and Versions are those of the join's SQL. The first release wrote neither.
+	Version  int      `json:"version,omitempty"`
+	Versions Versions `json:"versions,omitzero"`
+
 	Partitions int `json:"partitions"`
 	// Inputs are in the order of apply's array arguments.
 	Inputs  []Input             `json:"inputs"`

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgjoin/pgjoin/internal/catalog"
 	"github.com/pgjoin/pgjoin/internal/definition"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -22,6 +23,10 @@ const (
 	rebuild  action = "rebuild"
 	recreate action = "recreate"
 	drop     action = "drop"
+	// upgrade gives a join the latest generator's SQL for the definition that it has.
+	upgrade action = "upgrade"
+	// include copies pgjoin's own schema, and concerns no join.
+	include action = "include"
 )
 
 // Change is what becomes of one join.
@@ -32,6 +37,10 @@ type Change struct {
 	inPlace, replayed []string
 	// obstacle says why a recreated join cannot be rebuilt beside the old one.
 	obstacle string
+	// versions are those that an upgrade starts from.
+	versions catalog.Versions
+	// purpose describes an include.
+	purpose string
 	// undoes marks a change of a down migration.
 	undoes bool
 }
@@ -40,6 +49,9 @@ func (c Change) join() string { return cmp.Or(c.to.Name, c.from.Name) }
 
 // Rebuilds names the join that `pgjoin rebuild` has to finish after the migration, if any.
 func (c Change) Rebuilds() (join string, needed bool) { return c.join(), c.action == rebuild }
+
+// Upgrades reports whether the change comes from a newer pgjoin, and not from the definition.
+func (c Change) Upgrades() bool { return c.action == upgrade }
 
 // String describes the change in a line.
 func (c Change) String() string {
@@ -50,6 +62,10 @@ func (c Change) String() string {
 		reason = ", for " + strings.Join(c.inPlace, ", ")
 	}
 	switch c.action {
+	case include:
+		return c.purpose
+	case upgrade:
+		return c.describeUpgrade()
 	case alter, reshape:
 		return string(c.action) + " " + c.join() + " in place" + reason
 	case recreate:

@@ -31,9 +31,9 @@ joins:
 		if err != nil || len(changes) != 1 || !slices.Equal(changes[0].Labels(), []string{c.label}) {
 			t.Fatalf("%s: got %v, %v; want %s", c.changed, changes, err, c.label)
 		}
-		up, down, err := render(changes, to.Joins)
+		m, err := render(changes, state{joins: to.Joins})
 		inPlace := strings.HasPrefix(c.label, "in place")
-		for _, sql := range []string{up, down} {
+		for _, sql := range []string{m.up, m.down} {
 			if err != nil || strings.Contains(sql, "_set_spec") != inPlace || strings.Contains(sql, "CREATE TABLE") == inPlace {
 				t.Errorf("%s: %v\n%.500s", c.changed, err, sql)
 			}

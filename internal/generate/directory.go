@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
 	"github.com/pgjoin/pgjoin/migrations"
 )
 
@@ -22,7 +21,13 @@ type directory struct {
 
 type generated struct {
 	migrations.Migration
-	joins []definition.Join
+	state
+}
+
+// draft is a migration that has no number yet.
+type draft struct {
+	name, up, down string
+	changes        []Change
 }
 
 type file struct{ name, text string }
@@ -40,32 +45,44 @@ func readDirectory(path string) (directory, error) {
 		return d, fmt.Errorf("%s holds pgjoin's own schema: give your migrations another directory with --dir", path)
 	}
 	for _, m := range d.all {
-		joins, isGenerated, err := readRecord(m.SQL)
+		after, isGenerated, err := readRecord(m.SQL)
 		if err != nil {
 			return d, fmt.Errorf("%s: %w", filepath.Join(path, m.UpFile), err)
 		}
 		if isGenerated {
-			d.generated = append(d.generated, generated{m, joins})
+			d.generated = append(d.generated, generated{m, after})
 		}
 	}
 	return d, nil
 }
 
-// joinsAfter returns the joins that stand after the first n generated migrations.
-func (d directory) joinsAfter(n int) []definition.Join {
+// stateAfter is what stands after the first n generated migrations.
+func (d directory) stateAfter(n int) state {
 	if n == 0 {
-		return nil
+		return state{}
 	}
-	return d.generated[n-1].joins
+	return d.generated[n-1].state
 }
 
-// nextNumber is as wide as the last one, so that the files sort.
-func (d directory) nextNumber() string {
+func (d directory) nextNumber() int {
 	if len(d.all) == 0 {
-		return "0001"
+		return 1
 	}
-	last := d.all[len(d.all)-1]
-	return fmt.Sprintf("%0*d", strings.Index(last.UpFile, "_"), last.Version+1)
+	return d.all[len(d.all)-1].Version + 1
+}
+
+func (d directory) has(number int) bool {
+	return slices.ContainsFunc(d.all, func(m migrations.Migration) bool { return m.Version == number })
+}
+
+// filesOf numbers a migration as widely as the directory's last, so that the files sort.
+func (d directory) filesOf(number int, m draft) []file {
+	width := 4
+	if len(d.all) > 0 {
+		width = strings.Index(d.all[len(d.all)-1].UpFile, "_")
+	}
+	stem := fmt.Sprintf("%0*d_%s", width, number, m.name)
+	return []file{{stem + upSuffix, m.up}, {stem + downSuffix, m.down}}
 }
 
 // save writes files and removes those of `replaced` that they did not overwrite. All are written in full under hidden

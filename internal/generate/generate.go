@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 	"testing/fstest"
 
@@ -31,6 +32,10 @@ type Options struct {
 	Amend bool
 	// Rebuild names joins to fill from their streams, whether or not their changes need that.
 	Rebuild []string
+	// NoUpgrade leaves joins with the SQL of the release that generated them, unless a change needs new SQL.
+	NoUpgrade bool
+	// IncludeSchema copies pgjoin's own schema into the directory. One that has a copy is kept up to date without it.
+	IncludeSchema bool
 }
 
 // Result is what Write did. Without Changes, it wrote nothing.
@@ -46,28 +51,42 @@ func Initial(def *definition.File) (fs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	up, down, err := render(changes, def.Joins)
+	m, err := render(changes, state{}.after(changes, def.Joins))
 	if err != nil {
 		return nil, err
 	}
-	stem := "0001_" + defaultName(changes)
-	return fstest.MapFS{stem + upSuffix: {Data: []byte(up)}, stem + downSuffix: {Data: []byte(down)}}, nil
+	files := fstest.MapFS{}
+	for _, f := range (directory{}).filesOf(1, m) {
+		files[f.name] = &fstest.MapFile{Data: []byte(f.text)}
+	}
+	return files, nil
 }
 
-// Check fails when the definition holds a change that the migrations in dir lack.
-func Check(def *definition.File, dir string) error {
+// Check fails when the migrations in dir lack a change in the definition, or an upgrade.
+func Check(def *definition.File, dir string) error { return CheckWith(def, dir, Options{}) }
+
+// CheckWith fails when Write would add a migration. Of the options, only NoUpgrade and IncludeSchema count.
+func CheckWith(def *definition.File, dir string, options Options) error {
 	d, err := readDirectory(dir)
 	if err != nil {
 		return err
 	}
-	changes, err := compare(d.joinsAfter(len(d.generated)), def.Joins)
+	_, changes, err := d.plan(def, Options{NoUpgrade: options.NoUpgrade, IncludeSchema: options.IncludeSchema, DropData: true})
 	if err != nil || len(changes) == 0 {
 		return err
 	}
-	return fmt.Errorf("the migrations in %s lack these changes:\n%sRun `pgjoin generate`", dir, list(changes))
+	advice := "Run `pgjoin generate`"
+	if options.IncludeSchema {
+		advice = "Run `pgjoin generate --include-schema`"
+	}
+	if !options.NoUpgrade && slices.ContainsFunc(changes, Change.Upgrades) {
+		advice += ". Joins keep working without their upgrades, and --no-upgrade puts those off"
+	}
+	return fmt.Errorf("the migrations in %s lack these changes:\n%s%s", dir, list(changes), advice)
 }
 
-// Write adds to dir the migration that leads from its last one to the definition.
+// Write adds to dir the migrations that lead from its last one to the definition: pgjoin's own schema if the directory
+// includes that, then the upgrades that are due, and then the definition's changes.
 func Write(def *definition.File, dir string, options Options) (Result, error) {
 	if options.Name != "" && !validName.MatchString(options.Name) {
 		return Result{}, fmt.Errorf("%w, which %q does not keep to", ErrName, options.Name)
@@ -76,44 +95,89 @@ func Write(def *definition.File, dir string, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	kept, number := len(d.generated), d.nextNumber()
 	var replaced []string
-	var oldName string
 	if options.Amend {
-		if kept == 0 {
+		if len(d.generated) == 0 {
 			return Result{}, fmt.Errorf("%s holds no generated migration to amend: leave out --amend", dir)
 		}
-		kept--
-		last := d.generated[kept]
-		number, oldName, _ = strings.Cut(strings.TrimSuffix(last.UpFile, upSuffix), "_")
+		last := d.generated[len(d.generated)-1]
 		replaced = []string{last.DownFile, last.UpFile}
 	}
-
-	for _, name := range options.Rebuild {
-		_, existed := find(d.joinsAfter(kept), name)
-		if _, stays := find(def.Joins, name); !existed || !stays {
-			return Result{}, fmt.Errorf("--rebuild: no join named %q is both in the definition and in the migrations so far", name)
-		}
-	}
-	changes, err := compare(d.joinsAfter(kept), def.Joins, options.Rebuild...)
+	files, changes, err := d.plan(def, options)
 	if err != nil {
 		return Result{}, err
-	}
-	if err := errors.Join(d.refuseLoss(changes, options), refuseNewLaneKeys(d.joinsAfter(kept), def, options)); err != nil {
-		return Result{}, err
-	}
-	var files []file
-	if len(changes) > 0 {
-		up, down, err := render(changes, asInstalled(d.joinsAfter(kept), def.Joins, changes))
-		if err != nil {
-			return Result{}, err
-		}
-		stem := number + "_" + cmp.Or(options.Name, oldName, defaultName(changes))
-		files = []file{{stem + upSuffix, up}, {stem + downSuffix, down}}
 	}
 	result := Result{Changes: changes}
 	result.Written, result.Removed, err = d.save(files, replaced)
 	return result, err
+}
+
+// plan gives the files to write, and what they do.
+func (d directory) plan(def *definition.File, options Options) (files []file, changes []Change, err error) {
+	kept, number, name := len(d.generated), d.nextNumber(), options.Name
+	if options.Amend {
+		kept--
+		last := d.generated[kept]
+		_, oldName, _ := strings.Cut(strings.TrimSuffix(last.UpFile, upSuffix), "_")
+		if number = last.Version; !strings.HasPrefix(oldName, string(upgrade)+"_") {
+			name = cmp.Or(name, oldName)
+		}
+	}
+	drafts, err := d.drafts(d.stateAfter(kept), def, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if last := len(drafts) - 1; last >= 0 {
+		drafts[last].name = cmp.Or(name, drafts[last].name)
+	}
+	schema, err := d.missingSchema(options.IncludeSchema, kept)
+	if err != nil {
+		return nil, nil, err
+	}
+	if schema.first != nil {
+		files, changes = d.filesOf(schema.firstNumber, *schema.first), schema.first.changes
+	}
+	if schema.next != nil {
+		drafts = slices.Insert(drafts, 0, *schema.next)
+	}
+	for i, m := range drafts {
+		if i > 0 && d.has(number+i) {
+			return nil, nil, fmt.Errorf("--amend has %d migrations to write from number %d on, and %d is taken: "+
+				"renumber the files that follow the amended one", len(drafts), number, number+i)
+		}
+		files, changes = append(files, d.filesOf(number+i, m)...), append(changes, m.changes...)
+	}
+	return files, changes, nil
+}
+
+// drafts gives the upgrades a migration apart from the definition's changes, so that each can be reviewed and undone alone.
+func (d directory) drafts(before state, def *definition.File, options Options) (drafts []draft, err error) {
+	for _, name := range options.Rebuild {
+		_, existed := find(before.joins, name)
+		if _, stays := find(def.Joins, name); !existed || !stays {
+			return nil, fmt.Errorf("--rebuild: no join named %q is both in the definition and in the migrations so far", name)
+		}
+	}
+	changes, err := compare(before.joins, def.Joins, options.Rebuild...)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(d.refuseLoss(changes, options), refuseNewLaneKeys(before.joins, def, options)); err != nil {
+		return nil, err
+	}
+	if upgrades := before.upgrades(changes, options.NoUpgrade); len(upgrades) > 0 {
+		before = before.after(upgrades, before.joins)
+		m, err := render(upgrades, before)
+		if err != nil {
+			return nil, err
+		}
+		drafts = append(drafts, m)
+	}
+	if len(changes) == 0 {
+		return drafts, nil
+	}
+	m, err := render(changes, before.after(changes, asInstalled(before.joins, def.Joins, changes)))
+	return append(drafts, m), err
 }
 
 // refuseLoss fails, with the ways on, when a change would drop a join and the options do not allow it.
@@ -154,6 +218,9 @@ func defaultName(changes []Change) string {
 		if name := string(changes[0].action) + "_" + changes[0].join(); validName.MatchString(name) {
 			return name
 		}
+	}
+	if slices.ContainsFunc(changes, Change.Upgrades) {
+		return "upgrade_joins"
 	}
 	return "joins"
 }

@@ -7,27 +7,41 @@ import (
 	"strings"
 
 	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
 const header = "-- Written by pgjoin generate. Apply it with pgjoin migrate, which runs it in one transaction.\n--\n"
 
-// render writes the up and down files for changes that lead to `joins`.
-func render(changes []Change, joins []definition.Join) (up, down string, err error) {
+// requireSchema opens each file, since another tool than `pgjoin migrate` may run it on any database.
+const requireSchema = `DO $$
+BEGIN
+    PERFORM pgjoin._begin_migration(_schema => %[1]d);
+EXCEPTION WHEN undefined_function OR invalid_schema_name THEN
+    RAISE 'this migration needs version %[1]d of pgjoin''s schema, and the database has an older one or none: '
+          'run "pgjoin migrate up", or add the schema to this directory with "pgjoin generate --include-schema"';
+END
+$$;
+`
+
+// render writes the migration that makes the changes and leads to a state.
+func render(changes []Change, after state) (m draft, err error) {
+	m = draft{name: defaultName(changes), changes: changes}
 	reversed := make([]Change, len(changes))
 	for i, c := range changes {
 		if reversed[i], err = c.reverse(); err != nil {
-			return "", "", err
+			return m, err
 		}
 	}
-	if up, err = script(changes); err != nil {
-		return "", "", err
+	if m.up, err = script(changes); err != nil {
+		return m, err
 	}
-	if down, err = script(reversed); err != nil {
-		return "", "", err
+	if m.down, err = script(reversed); err != nil {
+		return m, err
 	}
-	record, err := writeRecord(joins)
-	return up + "\n" + record, down, err
+	record, err := writeRecord(after)
+	m.up += "\n" + record
+	return m, err
 }
 
 func (c Change) reverse() (Change, error) {
@@ -37,7 +51,7 @@ func (c Change) reverse() (Change, error) {
 		c.action = drop
 	case drop:
 		c.action = create
-	case rebuild:
+	case rebuild, upgrade:
 		c.undoes = true
 	case reshape:
 		// What a change throws away may not be there to make again.
@@ -72,7 +86,11 @@ func script(changes []Change) (string, error) {
 		}
 	}
 
-	parts := []string{header + summary.String()}
+	schema, err := migrations.SchemaVersion()
+	if err != nil {
+		return "", err
+	}
+	parts := []string{header + summary.String(), fmt.Sprintf(requireSchema, schema)}
 	for _, join := range slices.Backward(upstreamFirst(old)) {
 		parts = append(parts, procedures.Drop(join))
 	}
@@ -94,6 +112,10 @@ func (c Change) sql() (sql string, err error) {
 		return "", nil
 	case c.action == alter:
 		return alterSQL(c)
+	case c.action == upgrade && c.undoes:
+		return procedures.UndoUpgrade(c.to, c.versions), nil
+	case c.action == upgrade:
+		return procedures.Upgrade(c.to, c.versions)
 	case c.action == reshape:
 		sql, err = procedures.Reshape(c.from, c.to)
 	case c.action == rebuild && c.undoes:

@@ -72,7 +72,7 @@ func Read(ctx context.Context, url string, roles []Role) (script Script, err err
 	defer pool.Close()
 	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 	err = pgx.BeginTxFunc(ctx, pool, snapshot, func(tx pgx.Tx) error {
-		if err := migrations.CheckVersion(ctx, tx); err != nil {
+		if _, err := migrations.CheckCompatible(ctx, tx); err != nil {
 			return err
 		}
 		// With this path Postgres spells every name with its schema.

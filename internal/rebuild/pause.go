@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -35,9 +34,6 @@ func (e unknownJoinError) Error() string {
 }
 
 func load(ctx context.Context, pool *pgxpool.Pool, name string) (*procedures.Join, error) {
-	if err := migrations.CheckVersion(ctx, pool); err != nil {
-		return nil, err
-	}
 	joins, err := procedures.Load(ctx, pool)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func Export(ctx context.Context, job ExportJob) error {
 		return fmt.Errorf("connect to Postgres: %w", err)
 	}
 	defer conn.Release()
-	if err := migrations.CheckVersion(ctx, conn); err != nil {
+	if _, err := migrations.CheckCompatible(ctx, conn); err != nil {
 		return err
 	}
 	query, err := findView(ctx, conn, job.Name)

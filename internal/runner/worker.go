@@ -98,7 +98,7 @@ func (opts WorkerOptions) work(ctx context.Context, metrics prometheus.Registere
 		return err
 	}
 	defer config.Pool.Close()
-	if err := migrations.CheckVersion(ctx, config.Pool); err != nil {
+	if _, err := migrations.CheckCompatible(ctx, config.Pool); err != nil {
 		return err
 	}
 	metrics.MustRegister(api.LedgerCollector(config.Pool))

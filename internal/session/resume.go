@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/definition"
 	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // ErrChanged means that the stored data was made by another definition.
@@ -42,7 +44,8 @@ func (s *Session) record(ctx context.Context, tx pgx.Tx) error {
 	return err
 }
 
-// resume accepts installed joins only from an earlier session of this definition, and brings their TTLs up to date.
+// resume accepts installed joins only from an earlier session of this definition, and brings their SQL and TTLs
+// up to date.
 func (s *Session) resume(ctx context.Context, names []string) error {
 	recorded, err := s.hasTable(ctx, recordTable)
 	if err != nil {
@@ -68,14 +71,35 @@ func (s *Session) resume(ctx context.Context, names []string) error {
 	if err := migrations.Install(ctx, s.DatabaseURL); err != nil {
 		return err
 	}
+	live, err := procedures.Load(ctx, s.Pool)
+	if err != nil {
+		return err
+	}
 	return pgx.BeginFunc(ctx, s.Pool, func(tx pgx.Tx) error {
 		for _, join := range s.opts.Definition.Joins {
+			if err := s.upgrade(ctx, tx, live, installed[join.Name]); err != nil {
+				return fmt.Errorf("upgrade %s: %w", join.Name, err)
+			}
 			if err := s.updateTTLs(ctx, tx, installed[join.Name].TTL, join); err != nil {
 				return fmt.Errorf("change the TTLs of %s: %w", join.Name, err)
 			}
 		}
 		return s.record(ctx, tx)
 	})
+}
+
+// upgrade gives a join that an earlier release installed the latest SQL, since it has no migrations that could.
+func (s *Session) upgrade(ctx context.Context, tx pgx.Tx, live []*procedures.Join, join definition.Join) error {
+	i := slices.IndexFunc(live, func(j *procedures.Join) bool { return j.Name == join.Name })
+	if i < 0 || !procedures.LatestVersions().Exceeds(live[i].Spec.Versions) {
+		return nil
+	}
+	s.opts.Log.Info("upgrading", "join", join.Name, "from", live[i].Spec.Versions.String())
+	sql, err := procedures.Upgrade(join, live[i].Spec.Versions)
+	if err == nil {
+		_, err = tx.Exec(ctx, sql)
+	}
+	return err
 }
 
 // changedJoin describes the first difference other than a TTL, if there is one.

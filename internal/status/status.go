@@ -11,7 +11,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
 var (
@@ -23,14 +25,24 @@ var (
 
 // Report covers every join. Its JSON names are a public format.
 type Report struct {
-	Joins []Join `json:"joins"`
+	Schema Schema `json:"schema"`
+	Joins  []Join `json:"joins"`
+}
+
+// Schema is the version of pgjoin's own schema in the database, and the one that this program would migrate it to.
+type Schema struct {
+	Version int `json:"version"`
+	Latest  int `json:"latest"`
 }
 
 // Join is the state of one join.
 type Join struct {
 	Name   string `json:"name"`
 	Paused bool   `json:"paused"`
-	Ledger Ledger `json:"ledger"`
+	// Versions are those of the join's SQL. UpgradeDue says that this program would generate newer SQL.
+	Versions   catalog.Versions `json:"versions"`
+	UpgradeDue bool             `json:"upgrade_due"`
+	Ledger     Ledger           `json:"ledger"`
 	// Pending counts the rows that wait for a partner.
 	Pending int64 `json:"pending"`
 	// DeadLetters counts those still kept, by reason.
@@ -89,7 +101,10 @@ func Read(ctx context.Context, url string) (report Report, err error) {
 	defer pool.Close()
 	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 	err = pgx.BeginTxFunc(ctx, pool, snapshot, func(tx pgx.Tx) error {
-		if err := migrations.CheckVersion(ctx, tx); err != nil {
+		if report.Schema.Latest, err = migrations.SchemaVersion(); err != nil {
+			return err
+		}
+		if report.Schema.Version, err = migrations.CheckCompatible(ctx, tx); err != nil {
 			return err
 		}
 		report.Joins, err = Joins(ctx, tx)
@@ -128,9 +143,12 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 }
 
 func (j *Join) read(ctx context.Context, db migrations.Querier) (err error) {
-	if err := db.QueryRow(ctx, "SELECT paused FROM pgjoin._joins WHERE name = $1", j.Name).Scan(&j.Paused); err != nil {
+	err = db.QueryRow(ctx, "SELECT paused, coalesce(spec -> 'versions', '{}') FROM pgjoin._joins WHERE name = $1", j.Name).Scan(&j.Paused, &j.Versions)
+	if err != nil {
 		return err
 	}
+	j.Versions = j.Versions.OrFirst()
+	j.UpgradeDue = procedures.LatestVersions().Exceeds(j.Versions)
 	rows, _ := db.Query(ctx, lanesSQL, j.Name)
 	if j.Lanes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Lane]); err != nil {
 		return err

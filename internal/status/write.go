@@ -31,6 +31,10 @@ func (r Report) WriteText(w io.Writer) error {
 	if len(sections) == 0 {
 		sections = []string{"This database has no joins. Add one with `pgjoin generate` and `pgjoin migrate up`.\n"}
 	}
+	if s := r.Schema; s.Version < s.Latest {
+		sections = append(sections, fmt.Sprintf("An upgrade of pgjoin's schema is due, from version %d to %d. "+
+			"Once every worker has been replaced, run `pgjoin migrate up`.\n", s.Version, s.Latest))
+	}
 	_, err := io.WriteString(w, strings.Join(sections, "\n"))
 	return err
 }
@@ -60,6 +64,9 @@ func (j Join) section() string {
 		line("replaces", replaces+", once `pgjoin rebuild "+replaces+"` has run")
 	} else if j.Paused {
 		line("paused", "until `pgjoin resume "+j.Name+"`")
+	}
+	if j.UpgradeDue {
+		line("upgrade", fmt.Sprintf("due, from (%s) to (%s): run `pgjoin generate`, then `pgjoin migrate up`", j.Versions, procedures.LatestVersions()))
 	}
 	line("ledger", j.Ledger.String())
 	line("pending", output.Number(j.Pending))

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -20,7 +21,39 @@ func Binary(t testing.TB) string {
 	return shared(t, binaryPath)
 }
 
-var binaryPath = sync.OnceValues(func() (string, error) {
+var binaryPath = sync.OnceValues(func() (string, error) { return build(packageDir) })
+
+// releasedCommit is the last release.
+const releasedCommit = "e2a80d130f53e89dbab3dec13b12f52fa4e14cb6"
+
+// ReleasedBinary returns the path of the last release's pgjoin command. Building it needs git and the project's history.
+func ReleasedBinary(t testing.TB) string {
+	t.Helper()
+	return shared(t, releasedPath)
+}
+
+var releasedPath = sync.OnceValues(func() (string, error) {
+	dir, err := stack.TempDir()
+	if err != nil {
+		return "", err
+	}
+	atExit(dir.Close)
+	root, err := run(packageDir, "git", "rev-parse", "--show-toplevel")
+	if err != nil {
+		return "", err
+	}
+	source := filepath.Join(dir.Path, "source")
+	if _, err := run(root, "git", "clone", "--shared", "--no-checkout", ".", source); err != nil {
+		return "", err
+	}
+	if _, err := run(source, "git", "checkout", releasedCommit); err != nil {
+		return "", err
+	}
+	return build(source)
+})
+
+// build builds the command of the module that holds a directory.
+func build(source string) (string, error) {
 	dir, err := stack.TempDir()
 	if err != nil {
 		return "", err
@@ -31,10 +64,16 @@ var binaryPath = sync.OnceValues(func() (string, error) {
 		path += ".exe"
 	}
 	// Leaving out debug information shortens the link.
-	build := exec.Command("go", "build", "-ldflags=-w", "-o", path, "github.com/pgjoin/pgjoin/cmd/pgjoin")
-	build.Dir = packageDir
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build pgjoin: %w\n%s", err, output)
+	_, err = run(source, "go", "build", "-ldflags=-w", "-o", path, "github.com/pgjoin/pgjoin/cmd/pgjoin")
+	return path, err
+}
+
+func run(dir, program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
-	return path, nil
-})
+	return strings.TrimSpace(string(output)), nil
+}

@@ -2,6 +2,15 @@
 --
 --   create order_payments
 
+DO $$
+BEGIN
+    PERFORM pgjoin._begin_migration(_schema => 14);
+EXCEPTION WHEN undefined_function OR invalid_schema_name THEN
+    RAISE 'this migration needs version 14 of pgjoin''s schema, and the database has an older one or none: '
+          'run "pgjoin migrate up", or add the schema to this directory with "pgjoin generate --include-schema"';
+END
+$$;
+
 -- order_payments: one_to_many left join of order (l) and payment (r).
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "order_payments";
@@ -13,23 +22,11 @@ CREATE TYPE "order_payments"._order_fields AS (
     "placed_at" timestamptz
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
-CREATE TYPE "order_payments"._order_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._order_fields
-);
-
 CREATE TYPE "order_payments"._payment_fields AS (
     "payment_id" text,
     "order_id" text,
     "amount" numeric,
     "paid_at" timestamptz
-);
-
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
-CREATE TYPE "order_payments"._payment_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._payment_fields
 );
 
 -- Each expression is tried first, so that a mistake is reported under its key in the definition.
@@ -58,25 +55,6 @@ SELECT pgjoin._create_type('order_payments', '_output', $sql$
            (l.amount) AS _v4,
            (l.customer_id) AS _v5
     FROM (SELECT (NULL::"order_payments"._order_fields).*) l, (SELECT (NULL::"order_payments"._payment_fields).*) r
-$sql$);
-
-SELECT pgjoin._execute($sql$
-CREATE FUNCTION "order_payments"._payment_passes("order_payments"._payment_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "payment"
-    WHERE (amount > 0);
-END;
-
-CREATE FUNCTION "order_payments"._project("order_payments"._order_fields, "order_payments"._payment_fields)
-RETURNS SETOF "order_payments"._output LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT (l.order_id) AS "order_id",
-           (r.payment_id) AS "payment_id",
-           (r.amount) AS "paid",
-           (l.amount) AS _v4,
-           (l.customer_id) AS _v5
-    FROM (SELECT ($1).*) l, (SELECT ($2).*) r;
-END;
 $sql$);
 
 
@@ -162,6 +140,54 @@ CREATE TABLE "order_payments"._departures (
     PRIMARY KEY (_key, _part)
 );
 
+-- The tables of order_totals take their types from the queries that feed them.
+CREATE TABLE "order_payments"._order_totals_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, _d._key, hash_record_extended(ROW(0, _d."order_id", _d._v4), 0) AS _hash, _d."order_id" AS "order_id", _d._v4 AS "amount",
+       coalesce(sum(_d._diff), 0) AS _rows,
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d."paid") ELSE -pgjoin._exact(_d."paid") END) AS _sum_1,
+       coalesce(sum(_d._diff) FILTER (WHERE _d."paid" IS NOT NULL), 0) AS _count_1,
+       coalesce(sum(_d._diff) FILTER (WHERE _d."payment_id" IS NOT NULL), 0) AS "payments"
+FROM unnest(NULL::"order_payments"._delta[]) _d
+GROUP BY _d._key, _d."order_id", _d._v4
+WITH NO DATA;
+ALTER TABLE "order_payments"._order_totals_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "order_payments"._order_totals_groups (_key, _hash) WITH (deduplicate_items = off);
+CREATE INDEX ON "order_payments"._order_totals_groups ("order_id");
+
+-- The tables of customer_totals take their types from the queries that feed them.
+CREATE TABLE "order_payments"._customer_totals_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v5), 0) AS _hash, _d._v5 AS "customer_id",
+       coalesce(sum(_d._diff), 0) AS _rows,
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d."paid") ELSE -pgjoin._exact(_d."paid") END) AS _sum_1,
+       coalesce(sum(_d._diff) FILTER (WHERE _d."paid" IS NOT NULL), 0) AS _count_1,
+       max(_d."paid") AS "largest"
+FROM unnest(NULL::"order_payments"._delta[]) _d
+GROUP BY _d._v5
+WITH NO DATA;
+ALTER TABLE "order_payments"._customer_totals_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "order_payments"._customer_totals_groups (_hash) WITH (deduplicate_items = off);
+CREATE INDEX ON "order_payments"._customer_totals_groups ("customer_id");
+
+-- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
+CREATE TABLE "order_payments"._customer_totals_values_1 AS
+SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v5), 0) AS _hash, _d._v5 AS "customer_id", _d."paid" AS _value, 0::bigint AS _count
+FROM unnest(NULL::"order_payments"._delta[]) _d
+WITH NO DATA;
+ALTER TABLE "order_payments"._customer_totals_values_1 REPLICA IDENTITY FULL;
+CREATE INDEX ON "order_payments"._customer_totals_values_1 (_hash, _value);
+
+-- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+CREATE TYPE "order_payments"._order_event AS (
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._order_fields
+);
+
+-- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+CREATE TYPE "order_payments"._payment_event AS (
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._payment_fields
+);
+
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "order_payments"._change AS (
     arrival bigint,
@@ -181,19 +207,24 @@ CREATE TYPE "order_payments"._pair AS (diff integer, l "order_payments"._order_r
 -- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
 CREATE TYPE "order_payments"._outcome AS (deltas "order_payments"._delta[], applied integer[], duplicate integer[], filtered integer[]);
 
--- The tables of order_totals take their types from the queries that feed them.
-CREATE TABLE "order_payments"._order_totals_groups WITH (fillfactor = 80) AS
-SELECT 0 AS _part, _d._key, hash_record_extended(ROW(0, _d."order_id", _d._v4), 0) AS _hash, _d."order_id" AS "order_id", _d._v4 AS "amount",
-       coalesce(sum(_d._diff), 0) AS _rows,
-       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d."paid") ELSE -pgjoin._exact(_d."paid") END) AS _sum_1,
-       coalesce(sum(_d._diff) FILTER (WHERE _d."paid" IS NOT NULL), 0) AS _count_1,
-       coalesce(sum(_d._diff) FILTER (WHERE _d."payment_id" IS NOT NULL), 0) AS "payments"
-FROM unnest(NULL::"order_payments"._delta[]) _d
-GROUP BY _d._key, _d."order_id", _d._v4
-WITH NO DATA;
-ALTER TABLE "order_payments"._order_totals_groups REPLICA IDENTITY FULL;
-CREATE INDEX ON "order_payments"._order_totals_groups (_key, _hash) WITH (deduplicate_items = off);
-CREATE INDEX ON "order_payments"._order_totals_groups ("order_id");
+SELECT pgjoin._execute($sql$
+CREATE FUNCTION "order_payments"._payment_passes("order_payments"._payment_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true FROM (SELECT ($1).*) "payment"
+    WHERE (amount > 0);
+END;
+
+CREATE FUNCTION "order_payments"._project("order_payments"._order_fields, "order_payments"._payment_fields)
+RETURNS SETOF "order_payments"._output LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (l.order_id) AS "order_id",
+           (r.payment_id) AS "payment_id",
+           (r.amount) AS "paid",
+           (l.amount) AS _v4,
+           (l.customer_id) AS _v5
+    FROM (SELECT ($1).*) l, (SELECT ($2).*) r;
+END;
+$sql$);
 
 CREATE FUNCTION "order_payments"._order_totals_write(_m pgjoin._moment, _deltas "order_payments"._delta[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -245,28 +276,6 @@ SELECT _g."order_id", _g."amount",
        CASE WHEN _g._count_1 > 0 THEN pgjoin._like(_g._sum_1, (NULL::"order_payments"._output)."paid") END AS "paid",
        _g."payments"
 FROM "order_payments"._order_totals_groups _g;
-
--- The tables of customer_totals take their types from the queries that feed them.
-CREATE TABLE "order_payments"._customer_totals_groups WITH (fillfactor = 80) AS
-SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v5), 0) AS _hash, _d._v5 AS "customer_id",
-       coalesce(sum(_d._diff), 0) AS _rows,
-       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d."paid") ELSE -pgjoin._exact(_d."paid") END) AS _sum_1,
-       coalesce(sum(_d._diff) FILTER (WHERE _d."paid" IS NOT NULL), 0) AS _count_1,
-       max(_d."paid") AS "largest"
-FROM unnest(NULL::"order_payments"._delta[]) _d
-GROUP BY _d._v5
-WITH NO DATA;
-ALTER TABLE "order_payments"._customer_totals_groups REPLICA IDENTITY FULL;
-CREATE INDEX ON "order_payments"._customer_totals_groups (_hash) WITH (deduplicate_items = off);
-CREATE INDEX ON "order_payments"._customer_totals_groups ("customer_id");
-
--- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
-CREATE TABLE "order_payments"._customer_totals_values_1 AS
-SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v5), 0) AS _hash, _d._v5 AS "customer_id", _d."paid" AS _value, 0::bigint AS _count
-FROM unnest(NULL::"order_payments"._delta[]) _d
-WITH NO DATA;
-ALTER TABLE "order_payments"._customer_totals_values_1 REPLICA IDENTITY FULL;
-CREATE INDEX ON "order_payments"._customer_totals_values_1 (_hash, _value);
 
 CREATE FUNCTION "order_payments"._customer_totals_write(_m pgjoin._moment, _deltas "order_payments"._delta[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -860,7 +869,7 @@ $$;
 
 -- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
 CREATE FUNCTION "order_payments".apply(
-    _p integer, _batch pgjoin._batch, _order_events "order_payments"._order_event[], _payment_events "order_payments"._payment_event[]
+    _p integer, _batch pgjoin._batch, _order_events "order_payments"._order_event[], _payment_events "order_payments"._payment_event[], _wire integer DEFAULT 1
 ) RETURNS boolean
 LANGUAGE plpgsql
 SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
@@ -881,6 +890,7 @@ DECLARE
     _left_expired "order_payments"._order_rows[];
     _right_expired "order_payments"._payment_rows[];
 BEGIN
+    PERFORM pgjoin._check_wire('order_payments', _wire, 2);
     IF _order_events <> '{}' THEN
         SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"order_payments"._change),
                _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
@@ -1054,19 +1064,18 @@ BEGIN
 END
 $$;
 
-CREATE VIEW "order_payments".results AS
+CREATE VIEW "order_payments"."results" AS
 SELECT "order_id", "payment_id", "paid" FROM "order_payments"._results;
 
-CREATE VIEW "order_payments".pending AS
+CREATE VIEW "order_payments"."pending" AS
 SELECT 'payment'::text AS event, jsonb_build_object('order_id', (s._fields)."order_id") AS key, to_jsonb(s._fields) AS fields,
        s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
 FROM "order_payments"._payment_pending w
 JOIN "order_payments"._payment_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
 JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'order_payments'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
-;
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
-CREATE VIEW "order_payments".dead_letters AS
+CREATE VIEW "order_payments"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters
 WHERE join_name = 'order_payments';
@@ -1169,6 +1178,12 @@ ALTER FUNCTION "order_payments".sweep SECURITY DEFINER SET search_path = pg_cata
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "order_payments" FROM PUBLIC;
 
 SELECT pgjoin._register('order_payments', E'{
+  "version": 1,
+  "versions": {
+    "functions": 2,
+    "layout": 1,
+    "wire": 2
+  },
   "partitions": 8,
   "inputs": [
     {
@@ -1289,5 +1304,5 @@ SELECT pgjoin._distribute('order_payments');
 
 -- pgjoin:definitions (the joins after this migration, which the next generate reads; do not edit)
 -- [
--- {"name":"order_payments","kind":"one_to_many","how":"left","left":{"event":{"name":"order","source":"default","fields":[{"name":"order_id","type":"text"},{"name":"customer_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"placed_at","type":"timestamptz"}],"id":["order_id"],"time":"placed_at"},"key":["order_id"]},"right":{"event":{"name":"payment","source":"default","fields":[{"name":"payment_id","type":"text"},{"name":"order_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"paid_at","type":"timestamptz"}],"id":["payment_id"],"time":"paid_at","where":{"sql":"amount > 0","key":"events.payment.where"}},"key":["order_id"]},"sources":[{"name":"default","stream":"PGJOIN","subjects":["events.>"],"lanes":[["events.>"]],"implicit":true,"envelope":"plain","events":["order","payment"]}],"select":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.select.order_id"}},{"name":"payment_id","expr":{"sql":"r.payment_id","key":"joins.order_payments.select.payment_id"}},{"name":"paid","expr":{"sql":"r.amount","key":"joins.order_payments.select.paid"}}],"aggregates":[{"name":"order_totals","group_by":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.aggregates.order_totals.group_by.order_id"}},{"name":"amount","expr":{"sql":"l.amount","key":"joins.order_payments.aggregates.order_totals.group_by.amount"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.order_totals.values.paid.sum"}},{"name":"payments","func":"count","expr":{"sql":"r.payment_id","key":"joins.order_payments.aggregates.order_totals.values.payments.count"}}],"key_columns":["order_id"],"keyed":true},{"name":"customer_totals","group_by":[{"name":"customer_id","expr":{"sql":"l.customer_id","key":"joins.order_payments.aggregates.customer_totals.group_by.customer_id"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.paid.sum"}},{"name":"largest","func":"max","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.largest.max"}}]}],"store_results":true,"partitions":8,"ttl":{"pending":3600000000000,"state":2592000000000000,"results":9223372036854775807,"changes":604800000000000,"dead_letters":2592000000000000}}
+-- {"name":"order_payments","kind":"one_to_many","how":"left","left":{"event":{"name":"order","source":"default","fields":[{"name":"order_id","type":"text"},{"name":"customer_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"placed_at","type":"timestamptz"}],"id":["order_id"],"time":"placed_at"},"key":["order_id"]},"right":{"event":{"name":"payment","source":"default","fields":[{"name":"payment_id","type":"text"},{"name":"order_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"paid_at","type":"timestamptz"}],"id":["payment_id"],"time":"paid_at","where":{"sql":"amount > 0","key":"events.payment.where"}},"key":["order_id"]},"sources":[{"name":"default","stream":"PGJOIN","subjects":["events.>"],"lanes":[["events.>"]],"implicit":true,"envelope":"plain","events":["order","payment"]}],"select":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.select.order_id"}},{"name":"payment_id","expr":{"sql":"r.payment_id","key":"joins.order_payments.select.payment_id"}},{"name":"paid","expr":{"sql":"r.amount","key":"joins.order_payments.select.paid"}}],"aggregates":[{"name":"order_totals","group_by":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.aggregates.order_totals.group_by.order_id"}},{"name":"amount","expr":{"sql":"l.amount","key":"joins.order_payments.aggregates.order_totals.group_by.amount"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.order_totals.values.paid.sum"}},{"name":"payments","func":"count","expr":{"sql":"r.payment_id","key":"joins.order_payments.aggregates.order_totals.values.payments.count"}}],"key_columns":["order_id"],"keyed":true},{"name":"customer_totals","group_by":[{"name":"customer_id","expr":{"sql":"l.customer_id","key":"joins.order_payments.aggregates.customer_totals.group_by.customer_id"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.paid.sum"}},{"name":"largest","func":"max","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.largest.max"}}]}],"store_results":true,"partitions":8,"ttl":{"pending":3600000000000,"state":2592000000000000,"results":9223372036854775807,"changes":604800000000000,"dead_letters":2592000000000000},"versions":{"functions":2,"layout":1,"wire":2}}
 -- ]

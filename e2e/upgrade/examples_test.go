@@ -1,0 +1,125 @@
+//go:build released
+
+package upgrade
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/testenv"
+)
+
+// deployment is an example with a database and a NATS server of its own.
+type deployment struct {
+	*database
+	project project
+	natsURL string
+}
+
+func deployExample(t *testing.T, dir string) deployment {
+	nats, err := stack.StartNATS(stack.NATSOptions{})
+	must(t, err)
+	t.Cleanup(func() { must(t, nats.Stop()) })
+	d := deployment{newDatabase(t), project{t, t.TempDir()}, nats.URL()}
+	must(t, os.CopyFS(d.project.dir, os.DirFS(dir)))
+	d.project.startAfresh()
+	return d
+}
+
+func (d deployment) run(binary string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(d.t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Dir, cmd.Env = d.project.dir, []string{"DATABASE_URL=" + d.url, "NATS_URL=" + d.natsURL}
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+// pgjoin runs command lines, and returns what the last one printed.
+func (d deployment) pgjoin(binary string, commands ...string) (output string) {
+	d.t.Helper()
+	for _, command := range commands {
+		var err error
+		if output, err = d.run(binary, strings.Fields(command)...); err != nil {
+			d.t.Fatalf("pgjoin %s: %v\n%s", command, err, output)
+		}
+	}
+	return output
+}
+
+// halves cuts each input file in two, and gives the command that publishes each half.
+func (d deployment) halves() (commands [2]string) {
+	entries, err := os.ReadDir(d.project.dir)
+	must(d.t, err)
+	for _, entry := range entries {
+		event, isCSV := strings.CutSuffix(entry.Name(), ".csv")
+		if !isCSV && entry.Name() != "events.jsonl" {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(d.project.dir, entry.Name()))
+		must(d.t, err)
+		lines := slices.Collect(strings.Lines(string(text)))
+		var heading, prefix string
+		if isCSV {
+			heading, prefix, lines = lines[0], event+"=", lines[1:]
+		}
+		for i, half := range [][]string{lines[:len(lines)/2], lines[len(lines)/2:]} {
+			name := []string{"first-", "second-"}[i] + entry.Name()
+			must(d.t, os.WriteFile(filepath.Join(d.project.dir, name), []byte(heading+strings.Join(half, "")), 0o666))
+			commands[i] += " " + prefix + name
+		}
+	}
+	return [2]string{"publish --definition joins.yaml" + commands[0], "publish --definition joins.yaml" + commands[1]}
+}
+
+// timelessViews leaves out of viewQueries what depends on when the events were published.
+func (d deployment) timelessViews() map[string]string {
+	queries := d.viewQueries()
+	for name, query := range queries {
+		if strings.HasSuffix(name, ".pending") || strings.HasSuffix(name, ".dead_letters") {
+			queries[name] = "SELECT to_jsonb(v) - '{since,expires_at,at,headers}'::text[] FROM (" + query + " OFFSET 0) v"
+		} else if strings.HasSuffix(name, ".horizons") || strings.HasSuffix(name, " gaps") {
+			delete(queries, name)
+		}
+	}
+	return queries
+}
+
+func TestThisProgramFinishesEachExampleThatTheReleaseBegan(t *testing.T) {
+	t.Parallel()
+	released, this := testenv.ReleasedBinary(t), testenv.Binary(t)
+	definitions, err := filepath.Glob("../../examples/*/joins.yaml")
+	if err != nil || len(definitions) == 0 {
+		t.Fatalf("found no examples: %v", err)
+	}
+	for _, path := range definitions {
+		dir := filepath.Dir(path)
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			whole := deployExample(t, dir)
+			publish := whole.halves()
+			whole.pgjoin(released, "generate", "migrate up", publish[0], publish[1], "worker --drain")
+			want := whole.snapshot(whole.timelessViews())
+
+			for _, upgrade := range []bool{false, true} {
+				d := deployExample(t, dir)
+				publish := d.halves()
+				d.pgjoin(released, "generate", "migrate up", publish[0], "worker --drain")
+				if upgrade {
+					d.pgjoin(this, "generate")
+				}
+				status := d.pgjoin(this, "migrate up", publish[1], "worker --drain", "status")
+				if strings.Contains(status, "pgjoin generate") == upgrade {
+					t.Errorf("with upgrade %t, the status is\n%s", upgrade, status)
+				}
+				d.expect(want, map[bool]string{false: "with the old SQL", true: "after the upgrade"}[upgrade])
+			}
+		})
+	}
+}

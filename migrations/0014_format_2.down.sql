@@ -1,0 +1,92 @@
+-- Takes pgjoin's schema back to version 13, on which the first release runs.
+
+SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
+SELECT pgjoin._lock_leases();
+
+DO $$
+DECLARE
+    _newer text;
+BEGIN
+    SELECT string_agg(name, ', ' ORDER BY name) INTO _newer FROM pgjoin._joins
+    WHERE pgjoin._version_of(spec, 'functions') > 1 OR (spec ->> 'version')::integer > 1;
+    IF _newer IS NOT NULL THEN
+        RAISE EXCEPTION 'these joins need version 14 of pgjoin''s schema, and cannot run on 13: %', _newer
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'First run `pgjoin migrate down` for each migration that this release generated.';
+    END IF;
+END
+$$;
+
+DROP TRIGGER fence_workers ON pgjoin._own_migrations;
+DROP TRIGGER admit_worker ON pgjoin._workers;
+
+-- BEGIN FUNCTIONS. `go test ./migrations -update` writes this part from the earlier migrations.
+SET LOCAL check_function_bodies = off;
+
+CREATE OR REPLACE FUNCTION pgjoin._carry_over(_join text, _tables text[])
+ RETURNS void
+ LANGUAGE plpgsql
+ SET extra_float_digits TO '1'
+ SET "DateStyle" TO 'ISO'
+ SET "IntervalStyle" TO 'postgres'
+AS $function$
+DECLARE
+    _next text := _join || '__next';
+    _table text;
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    FOREACH _table IN ARRAY _tables LOOP
+        -- The two schemas' composite types are alike but not the same, and text converts between them.
+        EXECUTE format('INSERT INTO %1$I.%3$I SELECT (_new).* FROM (SELECT _old::text::%1$I.%3$I AS _new FROM %2$I.%3$I _old OFFSET 0) _all',
+                       _next, _join, _table);
+    END LOOP;
+    DELETE FROM pgjoin._positions WHERE join_name = _next;
+    UPDATE pgjoin._positions SET join_name = _next WHERE join_name = _join;
+    UPDATE pgjoin._expiry SET join_name = _next WHERE join_name = _join;
+    UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
+    UPDATE pgjoin._partitions n
+    SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, stream_time, pending_horizon, state_horizon, results_horizon) =
+        (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
+    FROM pgjoin._partitions o
+    WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._carry_over(text,text[]) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _generation bigint := nextval('pgjoin._generations');
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    UPDATE pgjoin._joins SET generation = _generation, spec = _spec WHERE name = _join;
+    UPDATE pgjoin._partitions SET generation = _generation WHERE join_name = _join;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._set_spec(text,jsonb) FROM PUBLIC;
+
+DROP FUNCTION
+    pgjoin._admit_worker(),
+    pgjoin._adopt_functions(text,jsonb,jsonb),
+    pgjoin._begin_migration(integer),
+    pgjoin._begin_upgrade(text),
+    pgjoin._check_upgrade(text,integer,integer,integer),
+    pgjoin._check_wire(text,integer,integer),
+    pgjoin._columns_by_name(text,regclass,regclass),
+    pgjoin._drop_functions(text),
+    pgjoin._fence_workers(),
+    pgjoin._finish_upgrade(text,jsonb),
+    pgjoin._generated_functions(text),
+    pgjoin._generated_types(text),
+    pgjoin._undo_conversion(text,integer),
+    pgjoin._undo_upgrade(text,integer),
+    pgjoin._upgrade_view(text,text,text),
+    pgjoin._version_of(jsonb,text),
+    pgjoin._view_query(regclass);
+
+SET LOCAL check_function_bodies TO DEFAULT;
+-- END FUNCTIONS
+
+DROP TABLE pgjoin._replaced_functions;

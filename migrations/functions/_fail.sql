@@ -1,0 +1,13 @@
+-- Sets aside a row that fell due and that Postgres refused. Its event had been counted as applied.
+CREATE OR REPLACE FUNCTION pgjoin._fail(_m pgjoin._moment, _event text, _key jsonb, _fields jsonb, _cause text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, _cause, _fields);
+    UPDATE pgjoin._partitions SET applied = applied - 1, rejected = rejected + 1
+    WHERE join_name = _m.join_name AND partition = _part;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._fail FROM PUBLIC;

@@ -1,0 +1,9 @@
+CREATE OR REPLACE FUNCTION pgjoin._is_distributed(_table regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = _table);
+END
+$$;

@@ -1,0 +1,39 @@
+-- Removes or rewrites replayed letters and moves their counts. apply has counted a 'sent' one anew. An expired row
+-- was counted as applied when it first came, so there is nothing to move, and it is read again unless it is stale.
+CREATE OR REPLACE FUNCTION pgjoin._settle_letters(_join text, _outcomes jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _o record;
+BEGIN
+    UPDATE pgjoin._partitions p
+    SET read = read + o.again - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
+        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored
+    FROM (
+        SELECT partition,
+               count(*) FILTER (WHERE expired AND outcome = 'rejected') AS again,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'sent') AS sent,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'retried') AS retried,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'stale') AS stale,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'ignored') AS ignored
+        FROM jsonb_to_recordset(_outcomes) r (partition integer, expired boolean, outcome text)
+        GROUP BY partition
+    ) o
+    WHERE p.join_name = _join AND p.partition = o.partition;
+
+    FOR _o IN
+        SELECT * FROM jsonb_to_recordset(_outcomes) r
+            (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text)
+    LOOP
+        IF _o.outcome = 'rejected' THEN
+            UPDATE pgjoin._dead_letters
+            SET event = _o.event, reason = _o.reason, field = _o.field, key = _o.key, detail = _o.detail
+            WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id
+              AND (event, reason, field, key, detail) IS DISTINCT FROM (_o.event, _o.reason, _o.field, _o.key, _o.detail);
+        ELSE
+            DELETE FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id;
+        END IF;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._settle_letters FROM PUBLIC;

@@ -1,0 +1,37 @@
+-- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first. It runs with
+-- its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
+CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}') RETURNS SETOF pgjoin.explanation
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off
+AS $$
+DECLARE
+    _names jsonb;
+    _spellings jsonb[];
+    _rows pgjoin.explanation[];
+BEGIN
+    SELECT coalesce(nullif(spec #> '{inputs,0,routes,0,key}', 'null'), '[]') INTO _names FROM pgjoin._joins WHERE name = join_name;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'there is no join named %', quote_nullable(join_name)
+            USING ERRCODE = 'undefined_object', HINT = 'SELECT join_name FROM pgjoin.ledger lists the joins.';
+    END IF;
+    IF cardinality(key) <> jsonb_array_length(_names) THEN
+        RAISE EXCEPTION 'the key of % is %, so give % value(s), not %', join_name, _names, jsonb_array_length(_names), cardinality(key)
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+
+    EXECUTE format('SELECT * FROM %I._explain($1)', join_name) INTO _spellings, _rows USING key;
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT * FROM unnest(_rows)
+        UNION ALL
+        (SELECT d.at, d.event, NULL, d.reason, concat_ws(': ', d.field, d.detail) || coalesce(' (message ' || d.seq || ' of ' || d.stream || ')', ''),
+                NULL, d.fields, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+         FROM pgjoin._dead_letters d
+         WHERE d.join_name = explain.join_name AND d.key = ANY (_spellings)
+           AND jsonb_hash(d.key) = ANY (ARRAY(SELECT jsonb_hash(s) FROM unnest(_spellings) s))
+         ORDER BY d.at DESC LIMIT 500)
+    ) e
+    ORDER BY e.at, abs(e.row_id), e.side;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin.explain FROM PUBLIC;

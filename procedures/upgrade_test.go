@@ -1,0 +1,91 @@
+package procedures_test
+
+import (
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/testenv"
+	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
+)
+
+var update = flag.Bool("update", false, "record the functions of new joins, and of a new version")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func everyOption(t *testing.T) *definition.File {
+	def, err := definition.Load("testdata/every_option.yaml")
+	must(t, err)
+	return def
+}
+
+type digest struct {
+	version int
+	sum     string
+}
+
+func TestFunctionsChangeOnlyWithTheirVersion(t *testing.T) {
+	const path = "testdata/functions.sum"
+	text, err := os.ReadFile(path)
+	must(t, err)
+	recorded := map[string]digest{}
+	for line := range strings.Lines(string(text)) {
+		var name string
+		var d digest
+		_, err := fmt.Sscan(line, &name, &d.version, &d.sum)
+		must(t, err)
+		recorded[name] = d
+	}
+
+	var lines strings.Builder
+	latest := procedures.LatestVersions()
+	for _, join := range everyOption(t).Joins {
+		sql, err := procedures.Upgrade(join, latest)
+		must(t, err)
+		now := digest{latest.Functions, fmt.Sprintf("%x", sha256.Sum256([]byte(sql)))}
+		fmt.Fprintln(&lines, join.Name, now.version, now.sum)
+		switch was := recorded[join.Name]; {
+		case was == now:
+		case was.version >= now.version:
+			t.Errorf("the functions of %s have changed, and existing joins would never get that: raise functionsVersion above %d", join.Name, was.version)
+		case !*update:
+			t.Errorf("version %d of the functions of %s is not recorded: run `go test ./procedures -update`", now.version, join.Name)
+		}
+	}
+	if *update && !t.Failed() {
+		must(t, os.WriteFile(path, []byte(lines.String()), 0o666))
+	}
+}
+
+// An upgrade fails if it meets a function or type that pgjoin._begin_upgrade did not know to drop.
+func TestTheNextUpgradeCanReplaceEveryFunction(t *testing.T) {
+	t.Parallel()
+	def, url := everyOption(t), testenv.Database(t)
+	files, err := generate.Initial(def)
+	must(t, err)
+	_, err = migrations.Up(t.Context(), url, files)
+	must(t, err)
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	defer conn.Close(t.Context())
+	for _, join := range def.Joins {
+		sql, err := procedures.Upgrade(join, procedures.LatestVersions())
+		must(t, err)
+		if _, err := conn.Exec(t.Context(), sql); err != nil {
+			t.Errorf("%s: %v", join.Name, err)
+		}
+	}
+}
