@@ -161,7 +161,7 @@ func (w *Worker) unreached(ctx context.Context, goals []*goal) ([]*goal, error) 
 }
 
 func (w *Worker) reached(ctx context.Context, g *goal) (bool, error) {
-	last, err := w.ownersReport(ctx, g.id)
+	last, err := w.ownersReport(ctx, g)
 	if err != nil {
 		return false, err
 	}
@@ -189,18 +189,13 @@ func (w *Worker) reached(ctx context.Context, g *goal) (bool, error) {
 }
 
 // ownersReport fails with ErrRefused once the lane's join has been changed or dropped.
-func (w *Worker) ownersReport(ctx context.Context, id laneID) (report, error) {
+func (w *Worker) ownersReport(ctx context.Context, g *goal) (report, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	var current bool
-	err := w.config.Pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pgjoin._joins WHERE generation = $1)`, id.Generation).Scan(&current)
-	if err != nil {
+	if err := g.join.CheckCurrent(ctx); err != nil {
 		return report{}, err
 	}
-	if !current {
-		return report{}, fmt.Errorf("%w: the definition has changed", procedures.ErrRefused)
-	}
-	return loadReport(ctx, w.config.Pool, id)
+	return loadReport(ctx, w.config.Pool, g.id)
 }
 
 // finish applies a Final batch to every partition. It moves no position, so the lane's owner is not disturbed.

@@ -6,13 +6,20 @@ SELECT pgjoin._lock_leases();
 DO $$
 DECLARE
     _newer text;
+    _for_good text;
 BEGIN
-    SELECT string_agg(name, ', ' ORDER BY name) INTO _newer FROM pgjoin._joins
+    SELECT string_agg(name, ', ' ORDER BY name),
+           string_agg(name, ', ' ORDER BY name) FILTER (
+               WHERE pgjoin._version_of(spec, 'functions') > 1
+                 AND name NOT IN (SELECT join_name FROM pgjoin._replaced_functions WHERE version = 1))
+    INTO _newer, _for_good
+    FROM pgjoin._joins
     WHERE pgjoin._version_of(spec, 'functions') > 1 OR (spec ->> 'version')::integer > 1;
     IF _newer IS NOT NULL THEN
         RAISE EXCEPTION 'these joins need version 14 of pgjoin''s schema, and cannot run on 13: %', _newer
-            USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = 'First run `pgjoin migrate down` for each migration that this release generated.';
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = coalesce(
+                'This release created, rebuilt or converted ' || _for_good || '. To go back with the data, restore a backup from before that.',
+                'First run `pgjoin migrate down` for each migration that this release generated.');
     END IF;
 END
 $$;

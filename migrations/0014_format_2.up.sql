@@ -1,5 +1,9 @@
 -- Versions and upgrades: a worker that is older than the schema is refused, and a join's functions can be replaced.
 
+-- What this file creates belongs to the owner of the rest, also if a superuser runs it.
+SELECT set_config('role', tableowner, true) FROM pg_tables
+WHERE schemaname = 'pgjoin' AND tablename = '_joins' AND tableowner <> current_user;
+
 -- Workers wait from here until the commit. Taking their locks first rules out a deadlock with them.
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
 SELECT pgjoin._lock_leases();
@@ -37,12 +41,23 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._admit_worker FROM PUBLIC;
 
--- Puts a join's new functions to work: it gives them the grants that _drop_functions returned, and tells the workers.
+-- Puts a join's new functions to work: it gives them the join's owner and the grants that _drop_functions returned, and
+-- tells the workers.
 CREATE OR REPLACE FUNCTION pgjoin._adopt_functions(_join text, _spec jsonb, _grants jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
     _sql text;
 BEGIN
+    -- They run with their owner's rights, which must not become those of a superuser who happens to run the migration.
+    FOR _sql IN
+        SELECT format('ALTER %s OWNER TO %s', o.object, n.nspowner::regrole)
+        FROM (SELECT 'FUNCTION ' || f::text FROM pgjoin._generated_functions(_join) f
+              UNION ALL
+              SELECT 'TYPE ' || t::text FROM pgjoin._generated_types(_join) t) o (object), pg_namespace n
+        WHERE n.nspname = _join AND pg_get_userbyid(n.nspowner) <> current_user
+    LOOP
+        EXECUTE _sql;
+    END LOOP;
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', (SELECT string_agg(f::text, ', ') FROM pgjoin._generated_functions(_join) f));
     PERFORM pgjoin._distribute(_join);
     -- By name, since a function's arguments may have changed.

@@ -88,6 +88,10 @@ func down(ctx context.Context, databaseURL string, files fs.FS, steps int, dropD
 	}
 	defer disconnect(conn)
 
+	if err := refuseNewer(ctx, conn); err != nil {
+		return nil, err
+	}
+
 	d := &driver{ctx: ctx, conn: conn, set: set, down: true, keepJoins: !dropData}
 	err = d.migrate(steps)
 	return d.done, err

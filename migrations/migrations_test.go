@@ -240,6 +240,8 @@ func TestCheckVersionNamesAMissingOlderOrNewerSchema(t *testing.T) {
 	d.exec("INSERT INTO pgjoin._own_migrations VALUES (9999, '9999_next.up.sql', '')")
 	wantError(t, CheckVersion(t.Context(), d.conn), "9999_next.up.sql", "upgrade pgjoin")
 	wantError(t, Install(t.Context(), d.url), "upgrade pgjoin")
+	_, err := Down(t.Context(), d.url, directory(), 1)
+	wantError(t, err, "upgrade pgjoin")
 	d.exec("DELETE FROM pgjoin._own_migrations WHERE version > 1")
 	wantError(t, CheckVersion(t.Context(), d.conn), "older", "pgjoin migrate up")
 }

@@ -60,6 +60,19 @@ func checkVersion(ctx context.Context, db Querier, oldest int) (int, error) {
 	return h.version(), nil
 }
 
+// refuseNewer lets a missing or old schema pass.
+func refuseNewer(ctx context.Context, db Querier) error {
+	own, err := ownSet()
+	if err != nil {
+		return err
+	}
+	h, _, err := own.readHistory(ctx, db)
+	if err != nil {
+		return fmt.Errorf("read the version of pgjoin's schema: %w", err)
+	}
+	return own.verify(h)
+}
+
 func (s set) newerError(h history) error {
 	return fmt.Errorf("%w: the database is at version %d (%s), newer than this program's %d: upgrade pgjoin",
 		ErrSchemaVersion, h.version(), h[len(h)-1].File, s.latest())

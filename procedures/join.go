@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -101,7 +102,23 @@ func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
 		more, err = j.apply(ctx, conn.Conn().PgConn(), batch)
 		return err
 	})
+	// A migration may have replaced the function by one with other arguments, before it could refuse the generation.
+	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(cause.Code, "42") {
+		if changed := j.CheckCurrent(ctx); errors.Is(changed, ErrRefused) {
+			return false, changed
+		}
+	}
 	return more, err
+}
+
+// CheckCurrent fails with ErrRefused once the join has been changed or dropped.
+func (j *Join) CheckCurrent(ctx context.Context) error {
+	var current bool
+	err := j.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pgjoin._joins WHERE generation = $1)`, j.Generation).Scan(&current)
+	if err == nil && !current {
+		return fmt.Errorf("%w: the definition of %s has changed", ErrRefused, j.Name)
+	}
+	return err
 }
 
 func (j *Join) apply(ctx context.Context, conn *pgconn.PgConn, batch *Batch) (more bool, err error) {

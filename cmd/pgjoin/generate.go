@@ -53,7 +53,7 @@ definition and use --amend.`,
 			}
 			var result generate.Result
 			if check {
-				err = generate.CheckWith(def, dir, options)
+				err = generate.Check(def, dir, options)
 			} else {
 				result, err = generate.Write(def, dir, options)
 			}

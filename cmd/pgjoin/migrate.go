@@ -56,6 +56,9 @@ workers and readers do not queue behind it for long.`,
 			for _, m := range applied {
 				fmt.Fprintln(cmd.OutOrStdout(), "applied", migrationLabel(m.Own, m.File))
 			}
+			if len(applied) > 0 && applied[0].Own && applied[0].Version > 1 {
+				cmd.PrintErrln("pgjoin's own schema was upgraded. Workers of an earlier release now apply nothing: replace any that are left.")
+			}
 			if err == nil && len(applied) == 0 {
 				fmt.Fprintln(cmd.OutOrStdout(), "nothing to apply: the database is up to date")
 			}

@@ -5,7 +5,7 @@ CREATE SCHEMA rewind;
 CREATE TABLE rewind.tables AS
 SELECT format('%I.%I', schemaname, tablename) AS original, format('rewind.t%s', row_number() OVER ()) AS copy
 FROM pg_tables
-WHERE schemaname = 'pgjoin' OR schemaname IN (SELECT name FROM pgjoin._joins);
+WHERE schemaname = 'pgjoin' AND tablename <> '_own_migrations' OR schemaname IN (SELECT name FROM pgjoin._joins);
 
 DO $$
 DECLARE

@@ -65,18 +65,22 @@ func (d *database) exec(sql string) {
 	must(d.t, err)
 }
 
+func (d *database) newRole() string {
+	name := testenv.Name(d.t)
+	d.exec("CREATE ROLE " + name)
+	d.t.Cleanup(func() {
+		_, err := d.pool.Exec(context.Background(), "DROP OWNED BY "+name+" CASCADE; DROP ROLE "+name)
+		must(d.t, err)
+	})
+	return name
+}
+
 // grantToNewRoles makes a role of each kind, with the grants that pgjoin prints for it.
 func (d *database) grantToNewRoles() {
 	d.t.Helper()
 	var roles []grants.Role
 	for _, kind := range []grants.Kind{grants.Worker, grants.Reader, grants.Operator} {
-		name := testenv.Name(d.t)
-		roles = append(roles, grants.Role{Kind: kind, Name: name})
-		d.exec("CREATE ROLE " + name)
-		d.t.Cleanup(func() {
-			_, err := d.pool.Exec(context.Background(), "DROP OWNED BY "+name+"; DROP ROLE "+name)
-			must(d.t, err)
-		})
+		roles = append(roles, grants.Role{Kind: kind, Name: d.newRole()})
 	}
 	script, err := grants.Read(d.t.Context(), d.url, roles)
 	must(d.t, err)

@@ -98,13 +98,13 @@ func TestStockGolangMigrateIsToldWhenTheSchemaIsMissingOrOld(t *testing.T) {
 		message := func(err error) error { return errors.New(strings.SplitN(err.Error(), " in line ", 2)[0]) }
 		p := f.unpack(t, historySuffix).startAfresh()
 		p.generate(generate.Options{})
-		wantError(t, message(newDatabase(t).stock(p, (*migrate.Migrate).Up)), "of pgjoin's schema", "pgjoin generate --include-schema")
+		wantError(t, message(newDatabase(t).stock(p, (*migrate.Migrate).Up)), "lacks pgjoin's schema", "pgjoin generate --include-schema")
 
 		d, p := f.restore(t)
 		before := d.objects()
 		p.generate(generate.Options{})
 		err := d.stock(p, func(m *migrate.Migrate) error { return errors.Join(m.Force(1), m.Up()) })
-		wantError(t, message(err), "needs version 14 of pgjoin's schema", "pgjoin migrate up")
+		wantError(t, message(err), "needs version 14 of pgjoin's schema, and the database has 13", "pgjoin migrate up")
 		d.expect(before, "after the refusal")
 	})
 }

@@ -189,3 +189,16 @@ func TestAnUpgradeThatDoesNotFitChangesNothing(t *testing.T) {
 		d.expect(before, "after two failed upgrades")
 	})
 }
+
+func TestASuperusersUpgradeLeavesEverythingWithItsOwner(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := newDatabase(t), f.unpack(t, projectSuffix)
+		owner := d.newRole()
+		d.exec("GRANT CREATE ON DATABASE " + d.pool.Config().ConnConfig.Database + " TO " + owner)
+		d.restore("SET ROLE " + owner + ";" + string(f.gunzip(t, dumpSuffix)))
+		d.upgrade(p)
+		d.expectLines(`SELECT DISTINCT owner::regrole::text
+			FROM (SELECT pronamespace, proowner FROM pg_proc UNION SELECT relnamespace, relowner FROM pg_class) o (schema, owner)
+			WHERE schema::regnamespace::text IN (SELECT name FROM pgjoin._joins UNION SELECT 'pgjoin')`, owner)
+	})
+}

@@ -62,11 +62,8 @@ func Initial(def *definition.File) (fs.FS, error) {
 	return files, nil
 }
 
-// Check fails when the migrations in dir lack a change in the definition, or an upgrade.
-func Check(def *definition.File, dir string) error { return CheckWith(def, dir, Options{}) }
-
-// CheckWith fails when Write would add a migration. Of the options, only NoUpgrade and IncludeSchema count.
-func CheckWith(def *definition.File, dir string, options Options) error {
+// Check fails when Write would add a migration. Of the options, only NoUpgrade and IncludeSchema count.
+func Check(def *definition.File, dir string, options Options) error {
 	d, err := readDirectory(dir)
 	if err != nil {
 		return err

@@ -65,7 +65,7 @@ func (p *project) write(def *definition.File, options Options) Result {
 	p.Helper()
 	result, err := Write(def, p.dir, options)
 	p.must(err)
-	p.must(Check(def, p.dir))
+	p.must(Check(def, p.dir, Options{}))
 	return result
 }
 
@@ -113,7 +113,7 @@ func (p *project) wantError(err error, parts ...string) {
 
 func TestAnUnchangedDefinitionWritesNothing(t *testing.T) {
 	p := newProject(t)
-	p.wantError(Check(parse(t, base), p.dir), "create j")
+	p.wantError(Check(parse(t, base), p.dir, Options{}), "create j")
 	p.write(parse(t, base), Options{})
 	p.write(parse(t, "# a comment"+base, "1h", "60m"), Options{})
 	p.wantFiles("0001_create_j.down.sql", "0001_create_j.up.sql")
@@ -124,7 +124,7 @@ func TestATTLChangesInPlaceAndLeavesHandSetOnesAlone(t *testing.T) {
 	p.write(parse(t, base), Options{})
 	p.must(os.WriteFile(filepath.Join(p.dir, "007_by_hand.up.sql"), []byte("SELECT pgjoin.set_ttl('j', 'state', '9 days')"), 0o666))
 	longer := parse(t, base, "1h", "2h")
-	p.wantError(Check(longer, p.dir), "joins.j.ttl.pending")
+	p.wantError(Check(longer, p.dir, Options{}), "joins.j.ttl.pending")
 	p.write(longer, Options{Name: "longer"})
 	p.wantFiles("0001_create_j.down.sql", "0001_create_j.up.sql", "007_by_hand.up.sql", "008_longer.down.sql", "008_longer.up.sql")
 
@@ -287,7 +287,7 @@ func TestAChainIsRecreatedAndDroppedWithItsUpstream(t *testing.T) {
 func TestUnfitDirectoriesAndNamesAreRefused(t *testing.T) {
 	p := newProject(t)
 	def := parse(t, base)
-	p.wantError(Check(def, "../../migrations"), "pgjoin's own schema")
+	p.wantError(Check(def, "../../migrations", Options{}), "pgjoin's own schema")
 	_, err := Write(def, p.dir, Options{Amend: true})
 	p.wantError(err, "no generated migration")
 	_, err = Write(def, p.dir, Options{Name: "a/b"})
@@ -298,6 +298,6 @@ func TestUnfitDirectoriesAndNamesAreRefused(t *testing.T) {
 	p.must(err)
 	for _, length := range []int{len(text) - 20, len(header) + 1} {
 		p.must(os.WriteFile(up, text[:length], 0o666))
-		p.wantError(Check(def, p.dir), up, "restore it")
+		p.wantError(Check(def, p.dir, Options{}), up, "restore it")
 	}
 }

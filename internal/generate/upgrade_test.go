@@ -41,7 +41,7 @@ func (p *project) wantUpFiles(want string) {
 
 func TestAnUpgradeIsReportedAndGetsAMigrationOfItsOwn(t *testing.T) {
 	p := releasedProject(t)
-	p.wantError(Check(parse(t, base+second), p.dir), "upgrade j from (functions 1, layout 1, wire 1) to", "upgrade other", "--no-upgrade")
+	p.wantError(Check(parse(t, base+second), p.dir, Options{}), "upgrade j from (functions 1, layout 1, wire 1) to", "upgrade other", "--no-upgrade")
 	p.write(parse(t, base+second, "1h", "2h"), Options{Name: "longer"})
 	p.wantUpFiles("0001_joins 0002_upgrade_joins 0003_longer")
 	p.write(parse(t, base+second), Options{Amend: true})
@@ -57,8 +57,8 @@ func TestAnUpgradeCanBePutOffUntilAChangeNeedsNewSQL(t *testing.T) {
 		def := parse(t, base+second, edit...)
 		_, err := Write(def, p.dir, later)
 		p.must(err)
-		p.must(CheckWith(def, p.dir, later))
-		p.wantError(Check(def, p.dir), "upgrade other")
+		p.must(Check(def, p.dir, later))
+		p.wantError(Check(def, p.dir, Options{}), "upgrade other")
 	}
 	p.wantUpFiles("0001_joins 0002_alter_j 0003_upgrade_j 0004_reshape_j")
 	p.must(p.up())
@@ -75,11 +75,11 @@ func TestADirectoryFromANewerReleaseIsRefused(t *testing.T) {
 	def := parse(t, base)
 	p.write(def, Options{IncludeSchema: true})
 	p.edit("0001_pgjoin_schema.up.sql", func(sql string) string { return strings.Replace(sql, "pgjoin:schema ", "pgjoin:schema 9", 1) })
-	p.wantError(Check(def, p.dir), "0001_pgjoin_schema.up.sql holds version 9", "upgrade pgjoin")
+	p.wantError(Check(def, p.dir, Options{}), "0001_pgjoin_schema.up.sql holds version 9", "upgrade pgjoin")
 	p.edit("0002_create_j.up.sql", func(sql string) string {
 		return recordedVersions.ReplaceAllString(sql, `,"novel":1,"versions":{"functions":99,"layout":9,"wire":9}`)
 	})
-	p.wantError(Check(def, p.dir), "0002_create_j.up.sql: j has functions 99, layout 9, wire 9, newer than this program's", "upgrade pgjoin")
+	p.wantError(Check(def, p.dir, Options{}), "0002_create_j.up.sql: j has functions 99, layout 9, wire 9, newer than this program's", "upgrade pgjoin")
 }
 
 func TestAnIncludedSchemaComesFirstAndIsKeptUpToDate(t *testing.T) {
@@ -95,7 +95,7 @@ func TestAnIncludedSchemaComesFirstAndIsKeptUpToDate(t *testing.T) {
 	p = newProject(t)
 	p.write(def, Options{IncludeSchema: true})
 	p.edit("0001_pgjoin_schema.up.sql", func(sql string) string { return strings.Replace(sql, "pgjoin:schema 14", "pgjoin:schema 13", 1) })
-	p.wantError(Check(def, p.dir), "take pgjoin's own schema from version 13 to 14")
+	p.wantError(Check(def, p.dir, Options{}), "take pgjoin's own schema from version 13 to 14")
 	p.write(def, Options{})
 	p.wantUpFiles("0001_pgjoin_schema 0002_joins 0003_pgjoin_schema_14")
 }

@@ -26,7 +26,8 @@ func (r Report) WriteJSON(w io.Writer) error {
 func (r Report) WriteText(w io.Writer) error {
 	var sections []string
 	for _, join := range r.Joins {
-		sections = append(sections, join.section())
+		rebuilding := slices.ContainsFunc(r.Joins, func(other Join) bool { return other.Name == join.Name+procedures.NextSuffix })
+		sections = append(sections, join.section(rebuilding))
 	}
 	if len(sections) == 0 {
 		sections = []string{"This database has no joins. Add one with `pgjoin generate` and `pgjoin migrate up`.\n"}
@@ -57,7 +58,7 @@ func (l Ledger) String() string {
 		n(l.Read), n(l.Applied), n(l.Duplicate), n(l.Filtered), n(l.Ignored), n(l.Rejected))
 }
 
-func (j Join) section() string {
+func (j Join) section(rebuilding bool) string {
 	text := j.Name + "\n"
 	line := func(label, value string) { text += fmt.Sprintf("  %-14s%s\n", label, output.Printable(value)) }
 	if replaces, staged := strings.CutSuffix(j.Name, procedures.NextSuffix); staged {
@@ -66,7 +67,11 @@ func (j Join) section() string {
 		line("paused", "until `pgjoin resume "+j.Name+"`")
 	}
 	if j.UpgradeDue {
-		line("upgrade", fmt.Sprintf("due, from (%s) to (%s): run `pgjoin generate`, then `pgjoin migrate up`", j.Versions, procedures.LatestVersions()))
+		next := "run `pgjoin generate`, then `pgjoin migrate up`"
+		if rebuilding || strings.HasSuffix(j.Name, procedures.NextSuffix) {
+			next = "first finish the rebuild"
+		}
+		line("upgrade", fmt.Sprintf("due, from (%s) to (%s): %s", j.Versions, procedures.LatestVersions(), next))
 	}
 	line("ledger", j.Ledger.String())
 	line("pending", output.Number(j.Pending))

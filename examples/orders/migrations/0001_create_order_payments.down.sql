@@ -5,9 +5,12 @@
 DO $$
 BEGIN
     PERFORM pgjoin._begin_migration(_schema => 14);
-EXCEPTION WHEN undefined_function OR invalid_schema_name THEN
-    RAISE 'this migration needs version 14 of pgjoin''s schema, and the database has an older one or none: '
-          'run "pgjoin migrate up", or add the schema to this directory with "pgjoin generate --include-schema"';
+EXCEPTION
+    WHEN invalid_schema_name THEN
+        RAISE 'this database lacks pgjoin''s schema: run "pgjoin migrate up", or "pgjoin generate --include-schema" for another tool';
+    WHEN undefined_function THEN
+        RAISE 'this migration needs version 14 of pgjoin''s schema, and the database has %: run "pgjoin migrate up"',
+            (SELECT max(version) FROM pgjoin._own_migrations);
 END
 $$;
 
