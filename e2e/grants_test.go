@@ -83,9 +83,11 @@ func (s *system) useGuardedNATS() string {
 	if permissions == nil {
 		s.t.Fatal("docs/production.md lists no NATS permissions")
 	}
-	opts := &server.Options{}
-	must(s.t, opts.ProcessConfigString(fmt.Sprintf(
-		"authorization { users: [{user: admin, password: a}, {user: worker, password: w, %s}] }", permissions[1])))
+	config := filepath.Join(s.t.TempDir(), "nats.conf")
+	must(s.t, os.WriteFile(config, fmt.Appendf(nil,
+		"authorization { users: [{user: admin, password: a}, {user: worker, password: w, %s}] }", permissions[1]), 0o600))
+	opts, err := server.ProcessConfigFile(config)
+	must(s.t, err)
 	opts.Host, opts.Port, opts.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
 	opts.JetStream, opts.StoreDir = true, s.t.TempDir()
 	srv, err := server.NewServer(opts)

@@ -3,7 +3,7 @@ package session
 import (
 	"slices"
 
-	"github.com/nats-io/nats-server/v2/server"
+	"github.com/pgjoin/pgjoin/internal/definition"
 )
 
 // disjoint drops the filters that another one covers: sources may share subjects, but a stream refuses an overlap.
@@ -11,7 +11,7 @@ func disjoint(filters []string) []string {
 	all := slices.Compact(slices.Sorted(slices.Values(filters)))
 	return slices.DeleteFunc(slices.Clone(all), func(filter string) bool {
 		return slices.ContainsFunc(all, func(other string) bool {
-			return other != filter && server.SubjectMatchesFilter(filter, other)
+			return other != filter && definition.Covers(other, filter)
 		})
 	})
 }
