@@ -17,7 +17,7 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-var update = flag.Bool("update", false, "record the functions of new joins, and of a new version")
+var update = flag.Bool("update", false, "rewrite the golden SQL, and record the functions of new joins and of a new version")
 
 func must(t *testing.T, err error) {
 	t.Helper()

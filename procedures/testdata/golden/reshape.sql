@@ -1,0 +1,1816 @@
+SELECT pgjoin._require_rebuilt('one_to_many_aggregates');
+-- one_to_many_aggregates__next: one_to_many left join of a (l) and b (r).
+SET LOCAL timezone = 'UTC';
+CREATE SCHEMA "one_to_many_aggregates__next";
+
+CREATE TYPE "one_to_many_aggregates__next"._a_fields AS (
+    "id" bigint,
+    "k" bigint,
+    "t" bigint,
+    "v" bigint
+);
+
+CREATE TYPE "one_to_many_aggregates__next"._b_fields AS (
+    "id" bigint,
+    "k" bigint,
+    "t" bigint,
+    "v" bigint
+);
+
+-- Each expression is tried first, so that a mistake is reported under its key in the definition.
+SELECT pgjoin._check(key, use, sql, scope)
+FROM (VALUES
+    ('joins.one_to_many_aggregates.select.id', 'value', 'l."id"'),
+    ('joins.one_to_many_aggregates.select.k', 'value', 'l."k"'),
+    ('joins.one_to_many_aggregates.select.t', 'value', 'l."t"'),
+    ('joins.one_to_many_aggregates.select.v', 'value', 'l."v"'),
+    ('joins.one_to_many_aggregates.select.b_id', 'value', 'r."id"'),
+    ('joins.one_to_many_aggregates.select.b_k', 'value', 'r."k"'),
+    ('joins.one_to_many_aggregates.select.b_t', 'value', 'r."t"'),
+    ('joins.one_to_many_aggregates.select.b_v', 'value', 'r."v"'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.group_by.k', 'group', 'l.k'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.values.total.sum', 'sum', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.values.total.where', 'condition', 'r.v > 0'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.values.mean.avg', 'avg', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.values.least.min', 'min', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.by_key.values.most.max', 'max', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.within_key.group_by.k', 'group', 'l.k'),
+    ('joins.one_to_many_aggregates.aggregates.within_key.group_by.v', 'group', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.within_key.values.most.max', 'max', 'r.t'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.group_by.v', 'group', 'l.v'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.values.total.sum', 'sum', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.values.total.where', 'condition', 'r.v > 0'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.values.mean.avg', 'avg', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.values.least.min', 'min', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.across_keys.values.most.max', 'max', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.overall.values.total.sum', 'sum', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.overall.values.total.where', 'condition', 'r.v > 0'),
+    ('joins.one_to_many_aggregates.aggregates.overall.values.mean.avg', 'avg', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.overall.values.least.min', 'min', 'r.v'),
+    ('joins.one_to_many_aggregates.aggregates.overall.values.most.max', 'max', 'r.v')
+) expressions (key, use, sql),
+(VALUES ('(SELECT (NULL::"one_to_many_aggregates__next"._a_fields).*) l, (SELECT (NULL::"one_to_many_aggregates__next"._b_fields).*) r')) visible (scope);
+
+-- What a joined row holds: the select columns, then whatever else the aggregates read.
+SELECT pgjoin._create_type('one_to_many_aggregates__next', '_output', $sql$
+    SELECT (l."id") AS "id",
+           (l."k") AS "k",
+           (l."t") AS "t",
+           (l."v") AS "v",
+           (r."id") AS "b_id",
+           (r."k") AS "b_k",
+           (r."t") AS "b_t",
+           (r."v") AS "b_v",
+           (l.k) AS _v9,
+           (1) AS _v10,
+           CASE WHEN (r.v > 0) THEN (r.v) END AS _v11,
+           (r.v) AS _v12,
+           (r.t) AS _v13,
+           (l.v) AS _v14
+    FROM (SELECT (NULL::"one_to_many_aggregates__next"._a_fields).*) l, (SELECT (NULL::"one_to_many_aggregates__next"._b_fields).*) r
+$sql$);
+
+
+CREATE TABLE "one_to_many_aggregates__next"._a_rows (
+    _row        bigint NOT NULL,      -- arrival number; a correction keeps it
+    _at         timestamptz NOT NULL, -- stream time of the last change
+    _part       integer NOT NULL,
+    _matches    integer NOT NULL,     -- partners, expired ones included
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL,
+    _fields     "one_to_many_aggregates__next"._a_fields NOT NULL
+) WITH (fillfactor = 90);
+ALTER TABLE "one_to_many_aggregates__next"._a_rows REPLICA IDENTITY FULL;
+-- Rows are only ever looked up, so ANALYZE can make do with a small sample.
+ALTER TABLE "one_to_many_aggregates__next"._a_rows
+    ALTER _row SET STATISTICS 5,
+    ALTER _at SET STATISTICS 5,
+    ALTER _part SET STATISTICS 5,
+    ALTER _matches SET STATISTICS 5,
+    ALTER _key SET STATISTICS 5,
+    ALTER _id SET STATISTICS 5,
+    ALTER _fields SET STATISTICS 5;
+CREATE INDEX ON "one_to_many_aggregates__next"._a_rows (_key, _id) WITH (deduplicate_items = off);
+
+CREATE TABLE "one_to_many_aggregates__next"._b_rows (
+    _row        bigint NOT NULL,      -- arrival number; a correction keeps it
+    _at         timestamptz NOT NULL, -- stream time of the last change
+    _since      timestamptz NOT NULL, -- stream time of the arrival
+    _part       integer NOT NULL,
+    _matches    integer NOT NULL,     -- partners, expired ones included
+    _met        boolean NOT NULL,     -- has had a partner
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL,
+    _fields     "one_to_many_aggregates__next"._b_fields NOT NULL
+) WITH (fillfactor = 90);
+ALTER TABLE "one_to_many_aggregates__next"._b_rows REPLICA IDENTITY FULL;
+-- Rows are only ever looked up, so ANALYZE can make do with a small sample.
+ALTER TABLE "one_to_many_aggregates__next"._b_rows
+    ALTER _row SET STATISTICS 5,
+    ALTER _at SET STATISTICS 5,
+    ALTER _since SET STATISTICS 5,
+    ALTER _part SET STATISTICS 5,
+    ALTER _matches SET STATISTICS 5,
+    ALTER _met SET STATISTICS 5,
+    ALTER _key SET STATISTICS 5,
+    ALTER _id SET STATISTICS 5,
+    ALTER _fields SET STATISTICS 5;
+CREATE INDEX ON "one_to_many_aggregates__next"._b_rows (_key, _id) WITH (deduplicate_items = off);
+
+-- The pending buffer: the rows that have no partner.
+CREATE TABLE "one_to_many_aggregates__next"._b_pending (
+    _row   bigint NOT NULL,
+    _since timestamptz NOT NULL,
+    _part  integer NOT NULL,
+    _met   boolean NOT NULL,
+    _key   bytea NOT NULL,
+    _id    bytea NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+ALTER TABLE "one_to_many_aggregates__next"._b_pending REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._b_pending (_row);
+CREATE INDEX ON "one_to_many_aggregates__next"._b_pending (_part, _since) WHERE NOT _met;
+
+-- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
+SELECT pgjoin._distribute_tables('one_to_many_aggregates__next');
+
+-- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
+SELECT pgjoin._create_type('one_to_many_aggregates__next', '_delta', $sql$
+    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
+           (NULL::"one_to_many_aggregates__next"._output).*
+$sql$);
+
+CREATE TABLE "one_to_many_aggregates__next"._results (LIKE "one_to_many_aggregates__next"._delta, _part integer NOT NULL);
+ALTER TABLE "one_to_many_aggregates__next"._results DROP _diff, REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._results (_l, _r);
+CREATE INDEX ON "one_to_many_aggregates__next"._results (_r) WHERE _r > 0;
+CREATE INDEX ON "one_to_many_aggregates__next"._results ("k");
+
+-- When each key last lost a row. Its groups go one results TTL after the last.
+CREATE TABLE "one_to_many_aggregates__next"._departures (
+    _key  bytea NOT NULL,
+    _part integer NOT NULL,
+    _at   timestamptz NOT NULL,
+    PRIMARY KEY (_key, _part)
+);
+
+-- The tables of by_key take their types from the queries that feed them.
+CREATE TABLE "one_to_many_aggregates__next"._by_key_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, _d._key, _d._v9 AS "k",
+       coalesce(sum(_d._diff), 0) AS _rows,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+       min(_d._v12) AS "least",
+       max(_d._v12) AS "most"
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+GROUP BY _d._key, _d._v9
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._by_key_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._by_key_groups (_key) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_aggregates__next"._by_key_groups ("k") WITH (deduplicate_items = off);
+
+-- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
+CREATE TABLE "one_to_many_aggregates__next"._by_key_values_1 AS
+SELECT 0 AS _part, _d._key, _d._v9 AS "k", _d._v12 AS _value, 0::bigint AS _count
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._by_key_values_1 REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._by_key_values_1 (_key, _value);
+
+-- The tables of within_key take their types from the queries that feed them.
+CREATE TABLE "one_to_many_aggregates__next"._within_key_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, _d._key, hash_record_extended(ROW(0, _d._v9, _d._v12), 0) AS _hash, _d._v9 AS "k", _d._v12 AS "v",
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v13 IS NULL), 0) AS _rows,
+       max(_d._v13) AS "most"
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+GROUP BY _d._key, _d._v9, _d._v12
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._within_key_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._within_key_groups (_key, _hash) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_aggregates__next"._within_key_groups ("k");
+
+-- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
+CREATE TABLE "one_to_many_aggregates__next"._within_key_values_1 AS
+SELECT 0 AS _part, _d._key, hash_record_extended(ROW(0, _d._v9, _d._v12), 0) AS _hash, _d._v9 AS "k", _d._v12 AS "v", _d._v13 AS _value, 0::bigint AS _count
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._within_key_values_1 REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._within_key_values_1 (_key, _hash, _value);
+
+-- The tables of across_keys take their types from the queries that feed them.
+CREATE TABLE "one_to_many_aggregates__next"._across_keys_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v14), 0) AS _hash, _d._v14 AS "v",
+       coalesce(sum(_d._diff), 0) AS _rows,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+       min(_d._v12) AS "least",
+       max(_d._v12) AS "most"
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+GROUP BY _d._v14
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._across_keys_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._across_keys_groups (_hash) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_aggregates__next"._across_keys_groups ("v");
+
+-- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
+CREATE TABLE "one_to_many_aggregates__next"._across_keys_values_1 AS
+SELECT 0 AS _part, hash_record_extended(ROW(0, _d._v14), 0) AS _hash, _d._v14 AS "v", _d._v12 AS _value, 0::bigint AS _count
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._across_keys_values_1 REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._across_keys_values_1 (_hash, _value);
+
+-- The tables of overall take their types from the queries that feed them.
+CREATE TABLE "one_to_many_aggregates__next"._overall_groups WITH (fillfactor = 80) AS
+SELECT 0 AS _part, hash_record_extended(ROW(0), 0) AS _hash,
+       coalesce(sum(_d._diff), 0) AS _rows,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+       coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+       min(_d._v12) AS "least",
+       max(_d._v12) AS "most"
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+GROUP BY ()
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._overall_groups REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._overall_groups (_hash) WITH (deduplicate_items = off);
+
+-- How often each value occurs in a group, so that the next one is at hand when the least or greatest is retracted.
+CREATE TABLE "one_to_many_aggregates__next"._overall_values_1 AS
+SELECT 0 AS _part, hash_record_extended(ROW(0), 0) AS _hash, _d._v12 AS _value, 0::bigint AS _count
+FROM unnest(NULL::"one_to_many_aggregates__next"._delta[]) _d
+WITH NO DATA;
+ALTER TABLE "one_to_many_aggregates__next"._overall_values_1 REPLICA IDENTITY FULL;
+CREATE INDEX ON "one_to_many_aggregates__next"._overall_values_1 (_hash, _value);
+
+CREATE TABLE "one_to_many_aggregates__next"._changes (
+    seq         bigint NOT NULL,
+    at          timestamptz NOT NULL,
+    stream_time timestamptz NOT NULL, -- on the slowest lane, which a chain may not run ahead of
+    _part       integer NOT NULL,
+    diff        integer NOT NULL,
+    relation    text NOT NULL,
+    identity    bytea NOT NULL,       -- the same when a row comes and when it goes
+    fields      jsonb NOT NULL,
+    PRIMARY KEY (_part, seq)
+);
+
+-- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+CREATE TYPE "one_to_many_aggregates__next"._a_event AS (
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_aggregates__next"._a_fields
+);
+
+-- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+CREATE TYPE "one_to_many_aggregates__next"._b_event AS (
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_aggregates__next"._b_fields
+);
+
+CREATE VIEW "one_to_many_aggregates__next"."changes" AS
+SELECT _part AS partition, seq, relation, diff, fields, at FROM "one_to_many_aggregates__next"._changes;
+
+CREATE FUNCTION "one_to_many_aggregates__next"._feed(_m pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+    _last bigint := pgjoin._claim(_m, cardinality(_rows));
+BEGIN
+    INSERT INTO "one_to_many_aggregates__next"._changes
+    SELECT _last + f.ordinality, _m.latest, _m.now, _p, f.diff, _relation, f.identity, f.fields
+    FROM unnest(_rows) WITH ORDINALITY f;
+END
+$$;
+
+-- An event on its way to one side. `known` says that a row with its id may be stored.
+CREATE TYPE "one_to_many_aggregates__next"._change AS (
+    arrival bigint,
+    at timestamptz,
+    n integer,
+    deleted boolean,
+    known boolean,
+    is_left boolean,
+    key bytea,
+    id bytea,
+    l "one_to_many_aggregates__next"._a_fields,
+    r "one_to_many_aggregates__next"._b_fields
+);
+
+CREATE TYPE "one_to_many_aggregates__next"._pair AS (diff integer, l "one_to_many_aggregates__next"._a_rows, r "one_to_many_aggregates__next"._b_rows);
+
+-- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
+CREATE TYPE "one_to_many_aggregates__next"._outcome AS (deltas "one_to_many_aggregates__next"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+
+SELECT pgjoin._execute($sql$
+CREATE FUNCTION "one_to_many_aggregates__next"._project("one_to_many_aggregates__next"._a_fields, "one_to_many_aggregates__next"._b_fields)
+RETURNS SETOF "one_to_many_aggregates__next"._output LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (l."id") AS "id",
+           (l."k") AS "k",
+           (l."t") AS "t",
+           (l."v") AS "v",
+           (r."id") AS "b_id",
+           (r."k") AS "b_k",
+           (r."t") AS "b_t",
+           (r."v") AS "b_v",
+           (l.k) AS _v9,
+           (1) AS _v10,
+           CASE WHEN (r.v > 0) THEN (r.v) END AS _v11,
+           (r.v) AS _v12,
+           (r.t) AS _v13,
+           (l.v) AS _v14
+    FROM (SELECT ($1).*) l, (SELECT ($2).*) r;
+END;
+$sql$);
+
+CREATE FUNCTION "one_to_many_aggregates__next"._by_key_write(_m pgjoin._moment, _deltas "one_to_many_aggregates__next"._delta[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _born "one_to_many_aggregates__next"._by_key_groups[];
+    _changed "one_to_many_aggregates__next"._by_key_groups[];
+    _emptied "one_to_many_aggregates__next"._by_key_groups[];
+    _feed pgjoin._feed_row[];
+BEGIN
+    DECLARE
+        _new "one_to_many_aggregates__next"._by_key_values_1[];
+        _recounted "one_to_many_aggregates__next"._by_key_values_1[];
+        _spent "one_to_many_aggregates__next"._by_key_values_1[];
+    BEGIN
+        SELECT array_agg(_n) FILTER (WHERE _v._count IS NULL),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count > 0),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count = 0)
+        INTO _new, _recounted, _spent
+        FROM (SELECT _p AS _part, _d._key, _d._v9 AS "k", _d._v12 AS _value, sum(_d._diff) AS _count
+              FROM unnest(_deltas) _d
+              WHERE _d._v12 IS NOT NULL
+              GROUP BY _d._key, _d._v9, _d._v12
+              HAVING sum(_d._diff) <> 0) _c
+        CROSS JOIN LATERAL (SELECT ROW(_c.*)::"one_to_many_aggregates__next"._by_key_values_1 AS _n) _whole
+        LEFT JOIN LATERAL (SELECT _v._count FROM "one_to_many_aggregates__next"._by_key_values_1 _v
+                           WHERE _v._part = _p AND _v._key = _c._key AND _v._value = _c._value OFFSET 0) _v ON true;
+        INSERT INTO "one_to_many_aggregates__next"._by_key_values_1 SELECT * FROM unnest(_new);
+        IF _recounted IS NOT NULL THEN
+            UPDATE "one_to_many_aggregates__next"._by_key_values_1 _v SET _count = _v._count + _n._count FROM unnest(_recounted) _n
+            WHERE _v._part = _p AND _v._key = ANY (ARRAY[_n._key]) AND _v._value = _n._value;
+        END IF;
+        IF _spent IS NOT NULL THEN
+            DELETE FROM "one_to_many_aggregates__next"._by_key_values_1 _v USING unnest(_spent) _n
+            WHERE _v._part = _p AND _v._key = ANY (ARRAY[_n._key]) AND _v._value = _n._value;
+        END IF;
+    END;
+
+    SELECT array_agg(_n) FILTER (WHERE _g._part IS NULL AND _has_rows),
+           array_agg(_n) FILTER (WHERE _g._part IS NOT NULL AND _has_rows AND _n <> _g._whole),
+           array_agg(_g._whole) FILTER (WHERE _g._part IS NOT NULL AND NOT _has_rows),
+           array_agg(ROW(-1, _identity, _was)::pgjoin._feed_row) FILTER (WHERE _was IS NOT NULL AND _was IS DISTINCT FROM _is) ||
+           array_agg(ROW(1, _identity, _is)::pgjoin._feed_row) FILTER (WHERE _is IS NOT NULL AND _was IS DISTINCT FROM _is)
+    INTO _born, _changed, _emptied, _feed
+    FROM (
+        SELECT _d._key, _d._v9 AS "k", bool_or(_d._diff < 0) AS _loses,
+               coalesce(sum(_d._diff), 0) AS _rows,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+               min(_d._v12) AS "least",
+               max(_d._v12) AS "most"
+        FROM unnest(_deltas) _d
+        GROUP BY _d._key, _d._v9
+        ORDER BY 1
+    ) _c
+    LEFT JOIN LATERAL (SELECT ROW(_g.*)::"one_to_many_aggregates__next"._by_key_groups AS _whole, _g.* FROM "one_to_many_aggregates__next"._by_key_groups _g WHERE _g._part = _p AND _g._key = _c._key OFFSET 0) _g ON true,
+    LATERAL (
+        SELECT ROW(
+            _p, _c._key, coalesce(_g."k", _c."k"), coalesce(_g._rows, 0) + _c._rows,
+            coalesce(_g."rows", 0) + _c."rows",
+            coalesce(_g._sum_2 + _c._sum_2, _g._sum_2, _c._sum_2), coalesce(_g._count_2, 0) + _c._count_2,
+            coalesce(_g._sum_3 + _c._sum_3, _g._sum_3, _c._sum_3), coalesce(_g._count_3, 0) + _c._count_3,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._by_key_values_1 _v WHERE _v._part = _p AND _v._key = _c._key
+                       ORDER BY _v._value LIMIT 1)
+                 ELSE least(_g."least", _c."least") END,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._by_key_values_1 _v WHERE _v._part = _p AND _v._key = _c._key
+                       ORDER BY _v._value DESC LIMIT 1)
+                 ELSE greatest(_g."most", _c."most") END
+        )::"one_to_many_aggregates__next"._by_key_groups AS _n OFFSET 0
+    ) _next,
+    LATERAL (SELECT (_n)._rows > 0 AS _has_rows) _alive,
+    LATERAL (
+        SELECT sha256((_n)._key) AS _identity,
+               (SELECT to_jsonb(_f) FROM (SELECT _g."k",
+       _g."rows",
+       CASE WHEN _g._count_2 > 0 THEN pgjoin._like(_g._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       _g."least",
+       _g."most") _f WHERE _g._part IS NOT NULL) AS _was,
+               (SELECT to_jsonb(_f) FROM (SELECT (_n)."k",
+       (_n)."rows",
+       CASE WHEN (_n)._count_2 > 0 THEN pgjoin._like((_n)._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN (_n)._count_3 > 0 THEN pgjoin._like((_n)._sum_3 / (_n)._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       (_n)."least",
+       (_n)."most") _f WHERE _has_rows) AS _is
+        OFFSET 0
+    ) _shown;
+
+    INSERT INTO "one_to_many_aggregates__next"._by_key_groups SELECT * FROM unnest(_born);
+    IF _changed IS NOT NULL THEN
+        UPDATE "one_to_many_aggregates__next"._by_key_groups _g
+        SET _rows = _n._rows, "rows" = _n."rows", _sum_2 = _n._sum_2, _count_2 = _n._count_2, _sum_3 = _n._sum_3, _count_3 = _n._count_3, "least" = _n."least", "most" = _n."most"
+        FROM unnest(_changed) _n
+        WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]);
+    END IF;
+    IF _emptied IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._by_key_groups _g USING unnest(_emptied) _n WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]);
+    END IF;
+    PERFORM "one_to_many_aggregates__next"._feed(_m, 'by_key', _feed);
+END
+$$;
+
+CREATE VIEW "one_to_many_aggregates__next"."by_key" AS
+SELECT _g."k",
+       _g."rows",
+       CASE WHEN _g._count_2 > 0 THEN pgjoin._like(_g._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       _g."least",
+       _g."most"
+FROM "one_to_many_aggregates__next"._by_key_groups _g;
+
+CREATE FUNCTION "one_to_many_aggregates__next"._within_key_write(_m pgjoin._moment, _deltas "one_to_many_aggregates__next"._delta[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _born "one_to_many_aggregates__next"._within_key_groups[];
+    _changed "one_to_many_aggregates__next"._within_key_groups[];
+    _emptied "one_to_many_aggregates__next"._within_key_groups[];
+    _feed pgjoin._feed_row[];
+BEGIN
+    DECLARE
+        _new "one_to_many_aggregates__next"._within_key_values_1[];
+        _recounted "one_to_many_aggregates__next"._within_key_values_1[];
+        _spent "one_to_many_aggregates__next"._within_key_values_1[];
+    BEGIN
+        SELECT array_agg(_n) FILTER (WHERE _v._count IS NULL),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count > 0),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count = 0)
+        INTO _new, _recounted, _spent
+        FROM (SELECT _p AS _part, _d._key, hash_record_extended(ROW(_p, _d._v9, _d._v12), 0) AS _hash, _d._v9 AS "k", _d._v12 AS "v", _d._v13 AS _value, sum(_d._diff) AS _count
+              FROM unnest(_deltas) _d
+              WHERE _d._v13 IS NOT NULL
+              GROUP BY _d._key, _d._v9, _d._v12, _d._v13
+              HAVING sum(_d._diff) <> 0) _c
+        CROSS JOIN LATERAL (SELECT ROW(_c.*)::"one_to_many_aggregates__next"._within_key_values_1 AS _n) _whole
+        LEFT JOIN LATERAL (SELECT _v._count FROM "one_to_many_aggregates__next"._within_key_values_1 _v
+                           WHERE _v._part = _p AND _v._key = _c._key AND _v._hash = _c._hash AND _v."k" IS NOT DISTINCT FROM _c."k" AND _v."v" IS NOT DISTINCT FROM _c."v" AND _v._value = _c._value OFFSET 0) _v ON true;
+        INSERT INTO "one_to_many_aggregates__next"._within_key_values_1 SELECT * FROM unnest(_new);
+        IF _recounted IS NOT NULL THEN
+            UPDATE "one_to_many_aggregates__next"._within_key_values_1 _v SET _count = _v._count + _n._count FROM unnest(_recounted) _n
+            WHERE _v._part = _p AND _v._key = ANY (ARRAY[_n._key]) AND _v._hash = _n._hash AND _v."k" IS NOT DISTINCT FROM _n."k" AND _v."v" IS NOT DISTINCT FROM _n."v" AND _v._value = _n._value;
+        END IF;
+        IF _spent IS NOT NULL THEN
+            DELETE FROM "one_to_many_aggregates__next"._within_key_values_1 _v USING unnest(_spent) _n
+            WHERE _v._part = _p AND _v._key = ANY (ARRAY[_n._key]) AND _v._hash = _n._hash AND _v."k" IS NOT DISTINCT FROM _n."k" AND _v."v" IS NOT DISTINCT FROM _n."v" AND _v._value = _n._value;
+        END IF;
+    END;
+
+    SELECT array_agg(_n) FILTER (WHERE _g._part IS NULL AND _has_rows),
+           array_agg(_n) FILTER (WHERE _g._part IS NOT NULL AND _has_rows AND _n <> _g._whole),
+           array_agg(_g._whole) FILTER (WHERE _g._part IS NOT NULL AND NOT _has_rows),
+           array_agg(ROW(-1, _identity, _was)::pgjoin._feed_row) FILTER (WHERE _was IS NOT NULL AND _was IS DISTINCT FROM _is) ||
+           array_agg(ROW(1, _identity, _is)::pgjoin._feed_row) FILTER (WHERE _is IS NOT NULL AND _was IS DISTINCT FROM _is)
+    INTO _born, _changed, _emptied, _feed
+    FROM (
+        SELECT _d._key, hash_record_extended(ROW(_p, _d._v9, _d._v12), 0) AS _hash, _d._v9 AS "k", _d._v12 AS "v", bool_or(_d._diff < 0) AS _loses,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v13 IS NULL), 0) AS _rows,
+               max(_d._v13) AS "most"
+        FROM unnest(_deltas) _d
+        GROUP BY _d._key, _d._v9, _d._v12
+        ORDER BY 1
+    ) _c
+    LEFT JOIN LATERAL (SELECT ROW(_g.*)::"one_to_many_aggregates__next"._within_key_groups AS _whole, _g.* FROM "one_to_many_aggregates__next"._within_key_groups _g WHERE _g._part = _p AND _g._key = _c._key AND _g._hash = _c._hash AND _g."k" IS NOT DISTINCT FROM _c."k" AND _g."v" IS NOT DISTINCT FROM _c."v" OFFSET 0) _g ON true,
+    LATERAL (
+        SELECT ROW(
+            _p, _c._key, _c._hash, coalesce(_g."k", _c."k"), coalesce(_g."v", _c."v"), coalesce(_g._rows, 0) + _c._rows,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._within_key_values_1 _v WHERE _v._part = _p AND _v._key = _c._key AND _v._hash = _c._hash AND _v."k" IS NOT DISTINCT FROM _c."k" AND _v."v" IS NOT DISTINCT FROM _c."v"
+                       ORDER BY _v._value DESC LIMIT 1)
+                 ELSE greatest(_g."most", _c."most") END
+        )::"one_to_many_aggregates__next"._within_key_groups AS _n OFFSET 0
+    ) _next,
+    LATERAL (SELECT (_n)._rows > 0 OR (_n)."most" IS NOT NULL AS _has_rows) _alive,
+    LATERAL (
+        SELECT sha256((_n)._key || convert_to(ROW((_n)."k", (_n)."v")::text, 'UTF8')) AS _identity,
+               (SELECT to_jsonb(_f) FROM (SELECT _g."k", _g."v",
+       _g."most") _f WHERE _g._part IS NOT NULL) AS _was,
+               (SELECT to_jsonb(_f) FROM (SELECT (_n)."k", (_n)."v",
+       (_n)."most") _f WHERE _has_rows) AS _is
+        OFFSET 0
+    ) _shown;
+
+    INSERT INTO "one_to_many_aggregates__next"._within_key_groups SELECT * FROM unnest(_born);
+    IF _changed IS NOT NULL THEN
+        UPDATE "one_to_many_aggregates__next"._within_key_groups _g
+        SET _rows = _n._rows, "most" = _n."most"
+        FROM unnest(_changed) _n
+        WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]) AND _g._hash = _n._hash AND _g."k" IS NOT DISTINCT FROM _n."k" AND _g."v" IS NOT DISTINCT FROM _n."v";
+    END IF;
+    IF _emptied IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._within_key_groups _g USING unnest(_emptied) _n WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]) AND _g._hash = _n._hash AND _g."k" IS NOT DISTINCT FROM _n."k" AND _g."v" IS NOT DISTINCT FROM _n."v";
+    END IF;
+    PERFORM "one_to_many_aggregates__next"._feed(_m, 'within_key', _feed);
+END
+$$;
+
+CREATE VIEW "one_to_many_aggregates__next"."within_key" AS
+SELECT _g."k", _g."v",
+       _g."most"
+FROM "one_to_many_aggregates__next"._within_key_groups _g;
+
+CREATE FUNCTION "one_to_many_aggregates__next"._across_keys_write(_m pgjoin._moment, _deltas "one_to_many_aggregates__next"._delta[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _born "one_to_many_aggregates__next"._across_keys_groups[];
+    _changed "one_to_many_aggregates__next"._across_keys_groups[];
+    _emptied "one_to_many_aggregates__next"._across_keys_groups[];
+BEGIN
+    DECLARE
+        _new "one_to_many_aggregates__next"._across_keys_values_1[];
+        _recounted "one_to_many_aggregates__next"._across_keys_values_1[];
+        _spent "one_to_many_aggregates__next"._across_keys_values_1[];
+    BEGIN
+        SELECT array_agg(_n) FILTER (WHERE _v._count IS NULL),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count > 0),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count = 0)
+        INTO _new, _recounted, _spent
+        FROM (SELECT _p AS _part, hash_record_extended(ROW(_p, _d._v14), 0) AS _hash, _d._v14 AS "v", _d._v12 AS _value, sum(_d._diff) AS _count
+              FROM unnest(_deltas) _d
+              WHERE _d._v12 IS NOT NULL
+              GROUP BY _d._v14, _d._v12
+              HAVING sum(_d._diff) <> 0) _c
+        CROSS JOIN LATERAL (SELECT ROW(_c.*)::"one_to_many_aggregates__next"._across_keys_values_1 AS _n) _whole
+        LEFT JOIN LATERAL (SELECT _v._count FROM "one_to_many_aggregates__next"._across_keys_values_1 _v
+                           WHERE _v._part = _p AND _v._hash = _c._hash AND _v."v" IS NOT DISTINCT FROM _c."v" AND _v._value = _c._value OFFSET 0) _v ON true;
+        INSERT INTO "one_to_many_aggregates__next"._across_keys_values_1 SELECT * FROM unnest(_new);
+        IF _recounted IS NOT NULL THEN
+            UPDATE "one_to_many_aggregates__next"._across_keys_values_1 _v SET _count = _v._count + _n._count FROM unnest(_recounted) _n
+            WHERE _v._part = _p AND _v._hash = ANY (ARRAY[_n._hash]) AND _v."v" IS NOT DISTINCT FROM _n."v" AND _v._value = _n._value;
+        END IF;
+        IF _spent IS NOT NULL THEN
+            DELETE FROM "one_to_many_aggregates__next"._across_keys_values_1 _v USING unnest(_spent) _n
+            WHERE _v._part = _p AND _v._hash = ANY (ARRAY[_n._hash]) AND _v."v" IS NOT DISTINCT FROM _n."v" AND _v._value = _n._value;
+        END IF;
+    END;
+
+    SELECT array_agg(_n) FILTER (WHERE _g._part IS NULL AND _has_rows),
+           array_agg(_n) FILTER (WHERE _g._part IS NOT NULL AND _has_rows AND _n <> _g._whole),
+           array_agg(_g._whole) FILTER (WHERE _g._part IS NOT NULL AND NOT _has_rows)
+    INTO _born, _changed, _emptied
+    FROM (
+        SELECT hash_record_extended(ROW(_p, _d._v14), 0) AS _hash, _d._v14 AS "v", bool_or(_d._diff < 0) AS _loses,
+               coalesce(sum(_d._diff), 0) AS _rows,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+               min(_d._v12) AS "least",
+               max(_d._v12) AS "most"
+        FROM unnest(_deltas) _d
+        GROUP BY _d._v14
+        ORDER BY 1
+    ) _c
+    LEFT JOIN LATERAL (SELECT ROW(_g.*)::"one_to_many_aggregates__next"._across_keys_groups AS _whole, _g.* FROM "one_to_many_aggregates__next"._across_keys_groups _g WHERE _g._part = _p AND _g._hash = _c._hash AND _g."v" IS NOT DISTINCT FROM _c."v" OFFSET 0) _g ON true,
+    LATERAL (
+        SELECT ROW(
+            _p, _c._hash, coalesce(_g."v", _c."v"), coalesce(_g._rows, 0) + _c._rows,
+            coalesce(_g."rows", 0) + _c."rows",
+            coalesce(_g._sum_2 + _c._sum_2, _g._sum_2, _c._sum_2), coalesce(_g._count_2, 0) + _c._count_2,
+            coalesce(_g._sum_3 + _c._sum_3, _g._sum_3, _c._sum_3), coalesce(_g._count_3, 0) + _c._count_3,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._across_keys_values_1 _v WHERE _v._part = _p AND _v._hash = _c._hash AND _v."v" IS NOT DISTINCT FROM _c."v"
+                       ORDER BY _v._value LIMIT 1)
+                 ELSE least(_g."least", _c."least") END,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._across_keys_values_1 _v WHERE _v._part = _p AND _v._hash = _c._hash AND _v."v" IS NOT DISTINCT FROM _c."v"
+                       ORDER BY _v._value DESC LIMIT 1)
+                 ELSE greatest(_g."most", _c."most") END
+        )::"one_to_many_aggregates__next"._across_keys_groups AS _n OFFSET 0
+    ) _next,
+    LATERAL (SELECT (_n)._rows > 0 AS _has_rows) _alive;
+
+    INSERT INTO "one_to_many_aggregates__next"._across_keys_groups SELECT * FROM unnest(_born);
+    IF _changed IS NOT NULL THEN
+        UPDATE "one_to_many_aggregates__next"._across_keys_groups _g
+        SET _rows = _n._rows, "rows" = _n."rows", _sum_2 = _n._sum_2, _count_2 = _n._count_2, _sum_3 = _n._sum_3, _count_3 = _n._count_3, "least" = _n."least", "most" = _n."most"
+        FROM unnest(_changed) _n
+        WHERE _g._part = _p AND _g._hash = ANY (ARRAY[_n._hash]) AND _g."v" IS NOT DISTINCT FROM _n."v";
+    END IF;
+    IF _emptied IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._across_keys_groups _g USING unnest(_emptied) _n WHERE _g._part = _p AND _g._hash = ANY (ARRAY[_n._hash]) AND _g."v" IS NOT DISTINCT FROM _n."v";
+    END IF;
+END
+$$;
+
+CREATE VIEW "one_to_many_aggregates__next"."across_keys" AS
+SELECT _g."v",
+       _g."rows",
+       CASE WHEN _g._count_2 > 0 THEN pgjoin._like(_g._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       _g."least",
+       _g."most"
+FROM (
+    -- Each partition holds a part of a group.
+    SELECT "v", count(*) AS _parts,
+           sum("rows")::bigint AS "rows",
+           sum(_sum_2) AS _sum_2, sum(_count_2)::bigint AS _count_2,
+           sum(_sum_3) AS _sum_3, sum(_count_3)::bigint AS _count_3,
+           min("least") AS "least",
+           max("most") AS "most"
+    FROM "one_to_many_aggregates__next"._across_keys_groups
+    GROUP BY "v"
+) _g;
+
+CREATE FUNCTION "one_to_many_aggregates__next"._overall_write(_m pgjoin._moment, _deltas "one_to_many_aggregates__next"._delta[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _born "one_to_many_aggregates__next"._overall_groups[];
+    _changed "one_to_many_aggregates__next"._overall_groups[];
+    _emptied "one_to_many_aggregates__next"._overall_groups[];
+BEGIN
+    DECLARE
+        _new "one_to_many_aggregates__next"._overall_values_1[];
+        _recounted "one_to_many_aggregates__next"._overall_values_1[];
+        _spent "one_to_many_aggregates__next"._overall_values_1[];
+    BEGIN
+        SELECT array_agg(_n) FILTER (WHERE _v._count IS NULL),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count > 0),
+               array_agg(_n) FILTER (WHERE _v._count + _c._count = 0)
+        INTO _new, _recounted, _spent
+        FROM (SELECT _p AS _part, hash_record_extended(ROW(_p), 0) AS _hash, _d._v12 AS _value, sum(_d._diff) AS _count
+              FROM unnest(_deltas) _d
+              WHERE _d._v12 IS NOT NULL
+              GROUP BY (), _d._v12
+              HAVING sum(_d._diff) <> 0) _c
+        CROSS JOIN LATERAL (SELECT ROW(_c.*)::"one_to_many_aggregates__next"._overall_values_1 AS _n) _whole
+        LEFT JOIN LATERAL (SELECT _v._count FROM "one_to_many_aggregates__next"._overall_values_1 _v
+                           WHERE _v._part = _p AND _v._hash = _c._hash AND _v._value = _c._value OFFSET 0) _v ON true;
+        INSERT INTO "one_to_many_aggregates__next"._overall_values_1 SELECT * FROM unnest(_new);
+        IF _recounted IS NOT NULL THEN
+            UPDATE "one_to_many_aggregates__next"._overall_values_1 _v SET _count = _v._count + _n._count FROM unnest(_recounted) _n
+            WHERE _v._part = _p AND _v._hash = ANY (ARRAY[_n._hash]) AND _v._value = _n._value;
+        END IF;
+        IF _spent IS NOT NULL THEN
+            DELETE FROM "one_to_many_aggregates__next"._overall_values_1 _v USING unnest(_spent) _n
+            WHERE _v._part = _p AND _v._hash = ANY (ARRAY[_n._hash]) AND _v._value = _n._value;
+        END IF;
+    END;
+
+    SELECT array_agg(_n) FILTER (WHERE _g._part IS NULL AND _has_rows),
+           array_agg(_n) FILTER (WHERE _g._part IS NOT NULL AND _has_rows AND _n <> _g._whole),
+           array_agg(_g._whole) FILTER (WHERE _g._part IS NOT NULL AND NOT _has_rows)
+    INTO _born, _changed, _emptied
+    FROM (
+        SELECT hash_record_extended(ROW(_p), 0) AS _hash, bool_or(_d._diff < 0) AS _loses,
+               coalesce(sum(_d._diff), 0) AS _rows,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS "rows",
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v11) ELSE -pgjoin._exact(_d._v11) END) AS _sum_2,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v11 IS NOT NULL), 0) AS _count_2,
+               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v12) ELSE -pgjoin._exact(_d._v12) END) AS _sum_3,
+               coalesce(sum(_d._diff) FILTER (WHERE _d._v12 IS NOT NULL), 0) AS _count_3,
+               min(_d._v12) AS "least",
+               max(_d._v12) AS "most"
+        FROM unnest(_deltas) _d
+        GROUP BY ()
+        ORDER BY 1
+    ) _c
+    LEFT JOIN LATERAL (SELECT ROW(_g.*)::"one_to_many_aggregates__next"._overall_groups AS _whole, _g.* FROM "one_to_many_aggregates__next"._overall_groups _g WHERE _g._part = _p AND _g._hash = _c._hash OFFSET 0) _g ON true,
+    LATERAL (
+        SELECT ROW(
+            _p, _c._hash, coalesce(_g._rows, 0) + _c._rows,
+            coalesce(_g."rows", 0) + _c."rows",
+            coalesce(_g._sum_2 + _c._sum_2, _g._sum_2, _c._sum_2), coalesce(_g._count_2, 0) + _c._count_2,
+            coalesce(_g._sum_3 + _c._sum_3, _g._sum_3, _c._sum_3), coalesce(_g._count_3, 0) + _c._count_3,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._overall_values_1 _v WHERE _v._part = _p AND _v._hash = _c._hash
+                       ORDER BY _v._value LIMIT 1)
+                 ELSE least(_g."least", _c."least") END,
+            CASE WHEN _c._loses
+                 THEN (SELECT _v._value FROM "one_to_many_aggregates__next"._overall_values_1 _v WHERE _v._part = _p AND _v._hash = _c._hash
+                       ORDER BY _v._value DESC LIMIT 1)
+                 ELSE greatest(_g."most", _c."most") END
+        )::"one_to_many_aggregates__next"._overall_groups AS _n OFFSET 0
+    ) _next,
+    LATERAL (SELECT (_n)._rows > 0 AS _has_rows) _alive;
+
+    INSERT INTO "one_to_many_aggregates__next"._overall_groups SELECT * FROM unnest(_born);
+    IF _changed IS NOT NULL THEN
+        UPDATE "one_to_many_aggregates__next"._overall_groups _g
+        SET _rows = _n._rows, "rows" = _n."rows", _sum_2 = _n._sum_2, _count_2 = _n._count_2, _sum_3 = _n._sum_3, _count_3 = _n._count_3, "least" = _n."least", "most" = _n."most"
+        FROM unnest(_changed) _n
+        WHERE _g._part = _p AND _g._hash = ANY (ARRAY[_n._hash]);
+    END IF;
+    IF _emptied IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._overall_groups _g USING unnest(_emptied) _n WHERE _g._part = _p AND _g._hash = ANY (ARRAY[_n._hash]);
+    END IF;
+END
+$$;
+
+CREATE VIEW "one_to_many_aggregates__next"."overall" AS
+SELECT _g."rows",
+       CASE WHEN _g._count_2 > 0 THEN pgjoin._like(_g._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       _g."least",
+       _g."most"
+FROM (
+    -- Each partition holds a part of a group.
+    SELECT count(*) AS _parts,
+           sum("rows")::bigint AS "rows",
+           sum(_sum_2) AS _sum_2, sum(_count_2)::bigint AS _count_2,
+           sum(_sum_3) AS _sum_3, sum(_count_3)::bigint AS _count_3,
+           min("least") AS "least",
+           max("most") AS "most"
+    FROM "one_to_many_aggregates__next"._overall_groups
+    HAVING count(*) > 0
+) _g;
+
+CREATE FUNCTION "one_to_many_aggregates__next"._fed_rows(_p integer) RETURNS TABLE (relation text, identity bytea, fields jsonb)
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT 'results', int8send(_d._l) || int8send(_d._r), to_jsonb(_f)
+    FROM "one_to_many_aggregates__next"._results _d, LATERAL (SELECT _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v") _f
+    WHERE _d._part = _p
+    UNION ALL
+    SELECT 'by_key', sha256(_g._key), to_jsonb(_f)
+    FROM "one_to_many_aggregates__next"._by_key_groups _g, LATERAL (SELECT _g."k",
+       _g."rows",
+       CASE WHEN _g._count_2 > 0 THEN pgjoin._like(_g._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+       CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+       _g."least",
+       _g."most") _f
+    WHERE _g._part = _p
+    UNION ALL
+    SELECT 'within_key', sha256(_g._key || convert_to(ROW(_g."k", _g."v")::text, 'UTF8')), to_jsonb(_f)
+    FROM "one_to_many_aggregates__next"._within_key_groups _g, LATERAL (SELECT _g."k", _g."v",
+       _g."most") _f
+    WHERE _g._part = _p
+    ;
+END
+$$;
+
+-- Writes a batch's net effect. _deltas are in the order in which they arose.
+CREATE FUNCTION "one_to_many_aggregates__next"._write(_m pgjoin._moment, _deltas "one_to_many_aggregates__next"._delta[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+BEGIN
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
+        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
+        WITH ends AS (
+            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
+            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
+            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
+        ), net AS (
+            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14
+            FROM ends _e, LATERAL (SELECT * FROM "one_to_many_aggregates__next"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
+            WHERE _e._is_first AND _e._diff < 0
+            UNION ALL
+            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14 FROM ends _d WHERE _d._is_last AND _d._diff > 0
+        )
+        SELECT array_agg(_e) INTO _deltas
+        FROM (SELECT ROW(_d.*)::"one_to_many_aggregates__next"._delta AS _e,
+                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14)::text) AS _alike
+              FROM net _d) _compared
+        WHERE _alike = 1;
+
+        DELETE FROM "one_to_many_aggregates__next"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    END IF;
+    IF coalesce(cardinality(_deltas), 0) = 0 THEN
+        RETURN;
+    END IF;
+
+    INSERT INTO "one_to_many_aggregates__next"._results
+    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14, _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
+    PERFORM "one_to_many_aggregates__next"._feed(_m, 'results', ARRAY(
+        SELECT ROW(_d._diff, int8send(_d._l) || int8send(_d._r), to_jsonb(_f))::pgjoin._feed_row
+        FROM unnest(_deltas) _d, LATERAL (SELECT _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v") _f
+        ORDER BY _d._diff, _d._l, _d._r));
+    PERFORM "one_to_many_aggregates__next"._by_key_write(_m, _deltas);
+    PERFORM "one_to_many_aggregates__next"._within_key_write(_m, _deltas);
+    PERFORM "one_to_many_aggregates__next"._across_keys_write(_m, _deltas);
+    PERFORM "one_to_many_aggregates__next"._overall_write(_m, _deltas);
+END
+$$;
+
+-- Accounts for a rows that cease to be unmatched (_leaving) and that come to be (_entering).
+CREATE FUNCTION "one_to_many_aggregates__next"._a_settle(_m pgjoin._moment, _leaving "one_to_many_aggregates__next"._a_rows[], _entering "one_to_many_aggregates__next"._a_rows[])
+RETURNS "one_to_many_aggregates__next"._delta[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    IF _leaving IS NOT NULL THEN
+        _deltas :=
+            ARRAY(
+                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10, o._v11, o._v12, o._v13, o._v14)::"one_to_many_aggregates__next"._delta
+                FROM unnest(_leaving) s,
+                (SELECT (NULL::"one_to_many_aggregates__next"._output).*) o);
+    END IF;
+    IF _entering IS NOT NULL THEN
+        _deltas := _deltas ||
+            ARRAY(
+                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10, o._v11, o._v12, o._v13, o._v14)::"one_to_many_aggregates__next"._delta
+                FROM unnest(_entering) s,
+                "one_to_many_aggregates__next"._project(s._fields, NULL) o);
+    END IF;
+    RETURN _deltas;
+END
+$$;
+
+-- Removes expired a rows. Their results stay, frozen.
+CREATE FUNCTION "one_to_many_aggregates__next"._a_drop(_m pgjoin._moment, _rows "one_to_many_aggregates__next"._a_rows[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+BEGIN
+    IF coalesce(cardinality(_rows), 0) = 0 THEN
+        RETURN;
+    END IF;
+    DELETE FROM "one_to_many_aggregates__next"._a_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
+
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
+    SELECT _m.join_name, _p, 'left_results', least(s._at + _m.state_ttl, _m.now), array_agg(s._row)
+    FROM unnest(_rows) s
+    WHERE EXISTS (SELECT FROM "one_to_many_aggregates__next"._results WHERE _part = _p AND _l = s._row OFFSET 0)
+    GROUP BY 4;
+
+    PERFORM "one_to_many_aggregates__next"._depart(_m, array_agg(s._key), array_agg(least(s._at + _m.state_ttl, _m.now)))
+    FROM unnest(_rows) s;
+END
+$$;
+
+-- What the pairs that a rows made and broke do to the other side, and to the results.
+CREATE FUNCTION "one_to_many_aggregates__next"._a_link(_m pgjoin._moment, _pairs "one_to_many_aggregates__next"._pair[]) RETURNS "one_to_many_aggregates__next"._delta[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+    _found "one_to_many_aggregates__next"._b_rows[];
+    _lost "one_to_many_aggregates__next"._b_rows[];
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    WITH recounted AS (
+        UPDATE "one_to_many_aggregates__next"._b_rows s
+        SET _matches = s._matches + c.gain, _met = true
+        FROM (
+            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
+            FROM unnest(_pairs) p
+            GROUP BY 1, 2
+            ORDER BY 1, 2
+        ) c
+        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
+        RETURNING ROW(s.*)::"one_to_many_aggregates__next"._b_rows AS s, s._matches, c.gain
+    )
+    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
+    INTO _found, _lost
+    FROM recounted;
+    _deltas := "one_to_many_aggregates__next"._b_settle(_m, _found, _lost);
+    _deltas := _deltas || ARRAY(
+        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10, o._v11, o._v12, o._v13, o._v14)::"one_to_many_aggregates__next"._delta
+        FROM unnest(_pairs) p,
+        -- What goes is read from the stored result, as it was when it was emitted.
+        LATERAL (SELECT * FROM "one_to_many_aggregates__next"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
+                 UNION ALL
+                 SELECT (NULL::"one_to_many_aggregates__next"._output).* WHERE p.diff < 0) o
+    );
+    RETURN _deltas;
+END
+$$;
+
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
+CREATE FUNCTION "one_to_many_aggregates__next".on_a(_m pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _out "one_to_many_aggregates__next"._outcome)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _olds "one_to_many_aggregates__next"._a_rows[];
+    _news "one_to_many_aggregates__next"._a_rows[];
+    _pairs "one_to_many_aggregates__next"._pair[];
+    _lone "one_to_many_aggregates__next"._a_rows[];
+    _removed_keys bytea[];
+    _removed_at timestamptz[];
+BEGIN
+    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
+               d.date,
+               _p,
+               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
+               c.key,
+               c.id,
+               c.l
+           )::"one_to_many_aggregates__next"._a_rows) FILTER (WHERE w.writes AND v.stays),
+           array_agg(c.key) FILTER (WHERE w.writes AND NOT v.stays), array_agg(d.date) FILTER (WHERE w.writes AND NOT v.stays),
+           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
+           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
+           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
+    INTO _olds, _news, _removed_keys, _removed_at, _out.applied, _out.duplicate, _out.filtered
+    FROM unnest(_changes) c
+    LEFT JOIN LATERAL (
+        SELECT ROW(o.*)::"one_to_many_aggregates__next"._a_rows AS o, o.* FROM "one_to_many_aggregates__next"._a_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
+    ) o ON true,
+    LATERAL (SELECT o._row IS NOT NULL AS present) was,
+    LATERAL (
+        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
+        FROM (SELECT CASE
+            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
+            WHEN was.present AND o._fields = c.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) judged
+    ) v,
+    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
+    LATERAL (SELECT was.present AND v.stays AS corrects) k,
+    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
+    IF _olds IS NULL AND _news IS NULL THEN
+        RETURN;
+    END IF;
+
+    SELECT INTO _pairs ARRAY(
+        SELECT ROW(c.diff, c.x, y.y)::"one_to_many_aggregates__next"._pair AS p
+        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
+        LATERAL (SELECT (c.x).*) x,
+        LATERAL (
+            SELECT ROW(y.*)::"one_to_many_aggregates__next"._b_rows AS y, y.* FROM "one_to_many_aggregates__next"._b_rows y
+            WHERE y._part = _p AND y._key = x._key
+              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
+            OFFSET 0
+        ) y
+        WHERE (x._fields)."k" IS NOT NULL
+        LIMIT 20000
+    );
+    IF cardinality(_pairs) = 20000 THEN
+        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
+        FOR _pairs IN
+            SELECT array_agg(p ORDER BY (p).diff)
+            FROM (
+                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
+                FROM (
+                    SELECT ROW(c.diff, c.x, y.y)::"one_to_many_aggregates__next"._pair AS p
+                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
+                    LATERAL (SELECT (c.x).*) x,
+                    LATERAL (
+                        SELECT ROW(y.*)::"one_to_many_aggregates__next"._b_rows AS y, y.* FROM "one_to_many_aggregates__next"._b_rows y
+                        WHERE y._part = _p AND y._key = x._key
+                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
+                        OFFSET 0
+                    ) y
+                    WHERE (x._fields)."k" IS NOT NULL
+                ) every
+            ) numbered
+            GROUP BY chunk
+        LOOP
+            _news := ARRAY(
+                SELECT ROW(n._row, n._at, n._part, n._matches + coalesce(c.gain, 0), n._key, n._id, n._fields)::"one_to_many_aggregates__next"._a_rows
+                FROM unnest(_news) n
+                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
+                FULL JOIN (
+                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
+                    FROM unnest(_pairs) p
+                    GROUP BY 1, 2, 3
+                    ORDER BY 1, 2, 3
+                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
+                WHERE coalesce(n._row, 0) <> 0
+            );
+            PERFORM "one_to_many_aggregates__next"._write(_m, _out.deltas || "one_to_many_aggregates__next"._a_link(_m, _pairs));
+            _out.deltas := NULL;
+        END LOOP;
+        _pairs := NULL;
+    END IF;
+
+    IF _olds IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._a_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
+        PERFORM "one_to_many_aggregates__next"._depart(_m, _removed_keys, _removed_at);
+    END IF;
+    WITH stored AS (
+        INSERT INTO "one_to_many_aggregates__next"._a_rows AS s
+        SELECT n._row, n._at, n._part, n._matches + coalesce(c.gain, 0), n._key, n._id, n._fields
+        FROM unnest(_news) n
+        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
+        FULL JOIN (
+            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
+            FROM unnest(_pairs) p
+            GROUP BY 1, 2, 3
+            ORDER BY 1, 2, 3
+        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
+        WHERE coalesce(n._row, 0) <> 0
+        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"one_to_many_aggregates__next"._a_rows END AS lone
+    )
+    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
+    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
+    FROM unnest(_news) s
+    GROUP BY 4;
+    _out.deltas := _out.deltas || "one_to_many_aggregates__next"._a_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
+    _out.deltas := _out.deltas || "one_to_many_aggregates__next"._a_link(_m, _pairs);
+END
+$$;
+
+-- Accounts for b rows that cease to be unmatched (_leaving) and that come to be (_entering).
+CREATE FUNCTION "one_to_many_aggregates__next"._b_settle(_m pgjoin._moment, _leaving "one_to_many_aggregates__next"._b_rows[], _entering "one_to_many_aggregates__next"._b_rows[])
+RETURNS "one_to_many_aggregates__next"._delta[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    IF _leaving IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._b_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    END IF;
+    IF _entering IS NOT NULL THEN
+        INSERT INTO "one_to_many_aggregates__next"._b_pending
+        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
+    END IF;
+    RETURN _deltas;
+END
+$$;
+
+-- Removes expired b rows. Their results stay, frozen.
+CREATE FUNCTION "one_to_many_aggregates__next"._b_drop(_m pgjoin._moment, _rows "one_to_many_aggregates__next"._b_rows[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+BEGIN
+    IF coalesce(cardinality(_rows), 0) = 0 THEN
+        RETURN;
+    END IF;
+    DELETE FROM "one_to_many_aggregates__next"._b_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
+    DELETE FROM "one_to_many_aggregates__next"._b_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
+
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'b', 'expired',
+           jsonb_build_object('k', (s._fields)."k"),
+           'no a came for it; it had waited since ' || s._since, to_jsonb(s._fields)
+    FROM unnest(_rows) s
+    WHERE NOT s._met AND s._since <= _m.pending_horizon;
+
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
+    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
+    FROM unnest(_rows) s
+    WHERE EXISTS (SELECT FROM "one_to_many_aggregates__next"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
+    GROUP BY 4;
+
+    PERFORM "one_to_many_aggregates__next"._depart(_m, array_agg(s._key), array_agg(least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now)))
+    FROM unnest(_rows) s;
+END
+$$;
+
+-- What the pairs that b rows made and broke do to the other side, and to the results.
+CREATE FUNCTION "one_to_many_aggregates__next"._b_link(_m pgjoin._moment, _pairs "one_to_many_aggregates__next"._pair[]) RETURNS "one_to_many_aggregates__next"._delta[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+    _found "one_to_many_aggregates__next"._a_rows[];
+    _lost "one_to_many_aggregates__next"._a_rows[];
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    WITH recounted AS (
+        UPDATE "one_to_many_aggregates__next"._a_rows s
+        SET _matches = s._matches + c.gain
+        FROM (
+            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
+            FROM unnest(_pairs) p
+            GROUP BY 1, 2
+            ORDER BY 1, 2
+        ) c
+        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
+        RETURNING ROW(s.*)::"one_to_many_aggregates__next"._a_rows AS s, s._matches, c.gain
+    )
+    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
+    INTO _found, _lost
+    FROM recounted;
+    _deltas := "one_to_many_aggregates__next"._a_settle(_m, _found, _lost);
+    _deltas := _deltas || ARRAY(
+        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10, o._v11, o._v12, o._v13, o._v14)::"one_to_many_aggregates__next"._delta
+        FROM unnest(_pairs) p,
+        -- What goes is read from the stored result, as it was when it was emitted.
+        LATERAL (SELECT * FROM "one_to_many_aggregates__next"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
+                 UNION ALL
+                 SELECT (NULL::"one_to_many_aggregates__next"._output).* WHERE p.diff < 0) o
+    );
+    RETURN _deltas;
+END
+$$;
+
+-- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome so far.
+CREATE FUNCTION "one_to_many_aggregates__next".on_b(_m pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _out "one_to_many_aggregates__next"._outcome)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _p integer := _m.part;
+    _olds "one_to_many_aggregates__next"._b_rows[];
+    _news "one_to_many_aggregates__next"._b_rows[];
+    _pairs "one_to_many_aggregates__next"._pair[];
+    _lone "one_to_many_aggregates__next"._b_rows[];
+    _removed_keys bytea[];
+    _removed_at timestamptz[];
+    _gains integer[];
+BEGIN
+    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
+               d.date,
+               CASE WHEN k.corrects THEN o._since ELSE d.date END,
+               _p,
+               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
+               CASE WHEN k.corrects THEN o._met ELSE false END,
+               c.key,
+               c.id,
+               c.r
+           )::"one_to_many_aggregates__next"._b_rows) FILTER (WHERE w.writes AND v.stays),
+           array_agg(c.key) FILTER (WHERE w.writes AND NOT v.stays), array_agg(d.date) FILTER (WHERE w.writes AND NOT v.stays),
+           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
+           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
+           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
+    INTO _olds, _news, _removed_keys, _removed_at, _out.applied, _out.duplicate, _out.filtered
+    FROM unnest(_changes) c
+    LEFT JOIN LATERAL (
+        SELECT ROW(o.*)::"one_to_many_aggregates__next"._b_rows AS o, o.* FROM "one_to_many_aggregates__next"._b_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
+    ) o ON true,
+    LATERAL (SELECT o._row IS NOT NULL AS present) was,
+    LATERAL (
+        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
+        FROM (SELECT CASE
+            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
+            WHEN was.present AND o._fields = c.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) judged
+    ) v,
+    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
+    LATERAL (SELECT was.present AND v.stays AS corrects) k,
+    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
+    IF _olds IS NULL AND _news IS NULL THEN
+        RETURN;
+    END IF;
+
+    IF _olds IS NOT NULL THEN
+        SELECT array_agg(ROW(-1, y.y, x)::"one_to_many_aggregates__next"._pair) INTO _pairs
+        FROM unnest(_olds) x,
+        LATERAL (
+            SELECT ROW(y.*)::"one_to_many_aggregates__next"._a_rows AS y
+            FROM "one_to_many_aggregates__next"._a_rows y
+            WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon
+            LIMIT 1
+        ) y;
+    END IF;
+    SELECT _pairs || array_agg(ROW(1, y.y, x)::"one_to_many_aggregates__next"._pair) FILTER (WHERE y.found),
+           array_agg(CASE WHEN _pairs IS NOT NULL AND (x._row IN (SELECT (p.r)._row FROM unnest(_pairs) p)) IS TRUE
+                          THEN CASE WHEN y.found THEN 0 ELSE -1 END
+                          WHEN y.found THEN 1 END)
+    INTO _pairs, _gains
+    FROM unnest(_news) x
+    LEFT JOIN LATERAL (
+        SELECT ROW(y.*)::"one_to_many_aggregates__next"._a_rows AS y, true AS found
+        FROM "one_to_many_aggregates__next"._a_rows y
+        WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon
+        LIMIT 1
+    ) y ON true;
+
+    IF _olds IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._b_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
+        PERFORM "one_to_many_aggregates__next"._depart(_m, _removed_keys, _removed_at);
+    END IF;
+    WITH stored AS (
+        INSERT INTO "one_to_many_aggregates__next"._b_rows AS s
+        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(n.gain, 0), n._met OR n.gain IS NOT NULL, n._key, n._id, n._fields
+        FROM unnest(_news, _gains) n (_row, _at, _since, _part, _matches, _met, _key, _id, _fields, gain)
+        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"one_to_many_aggregates__next"._b_rows END AS lone
+    )
+    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
+    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
+    FROM unnest(_news) s
+    GROUP BY 4;
+    _out.deltas := _out.deltas || "one_to_many_aggregates__next"._b_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
+    _out.deltas := _out.deltas || "one_to_many_aggregates__next"._b_link(_m, _pairs);
+END
+$$;
+
+-- Notes that keys lost a row at the given times.
+CREATE FUNCTION "one_to_many_aggregates__next"._depart(_m pgjoin._moment, _keys bytea[], _times timestamptz[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+BEGIN
+    INSERT INTO "one_to_many_aggregates__next"._departures AS d
+    SELECT k.key, _p, max(k.at) FROM unnest(_keys, _times) k (key, at) GROUP BY k.key ORDER BY k.key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE d._at < excluded._at;
+
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys)
+    SELECT _m.join_name, _p, 'groups', k.at, array_agg(DISTINCT k.key) FROM unnest(_keys, _times) k (key, at) GROUP BY k.at;
+END
+$$;
+
+-- Removes the groups of those keys whose last row went a results TTL ago.
+CREATE FUNCTION "one_to_many_aggregates__next"._retire(_m pgjoin._moment, _keys bytea[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _p integer := _m.part;
+    _left_rows "one_to_many_aggregates__next"._a_rows[];
+    _right_rows "one_to_many_aggregates__next"._b_rows[];
+BEGIN
+    _keys := ARRAY(
+        SELECT DISTINCT k FROM unnest(_keys) k
+        WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates__next"._a_rows s
+                          WHERE s._part = _p AND s._key = k AND s._at > _m.state_horizon OFFSET 0)
+          AND NOT EXISTS (SELECT FROM "one_to_many_aggregates__next"._b_rows s
+                          WHERE s._part = _p AND s._key = k AND s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) OFFSET 0));
+    SELECT INTO _left_rows ARRAY(SELECT ROW(s.*)::"one_to_many_aggregates__next"._a_rows FROM "one_to_many_aggregates__next"._a_rows s WHERE s._part = _p AND s._key = ANY (_keys));
+    PERFORM "one_to_many_aggregates__next"._a_drop(_m, _left_rows);
+    SELECT INTO _right_rows ARRAY(SELECT ROW(s.*)::"one_to_many_aggregates__next"._b_rows FROM "one_to_many_aggregates__next"._b_rows s WHERE s._part = _p AND s._key = ANY (_keys));
+    PERFORM "one_to_many_aggregates__next"._b_drop(_m, _right_rows);
+
+    WITH due AS (
+        DELETE FROM "one_to_many_aggregates__next"._departures WHERE _part = _p AND _key = ANY (_keys) AND _at <= _m.results_horizon RETURNING _key
+    )
+    SELECT array_agg(_key) INTO _keys FROM due;
+    DELETE FROM "one_to_many_aggregates__next"._by_key_groups WHERE _part = _p AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates__next"._by_key_values_1 WHERE _part = _p AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates__next"._within_key_groups WHERE _part = _p AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates__next"._within_key_values_1 WHERE _part = _p AND _key = ANY (_keys);
+END
+$$;
+
+-- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
+CREATE FUNCTION "one_to_many_aggregates__next"._rounds(
+    _m pgjoin._moment, _end pgjoin._moment, _lefts "one_to_many_aggregates__next"._change[], _rights "one_to_many_aggregates__next"._change[], _ordered boolean, _deadlines timestamptz[]
+) RETURNS TABLE (at timestamptz, lefts "one_to_many_aggregates__next"._change[], rights "one_to_many_aggregates__next"._change[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _changes "one_to_many_aggregates__next"._change[];
+    _turns pgjoin._turn[];
+BEGIN
+    IF NOT _ordered AND _deadlines = '{}' THEN
+        RETURN NEXT;
+        RETURN;
+    END IF;
+
+    SELECT array_agg(c.c),
+           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
+    INTO _changes, _turns
+    FROM (
+        SELECT c, c.*, s.slice,
+               false AS alone
+        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
+        ORDER BY c.arrival, c.is_left DESC
+    ) c;
+
+    RETURN QUERY
+    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
+    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
+    GROUP BY (t.turn).slice, t.round
+    ORDER BY (t.turn).slice, t.round;
+END
+$$;
+
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+CREATE FUNCTION "one_to_many_aggregates__next".apply(
+    _p integer, _batch pgjoin._batch, _a_events "one_to_many_aggregates__next"._a_event[], _b_events "one_to_many_aggregates__next"._b_event[], _wire integer DEFAULT 1
+) RETURNS boolean
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off
+AS $$
+DECLARE
+    _m pgjoin._moment := pgjoin._open('one_to_many_aggregates__next', _p, _batch);
+    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _lefts "one_to_many_aggregates__next"._change[];
+    _rights "one_to_many_aggregates__next"._change[];
+    _keys bytea[];
+    _dates timestamptz[];
+    _start timestamptz;
+    _ordered boolean := false;
+    _round record;
+    _all "one_to_many_aggregates__next"._outcome;
+    _left_expired "one_to_many_aggregates__next"._a_rows[];
+    _right_expired "one_to_many_aggregates__next"._b_rows[];
+BEGIN
+    PERFORM pgjoin._check_wire('one_to_many_aggregates__next', _wire, 2);
+    IF _a_events <> '{}' THEN
+        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"one_to_many_aggregates__next"._change),
+               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
+        INTO _lefts, _keys, _start, _ordered
+        FROM (
+            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
+                        OR EXISTS (SELECT FROM "one_to_many_aggregates__next"._a_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
+            FROM (
+                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
+                       CASE WHEN e.counted THEN e.n END AS n,
+                       CASE WHEN num_nulls((e.fields)."k") = 0 THEN '' ELSE coalesce(e.id, int8send(_m.arrivals + e.n)) END AS id
+                FROM unnest(_a_events) e
+            ) c
+        ) c;
+    END IF;
+
+    IF _b_events <> '{}' THEN
+        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"one_to_many_aggregates__next"._change),
+               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
+        INTO _rights, _keys, _start, _ordered
+        FROM (
+            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
+                        OR EXISTS (SELECT FROM "one_to_many_aggregates__next"._b_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
+            FROM (
+                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
+                       CASE WHEN e.counted THEN e.n END AS n,
+                       e.id AS id
+                FROM unnest(_b_events) e
+            ) c
+        ) c;
+    END IF;
+
+    _end.arrivals := _end.arrivals + _batch.events;
+    IF _start IS NOT NULL THEN
+        _m := pgjoin._advance(_m, _start);
+        -- Only in a batch that spans a TTL can its own rows expire.
+        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
+            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+        END IF;
+        FOR _round IN
+            SELECT * FROM "one_to_many_aggregates__next"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
+        LOOP
+            _m := pgjoin._advance(_m, _round.at);
+            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
+                _lefts := _round.lefts;
+                _rights := _round.rights;
+            END IF;
+            IF _ordered THEN
+                -- An id that returns after its row expired is a new row.
+                SELECT array_agg(s.s) INTO _left_expired
+                FROM unnest(_lefts) c,
+                LATERAL (SELECT ROW(s.*)::"one_to_many_aggregates__next"._a_rows AS s FROM "one_to_many_aggregates__next"._a_rows s
+                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
+                           AND (NOT (s._at > _m.state_horizon)) IS TRUE OFFSET 0) s;
+                IF _left_expired IS NOT NULL THEN
+                    PERFORM "one_to_many_aggregates__next"._write(_m, _all.deltas);
+                    _all.deltas := NULL;
+                    PERFORM "one_to_many_aggregates__next"._a_drop(_m, _left_expired);
+                END IF;
+                SELECT array_agg(s.s) INTO _right_expired
+                FROM unnest(_rights) c,
+                LATERAL (SELECT ROW(s.*)::"one_to_many_aggregates__next"._b_rows AS s FROM "one_to_many_aggregates__next"._b_rows s
+                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
+                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
+                IF _right_expired IS NOT NULL THEN
+                    PERFORM "one_to_many_aggregates__next"._write(_m, _all.deltas);
+                    _all.deltas := NULL;
+                    PERFORM "one_to_many_aggregates__next"._b_drop(_m, _right_expired);
+                END IF;
+            END IF;
+            IF isfinite(_m.results_horizon) THEN
+                -- A key that returns after its groups expired starts them afresh.
+                IF _round.at IS NOT NULL THEN
+                    PERFORM "one_to_many_aggregates__next"._write(_m, _all.deltas);
+                    _all.deltas := NULL;
+                END IF;
+                _keys := ARRAY(
+                    SELECT k.key FROM (SELECT c.key FROM unnest(_lefts) c UNION SELECT c.key FROM unnest(_rights) c ORDER BY 1) k
+                    WHERE EXISTS (SELECT FROM "one_to_many_aggregates__next"._by_key_groups g WHERE g._part = _p AND g._key = k.key OFFSET 0));
+                PERFORM "one_to_many_aggregates__next"._retire(_m, _keys);
+            END IF;
+            IF _lefts IS NOT NULL THEN
+                _all := "one_to_many_aggregates__next".on_a(_m, _lefts, _all);
+            END IF;
+            IF _rights IS NOT NULL THEN
+                _all := "one_to_many_aggregates__next".on_b(_m, _rights, _all);
+            END IF;
+        END LOOP;
+        PERFORM "one_to_many_aggregates__next"._write(_end, _all.deltas);
+    END IF;
+
+    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
+    _all.applied := array_remove(_all.applied, NULL);
+    _all.duplicate := array_remove(_all.duplicate, NULL);
+    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+    RETURN false;
+END
+$$;
+
+-- Frees about _limit expired rows of each kind, and returns how many it looked at.
+CREATE FUNCTION "one_to_many_aggregates__next".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off
+AS $$
+DECLARE
+    _m pgjoin._moment := pgjoin._lock('one_to_many_aggregates__next', _p, _generation, -1);
+    _count integer := 0;
+    _keys bytea[];
+    _ids bytea[];
+    _gone bigint[];
+    _left_rows "one_to_many_aggregates__next"._a_rows[];
+    _right_rows "one_to_many_aggregates__next"._b_rows[];
+BEGIN
+    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
+    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    IF _keys IS NOT NULL THEN
+        -- A row that has changed since has a later entry too.
+        SELECT INTO _left_rows ARRAY(
+            SELECT s.s
+            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
+            LATERAL (SELECT ROW(s.*)::"one_to_many_aggregates__next"._a_rows AS s FROM "one_to_many_aggregates__next"._a_rows s
+                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
+        PERFORM "one_to_many_aggregates__next"._a_drop(_m, _left_rows);
+        _count := _count + cardinality(_keys);
+    END IF;
+
+    SELECT array_agg(n) INTO _gone
+    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
+    IF _gone IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._results WHERE _part = _p AND _l = ANY (_gone);
+        _count := _count + cardinality(_gone);
+    END IF;
+
+    SELECT INTO _right_rows ARRAY(
+        SELECT s.s
+        FROM (SELECT * FROM "one_to_many_aggregates__next"._b_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
+              ORDER BY _since LIMIT _limit) w,
+        LATERAL (SELECT ROW(s.*)::"one_to_many_aggregates__next"._b_rows AS s FROM "one_to_many_aggregates__next"._b_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
+    PERFORM "one_to_many_aggregates__next"._b_drop(_m, _right_rows);
+    _count := _count + cardinality(_right_rows);
+
+    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
+    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    IF _keys IS NOT NULL THEN
+        -- A row that has changed since has a later entry too.
+        SELECT INTO _right_rows ARRAY(
+            SELECT s.s
+            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
+            LATERAL (SELECT ROW(s.*)::"one_to_many_aggregates__next"._b_rows AS s FROM "one_to_many_aggregates__next"._b_rows s
+                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
+        PERFORM "one_to_many_aggregates__next"._b_drop(_m, _right_rows);
+        _count := _count + cardinality(_keys);
+    END IF;
+
+    SELECT array_agg(n) INTO _gone
+    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
+    IF _gone IS NOT NULL THEN
+        DELETE FROM "one_to_many_aggregates__next"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
+        _count := _count + cardinality(_gone);
+    END IF;
+
+    SELECT array_agg(k) INTO _keys FROM pgjoin._take_expiry(_m, 'groups', _m.results_horizon, _limit) e, unnest(e.keys) k;
+    _count := _count + coalesce(cardinality(_keys), 0);
+    -- A key that has lost another row since has a later entry too.
+    SELECT array_agg(_key) INTO _keys FROM "one_to_many_aggregates__next"._departures WHERE _part = _p AND _key = ANY (_keys) AND _at <= _m.results_horizon;
+    PERFORM "one_to_many_aggregates__next"._retire(_m, _keys);
+
+    SELECT max(seq), _count + count(*) INTO _read, _count
+    FROM (SELECT seq, at FROM "one_to_many_aggregates__next"._changes WHERE _part = _p AND seq <= _read ORDER BY seq LIMIT _limit) oldest
+    WHERE at <= _m.now - (SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _m.join_name AND partition = _p);
+    DELETE FROM "one_to_many_aggregates__next"._changes WHERE _part = _p AND seq <= _read;
+
+    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+END
+$$;
+
+CREATE VIEW "one_to_many_aggregates__next"."results" AS
+SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "one_to_many_aggregates__next"._results;
+
+CREATE VIEW "one_to_many_aggregates__next"."pending" AS
+SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "one_to_many_aggregates__next"._b_pending w
+JOIN "one_to_many_aggregates__next"._b_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'one_to_many_aggregates__next'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+
+CREATE VIEW "one_to_many_aggregates__next"."dead_letters" AS
+SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
+FROM pgjoin._dead_letters
+WHERE join_name = 'one_to_many_aggregates__next';
+
+CREATE FUNCTION "one_to_many_aggregates__next"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _typed_0 "one_to_many_aggregates__next"._a_fields := jsonb_populate_record(NULL::"one_to_many_aggregates__next"._a_fields,
+        jsonb_object(ARRAY['k']::text[], _values));
+    _typed_1 "one_to_many_aggregates__next"._b_fields := jsonb_populate_record(NULL::"one_to_many_aggregates__next"._b_fields,
+        jsonb_object(ARRAY['k']::text[], _values));
+    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
+    _lefts "one_to_many_aggregates__next"._a_rows[];
+    _rights "one_to_many_aggregates__next"._b_rows[];
+    _p integer;
+    _m record;
+BEGIN
+    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
+    SELECT array_agg(ROW(s.*)::"one_to_many_aggregates__next"._a_rows) INTO _lefts
+    FROM (SELECT * FROM "one_to_many_aggregates__next"._a_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
+    SELECT array_agg(ROW(s.*)::"one_to_many_aggregates__next"._b_rows) INTO _rights
+    FROM (SELECT * FROM "one_to_many_aggregates__next"._b_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
+    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
+    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'one_to_many_aggregates__next' AND partition = _p;
+
+    WITH links (l, r) AS MATERIALIZED (
+        SELECT x._row, y._row
+        FROM unnest(_lefts) x, unnest(_rights) y
+        WHERE x._at > _m.state_horizon AND (x._fields)."k" IS NOT NULL
+          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
+    )
+    SELECT array_agg(e) INTO _rows
+    FROM (
+        SELECT ROW(
+            x._at, 'a', concat_ws('/', (x._fields)."id"), v.status,
+            concat_ws('; ', CASE v.status
+                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
+                WHEN 'joined' THEN coalesce('matched b ' || found.names, 'matched a b that is no longer listed')
+                ELSE coalesce((
+                    SELECT 'b ' || concat_ws('/', (y._fields)."id") || CASE
+                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL) THEN ' cannot match a null key or time'
+                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
+                        ELSE ' suits it, but no result of the two is kept' END
+                    FROM unnest(_rights) y
+                    ORDER BY y._row DESC
+                    LIMIT 1
+                ), 'no b is stored for this key') END,
+                NULL),
+            CASE WHEN isfinite(x._at) THEN x._at + _m.state_ttl END,
+            to_jsonb(x._fields), 'left', x._row, found.rows,
+            NULL, NULL, NULL::bigint, NULL::bigint
+        )::pgjoin.explanation
+        FROM unnest(_lefts) x,
+        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
+                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
+                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
+                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
+        LATERAL (SELECT CASE
+            WHEN NOT (x._at > _m.state_horizon) THEN 'expired'
+            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
+            ELSE 'unmatched' END AS status) v
+        UNION ALL
+        SELECT ROW(
+            x._since, 'b', concat_ws('/', (x._fields)."id"), v.status,
+            concat_ws('; ', CASE v.status
+                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
+                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
+                ELSE coalesce((
+                    SELECT 'a ' || concat_ws('/', (y._fields)."id") || CASE
+                        WHEN NOT (y._at > _m.state_horizon) THEN ' has expired'
+                        ELSE ' suits it, but no result of the two is kept' END
+                    FROM unnest(_lefts) y
+                    ORDER BY y._row DESC
+                    LIMIT 1
+                ), 'no a is stored for this key') END,
+                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
+            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
+            to_jsonb(x._fields), 'right', x._row, NULL,
+            NULL, NULL, NULL::bigint, NULL::bigint
+        )::pgjoin.explanation
+        FROM unnest(_rights) x,
+        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
+                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
+                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
+                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
+        LATERAL (SELECT CASE
+            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
+            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
+            ELSE 'waiting' END AS status) v
+    ) explained (e);
+END
+$$;
+
+-- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
+-- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
+ALTER FUNCTION "one_to_many_aggregates__next".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Planning a small batch's statements afresh takes longer than running them.
+ALTER FUNCTION "one_to_many_aggregates__next".apply SET plan_cache_mode = force_generic_plan;
+ALTER FUNCTION "one_to_many_aggregates__next".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_aggregates__next" FROM PUBLIC;
+
+SELECT pgjoin._register('one_to_many_aggregates__next', E'{
+  "version": 1,
+  "versions": {
+    "functions": 2,
+    "layout": 1,
+    "wire": 2
+  },
+  "partitions": 8,
+  "inputs": [
+    {
+      "event": {
+        "name": "a",
+        "source": "default",
+        "fields": [
+          {
+            "name": "id",
+            "type": "bigint"
+          },
+          {
+            "name": "k",
+            "type": "bigint"
+          },
+          {
+            "name": "t",
+            "type": "bigint"
+          },
+          {
+            "name": "v",
+            "type": "bigint"
+          }
+        ],
+        "id": [
+          "id"
+        ],
+        "time": "t"
+      },
+      "routes": [
+        {
+          "key": [
+            "k"
+          ],
+          "outer": true
+        }
+      ],
+      "key_is_identity": true
+    },
+    {
+      "event": {
+        "name": "b",
+        "source": "default",
+        "fields": [
+          {
+            "name": "id",
+            "type": "bigint"
+          },
+          {
+            "name": "k",
+            "type": "bigint"
+          },
+          {
+            "name": "t",
+            "type": "bigint"
+          },
+          {
+            "name": "v",
+            "type": "bigint"
+          }
+        ],
+        "id": [
+          "id"
+        ],
+        "time": "t"
+      },
+      "routes": [
+        {
+          "key": [
+            "k"
+          ]
+        }
+      ]
+    }
+  ],
+  "sources": [
+    {
+      "name": "default",
+      "stream": "PGJOIN",
+      "subjects": [
+        "events.\\u003e"
+      ],
+      "lanes": [
+        [
+          "events.\\u003e"
+        ]
+      ],
+      "implicit": true,
+      "envelope": "plain",
+      "events": [
+        "a",
+        "b",
+        "c",
+        "d",
+        "e",
+        "f",
+        "day"
+      ]
+    }
+  ],
+  "lanes": [
+    {
+      "source": "default",
+      "subjects": [
+        "events.\\u003e"
+      ],
+      "inputs": [
+        0,
+        1
+      ]
+    }
+  ],
+  "feed": true
+}');
+SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'state', '90 days');
+SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'results', '1 day');
+SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'changes', '7 days');
+SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'dead_letters', '30 days');
+SELECT pgjoin._distribute('one_to_many_aggregates__next');
+
+-- Workers wait from here until the commit. Readers wait only for the swap.
+SELECT pgjoin._carry_over('one_to_many_aggregates', ARRAY['_a_rows', '_b_rows', '_b_pending']);
+
+INSERT INTO "one_to_many_aggregates__next"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _v11, _v12, _v13, _v14, _part)
+SELECT _d._l, _d._r, _d._key, _d."id", _o."k", _o."t", _o."v", _o."b_id", _o."b_k", _o."b_t", _o."b_v", _o._v9, _o._v10, _o._v11, _o._v12, _o._v13, _o._v14, _d._part
+FROM "one_to_many_aggregates"._results _d
+LEFT JOIN "one_to_many_aggregates__next"._a_rows _x ON _x._part = _d._part AND _x._row = _d._l
+LEFT JOIN "one_to_many_aggregates__next"._b_rows _y ON _y._part = _d._part AND _y._row = _d._r
+LEFT JOIN LATERAL "one_to_many_aggregates__next"._project(_x._fields, _y._fields) _o ON true
+WHERE (_d._l = 0 OR _x._row IS NOT NULL) AND (_d._r = 0 OR _y._row IS NOT NULL);
+
+DO $$
+BEGIN
+    IF (SELECT count(*) FROM "one_to_many_aggregates__next"._results) < (SELECT count(*) FROM "one_to_many_aggregates"._results) THEN
+        RAISE EXCEPTION 'joins.one_to_many_aggregates: some results are frozen, so the rows that the new expressions need have gone'
+            USING HINT = 'Write this migration again with pgjoin generate --amend --rebuild one_to_many_aggregates.';
+    END IF;
+END
+$$;
+
+DO $$
+DECLARE
+    _m pgjoin._moment;
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    _m.join_name := 'one_to_many_aggregates__next';
+    _m.now := now();
+    _m.latest := now();
+    FOR _m.part, _deltas IN
+        SELECT _d._part, array_agg(ROW(1, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14)::"one_to_many_aggregates__next"._delta)
+        FROM (SELECT *, row_number() OVER (PARTITION BY _part) / 20000 AS _chunk FROM "one_to_many_aggregates__next"._results) _d
+        GROUP BY _d._part, _d._chunk
+    LOOP
+        PERFORM "one_to_many_aggregates__next"._by_key_write(_m, _deltas);
+    END LOOP;
+END
+$$;
+
+DO $$
+DECLARE
+    _m pgjoin._moment;
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    _m.join_name := 'one_to_many_aggregates__next';
+    _m.now := now();
+    _m.latest := now();
+    FOR _m.part, _deltas IN
+        SELECT _d._part, array_agg(ROW(1, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14)::"one_to_many_aggregates__next"._delta)
+        FROM (SELECT *, row_number() OVER (PARTITION BY _part) / 20000 AS _chunk FROM "one_to_many_aggregates__next"._results) _d
+        GROUP BY _d._part, _d._chunk
+    LOOP
+        PERFORM "one_to_many_aggregates__next"._within_key_write(_m, _deltas);
+    END LOOP;
+END
+$$;
+
+DO $$
+DECLARE
+    _m pgjoin._moment;
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    _m.join_name := 'one_to_many_aggregates__next';
+    _m.now := now();
+    _m.latest := now();
+    FOR _m.part, _deltas IN
+        SELECT _d._part, array_agg(ROW(1, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14)::"one_to_many_aggregates__next"._delta)
+        FROM (SELECT *, row_number() OVER (PARTITION BY _part) / 20000 AS _chunk FROM "one_to_many_aggregates__next"._results) _d
+        GROUP BY _d._part, _d._chunk
+    LOOP
+        PERFORM "one_to_many_aggregates__next"._across_keys_write(_m, _deltas);
+    END LOOP;
+END
+$$;
+
+DO $$
+DECLARE
+    _m pgjoin._moment;
+    _deltas "one_to_many_aggregates__next"._delta[];
+BEGIN
+    _m.join_name := 'one_to_many_aggregates__next';
+    _m.now := now();
+    _m.latest := now();
+    FOR _m.part, _deltas IN
+        SELECT _d._part, array_agg(ROW(1, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _d._v11, _d._v12, _d._v13, _d._v14)::"one_to_many_aggregates__next"._delta)
+        FROM (SELECT *, row_number() OVER (PARTITION BY _part) / 20000 AS _chunk FROM "one_to_many_aggregates__next"._results) _d
+        GROUP BY _d._part, _d._chunk
+    LOOP
+        PERFORM "one_to_many_aggregates__next"._overall_write(_m, _deltas);
+    END LOOP;
+END
+$$;
+
+SELECT pgjoin._swap('one_to_many_aggregates');
