@@ -20,8 +20,8 @@ import (
 	"github.com/pgjoin/pgjoin/api/console"
 	"github.com/pgjoin/pgjoin/examples"
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
@@ -121,7 +121,7 @@ var (
 	_ = is[int](new(migrations.Applied).Version)
 	_ = is[string](new(migrations.Applied).File)
 	_ = is[bool](new(migrations.Applied).NoDownFile)
-	_ = is[func(string, *pgconn.Config) error](migrations.CheckAddress)
+	_ = is[func(string, *pgconn.Config) error](migrations.CheckAddress) //nolint:staticcheck // Deprecated names stay too.
 	_ = is[func(context.Context, migrations.Querier) error](migrations.CheckVersion)
 	_ = is[func(context.Context, string, fs.FS, int) ([]migrations.Applied, error)](migrations.Down)
 	_ = is[func(context.Context, string, fs.FS, int) ([]migrations.Applied, error)](migrations.DownDroppingData)

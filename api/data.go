@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/api/console"
-	"github.com/pgjoin/pgjoin/internal/deadletters"
+	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
 )
 
 const (

@@ -9,10 +9,9 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/input"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/publish"
-	"github.com/pgjoin/pgjoin/internal/session"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
@@ -36,11 +35,11 @@ func TestPostedEventsGetTheSubjectsThatPublishGivesThem(t *testing.T) {
 	def := testjoin.Install(t, database, strings.ReplaceAll(splitYAML, "$STREAM", s.stream))
 	s.pool = must(ingest.OpenPool(t.Context(), database))
 	t.Cleanup(s.pool.Close)
-	s.js = must(session.ConnectNATS(testenv.NATS(t)))
+	s.js = must(conn.NATS(testenv.NATS(t)))
 	t.Cleanup(s.js.Conn().Close)
 	source := def.Sources[0]
 	source.Implicit = true
-	must(natsconn.EnsureStream(t.Context(), s.js, source))
+	must(conn.EnsureStream(t.Context(), s.js, source))
 	t.Cleanup(func() { _ = s.js.DeleteStream(context.Background(), s.stream) })
 	t.Cleanup(must(s.data.Connect(t.Context(), s.pool, s.js.Conn(), slog.Default())))
 
@@ -54,7 +53,9 @@ func TestPostedEventsGetTheSubjectsThatPublishGivesThem(t *testing.T) {
 	if r := answer.Rejected; len(r) != 2 || r[0].Index != 2 || r[1].Index != 4 {
 		t.Errorf("rejected: %+v", r)
 	}
-	must(publish.Files(t.Context(), s.js, def, []string{"-"}, publish.Options{Input: input.Options{Stdin: strings.NewReader(events)}}))
+	inputs := must(publish.Open(t.Context(), []string{"-"}, input.Options{Definition: def, Stdin: strings.NewReader(events)}))
+	defer inputs.Close()
+	must(inputs.Publish(t.Context(), s.js, publish.Options{}))
 
 	var want []string
 	for _, subject := range []string{"order.eu,1", "payment.eu,1", "payment.eu,1", "payment.a%2Eb%20%3E,2", "payment._"} {

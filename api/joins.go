@@ -4,49 +4,50 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/explain"
-	"github.com/pgjoin/pgjoin/internal/status"
+	"github.com/pgjoin/pgjoin/internal/admin/explain"
+	"github.com/pgjoin/pgjoin/internal/admin/status"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// join is an entry of the catalog. Only names that come from one reach SQL.
+// join is an entry of the catalog, with its views. Only names that come from one reach SQL.
 type join struct {
-	Name   string
-	Paused bool
-	Spec   catalog.Spec
-	Views  []string
+	procedures.Entry
+	Views []string
 }
 
-// loadJoins gives the join of that name, or all if the name is empty.
-func loadJoins(ctx context.Context, tx pgx.Tx, name string) ([]join, error) {
-	rows, _ := tx.Query(ctx, query("joins.sql", ""), name)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[join])
+func withViews(ctx context.Context, tx pgx.Tx, entry procedures.Entry) (join, error) {
+	relations, err := procedures.Relations(ctx, tx, entry.Name)
+	j := join{Entry: entry}
+	for _, relation := range relations {
+		j.Views = append(j.Views, relation.Name)
+	}
+	return j, err
 }
 
 // readJoin is read, for the join in a request's path.
 func (b *backend) readJoin(r *http.Request, do func(context.Context, pgx.Tx, join) error) error {
 	return b.read(r.Context(), func(ctx context.Context, tx pgx.Tx) error {
-		// Postgres would refuse some bytes, which no name has anyway.
-		name := strings.ToValidUTF8(strings.ReplaceAll(r.PathValue("join"), "\x00", "?"), "?")
-		joins, err := loadJoins(ctx, tx, name)
+		entries, err := procedures.Catalog(ctx, tx)
 		if err != nil {
 			return err
 		}
-		if len(joins) != 1 {
+		name := r.PathValue("join")
+		i := slices.Index(procedures.Names(entries), name)
+		if i < 0 {
 			return refuse(http.StatusNotFound, "there is no join named %q; /v1/joins lists them", name)
 		}
-		return do(ctx, tx, joins[0])
+		j, err := withViews(ctx, tx, entries[i])
+		if err != nil {
+			return err
+		}
+		return do(ctx, tx, j)
 	})
 }
-
-// isSuccessor reports whether the join only exists to take the place of another, at the end of a rebuild.
-func (j join) isSuccessor() bool { return strings.HasSuffix(j.Name, procedures.NextSuffix) }
 
 func (j join) has(view string) bool { return slices.Contains(j.Views, view) }
 
@@ -98,14 +99,18 @@ type joinList struct {
 func (b *backend) joins(w http.ResponseWriter, r *http.Request) error {
 	var list joinList
 	err := b.read(r.Context(), func(ctx context.Context, tx pgx.Tx) error {
-		joins, err := loadJoins(ctx, tx, "")
+		entries, err := procedures.Catalog(ctx, tx)
 		if err != nil {
 			return err
 		}
-		joins = slices.DeleteFunc(joins, join.isSuccessor)
-		list.Joins = make([]joinSummary, len(joins))
-		for i, j := range joins {
-			if list.Joins[i], err = j.summary(ctx, tx); err != nil {
+		entries = slices.DeleteFunc(entries, procedures.Entry.IsSuccessor)
+		list.Joins = make([]joinSummary, len(entries))
+		for i, entry := range entries {
+			j, err := withViews(ctx, tx, entry)
+			if err == nil {
+				list.Joins[i], err = j.summary(ctx, tx)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/pgjoin/pgjoin/internal/status"
+	"github.com/pgjoin/pgjoin/internal/admin/status"
 )
 
 // exactPending is how many pending rows a scrape counts one by one.

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 var (

@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/grants"
-	"github.com/pgjoin/pgjoin/internal/session"
+	"github.com/pgjoin/pgjoin/internal/admin/grants"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
@@ -57,7 +57,7 @@ func newSite(t *testing.T) *site {
 	testjoin.Install(t, database, strings.ReplaceAll(string(must(os.ReadFile("testdata/shop.yaml"))), "$STREAM", s.stream))
 	s.pool = must(ingest.OpenPool(t.Context(), database))
 	t.Cleanup(s.pool.Close)
-	s.js = must(session.ConnectNATS(testenv.NATS(t)))
+	s.js = must(conn.NATS(testenv.NATS(t)))
 	t.Cleanup(s.js.Conn().Close)
 	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: s.stream, Subjects: []string{s.stream + ".>"}}))
 	t.Cleanup(must(s.data.Connect(t.Context(), s.leastPrivileged(database), s.js.Conn(), slog.Default())))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/deadletters"
+	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
 )
 
 const sharesQuery = `SELECT string_agg(n::text, ' ') FROM (SELECT count(owner) AS n FROM pgjoin.lanes GROUP BY owner) shares`

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -20,7 +20,7 @@ const (
 func keyIn(lane, n int) string {
 	for i := 0; ; i++ {
 		key := fmt.Sprint("k", i)
-		if natsconn.BucketOf(key, 1)%2 == lane {
+		if conn.BucketOf(key, 1)%2 == lane {
 			if n--; n < 0 {
 				return key
 			}

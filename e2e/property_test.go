@@ -15,7 +15,7 @@ import (
 
 	ref "github.com/pgjoin/pgjoin/e2e/reference"
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 	"github.com/pgjoin/pgjoin/procedures"

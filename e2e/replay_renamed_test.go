@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/deadletters"
+	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
 )
 
 // idUnder gives a payment whose id is under another key.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/deadletters"
+	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
 )
 
 //go:embed testdata/replay.yaml

@@ -4,7 +4,7 @@ package examples
 import (
 	_ "embed"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // OrdersYAML is the text of orders/joins.yaml.

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/output"
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/app/files"
+	"github.com/pgjoin/pgjoin/internal/app/run"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/internal/term/output"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -29,13 +30,13 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 		t.Run(dir, func(t *testing.T) {
 			t.Parallel()
 			if dir == "orders" {
-				got := run(t, dir, "SELECT * FROM order_payments.order_totals ORDER BY order_id")
+				got := runExample(t, dir, "SELECT * FROM order_payments.order_totals ORDER BY order_id")
 				if !strings.Contains(read(t, "../README.md"), "'\n"+got+"```") {
 					t.Errorf("the README does not show\n%s", got)
 				}
 				return
 			}
-			got, expected := run(t, dir), filepath.Join(dir, "expected.txt")
+			got, expected := runExample(t, dir), filepath.Join(dir, "expected.txt")
 			if *rewrite {
 				if err := os.WriteFile(expected, []byte(got), 0o600); err != nil {
 					t.Fatal(err)
@@ -48,18 +49,18 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 	}
 }
 
-// run returns what `pgjoin run` prints. The examples share a Postgres, but each has its own embedded NATS,
+// runExample returns what `pgjoin run` prints. The examples share a Postgres, but each has its own embedded NATS,
 // since they all read the default stream.
-func run(t *testing.T, dir string, queries ...string) string {
+func runExample(t *testing.T, dir string, queries ...string) string {
 	t.Helper()
 	def, err := definition.Load(filepath.Join(dir, "joins.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var stdout bytes.Buffer
-	stderr := progress.New(t.Output())
-	rejected, err := runner.Run(t.Context(), runner.Job{
-		Files:       runner.Files{Definition: def, Inputs: inputs(t, dir), Stderr: stderr},
+	stderr := term.New(t.Output())
+	rejected, err := run.Run(t.Context(), run.Job{
+		Files:       files.Files{Definition: def, Inputs: inputs(t, dir), Stderr: stderr},
 		DatabaseURL: testenv.Database(t),
 		Queries:     queries,
 		Format:      output.Table,

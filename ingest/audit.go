@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // audit is what a lane remembers of its stream beyond the positions. It is stored as JSON with the lease, so it

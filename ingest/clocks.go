@@ -2,11 +2,10 @@ package ingest
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/decode"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -51,15 +50,7 @@ type clocks struct {
 
 // future gives the rejection of an event that is dated too far past its arrival, or nil.
 func (c *clocks) future(e catalog.Event, at time.Time) *catalog.Rejection {
-	if c.MaxAhead == nil || !e.HasTime || e.Time <= at.Add(*c.MaxAhead).UnixMicro() {
-		return nil
-	}
-	input := c.inputs[e.Input]
-	return &catalog.Rejection{
-		Reason: catalog.Future, Event: input.Event.Name, Field: input.Event.Time, Key: decode.EventKey(input, e),
-		Detail: fmt.Sprintf("%s is more than max_ahead (%s) after the message arrived, at %s",
-			time.UnixMicro(e.Time).UTC().Format(time.RFC3339Nano), *c.MaxAhead, at.UTC().Format(time.RFC3339)),
-	}
+	return decode.Future(&c.Clock, c.inputs, e, at)
 }
 
 // hear takes in the message that p stands at. e is nil unless that is an event.

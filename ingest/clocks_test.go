@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 const timed = `

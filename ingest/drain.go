@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )

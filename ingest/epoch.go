@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // history compares saved positions with the messages that a stream holds now.

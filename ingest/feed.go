@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/decode"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 

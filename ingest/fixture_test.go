@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 	"github.com/pgjoin/pgjoin/procedures"
@@ -94,10 +94,10 @@ func (f *fixture) must(err error) {
 }
 
 func (f *fixture) connect(url string) jetstream.JetStream {
-	conn, err := natsconn.Connect(url)
+	nc, err := conn.Connect(url)
 	f.must(err)
-	f.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
+	f.Cleanup(nc.Close)
+	js, err := jetstream.New(nc)
 	f.must(err)
 	return js
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 // maxSilence is how long a consumer may send no heartbeat, or withhold a stored message, before it is replaced.
@@ -18,7 +18,7 @@ const maxSilence = 3 * time.Second
 // reading is one unbroken read of the stream.
 type reading struct {
 	*jetStreamLog
-	lane    natsconn.Lane
+	lane    conn.Lane
 	sink    Sink
 	stream  jetstream.Stream
 	created time.Time
@@ -119,7 +119,7 @@ func (r *reading) look(ctx context.Context) error {
 		return fmt.Errorf("stream %s was replaced while it was being read", r.source.Stream)
 	}
 	// Under another transform, new messages pass the filters by, and the lane would seem to have caught up.
-	if err := natsconn.CheckMapping(info.Config, r.source); err != nil {
+	if err := conn.CheckMapping(info.Config, r.source); err != nil {
 		return permanentError{err}
 	}
 	// A busy lane need not ask. What waits in an idle lane's inbox is most likely a heartbeat.

@@ -5,13 +5,13 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // awaitKeyless holds a lane of a split source until lane 0 has joined what was stored before the split, when subjects
 // need not have held the key. Otherwise a correction or a delete would overtake its row.
-func (l *jetStreamLog) awaitKeyless(ctx context.Context, stream jetstream.Stream, lane natsconn.Lane, from catalog.Position, sink Sink) error {
+func (l *jetStreamLog) awaitKeyless(ctx context.Context, stream jetstream.Stream, lane conn.Lane, from catalog.Position, sink Sink) error {
 	if l.spec.Partition == 0 || from.Seq > 0 && from.Seq >= lane.SplitAfter {
 		return nil
 	}

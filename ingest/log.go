@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/decode"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
 
 // Stored is a message at its place in a log.

@@ -5,23 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 const (
-	poolSize = 20
-	// reservedConns are never taken by batches or sweeps, so that slow calls cannot starve the leases.
-	reservedConns = 2
 	// queryTimeout bounds the queries that wait for no partition's lock.
 	// Running out costs the connection, so a short one would add reconnecting to the load of a slow server.
 	queryTimeout = 10 * time.Second
@@ -33,53 +28,7 @@ const (
 
 // OpenPool connects to Postgres as a worker needs to. It works through PgBouncer in transaction mode.
 // An empty url means the PG* variables; pool_max_conns in it replaces the default of 20.
-func OpenPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// The parser's own text may quote a password.
-		if file, ok := errors.AsType[*fs.PathError](err); ok {
-			return nil, fmt.Errorf("read a file that the database URL names: %w", file)
-		}
-		return nil, errors.New("the database URL is not valid; write postgres://user:password@host:port/database, " +
-			"with special characters percent-encoded")
-	}
-	if err := migrations.CheckAddress(url, &config.ConnConfig.Config); err != nil {
-		return nil, err
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = poolSize
-	}
-	if config.MaxConns <= reservedConns {
-		return nil, fmt.Errorf("pool_max_conns is %d; a worker needs at least %d", config.MaxConns, reservedConns+1)
-	}
-	conn := config.ConnConfig
-	if conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	}
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "pgjoin"
-	}
-	conn.RuntimeParams["client_encoding"] = "UTF8"
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = 10 * time.Second
-	}
-	keepAlive := net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}
-	conn.DialFunc = (&net.Dialer{Timeout: conn.ConnectTimeout, KeepAliveConfig: keepAlive}).DialContext
-	config.PingTimeout = time.Second
-	// The default would ping before every tick of an idle lane.
-	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > 10*time.Second }
-
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	if err == nil {
-		if err = pool.Ping(ctx); err != nil {
-			pool.Close()
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("connect to Postgres: %w", err)
-	}
-	return pool, nil
-}
+func OpenPool(ctx context.Context, url string) (*pgxpool.Pool, error) { return conn.Postgres(ctx, url) }
 
 // dropBroken empties the pool after an error that its other connections would repeat one by one.
 func dropBroken(pool *pgxpool.Pool, err error) {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 const (

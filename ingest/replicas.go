@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // maxPeerSilence is twice the time between a leader's heartbeats.

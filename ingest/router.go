@@ -7,8 +7,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/decode"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -87,10 +87,10 @@ func (r *router) add(msg Stored) (bytes int) {
 	if it.ignored || it.rejection != nil {
 		partitions = append(partitions, int(msg.Seq%uint64(len(r.staged))))
 	} else {
-		partitions = r.appendPartitions(partitions, &it.event)
+		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))
 	}
 	if it.vacated != nil {
-		partitions = r.appendPartitions(partitions, it.vacated)
+		partitions = decode.AppendPartitions(partitions, &it.vacated.Event, len(r.staged))
 	}
 	if it.step {
 		bytes += r.stageStep(partitions...)
@@ -106,38 +106,15 @@ func (r *router) add(msg Stored) (bytes int) {
 	return bytes
 }
 
-// appendPartitions adds the partitions of an event's keys that are not yet listed.
-func (r *router) appendPartitions(partitions []int, e *procedures.Event) []int {
-	for _, key := range e.Keys {
-		if key == nil {
-			continue
-		}
-		if partition := decode.Partition(key, len(r.staged)); !slices.Contains(partitions, partition) {
-			partitions = append(partitions, partition)
-		}
-	}
-	return partitions
-}
-
 // share cuts an item down to the keys of one of its partitions.
 func (r *router) share(it item, partition int) item {
-	narrow := func(e *procedures.Event) (remains bool) {
-		for i, key := range e.Keys {
-			if key != nil && decode.Partition(key, len(r.staged)) == partition {
-				remains = true
-			} else {
-				e.Keys[i] = nil
-			}
-		}
-		return remains
-	}
-	hasEvent := narrow(&it.event)
+	hasEvent := decode.Narrow(&it.event.Event, partition, len(r.staged))
 	if it.vacated == nil {
 		return it
 	}
 	vacated := *it.vacated
 	it.vacated = nil
-	switch hasDelete := narrow(&vacated); {
+	switch hasDelete := decode.Narrow(&vacated.Event, partition, len(r.staged)); {
 	case !hasEvent:
 		it.event = vacated
 	case hasDelete:

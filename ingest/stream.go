@@ -9,19 +9,14 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
 func sourceOf(join *procedures.Join, lane int) definition.Source {
-	for _, source := range join.Spec.Sources {
-		if source.Name == join.Spec.Lanes[lane].Source {
-			return source
-		}
-	}
-	return definition.Source{}
+	return join.Spec.SourceOf(join.Spec.Lanes[lane])
 }
 
 // streamOf names what a lane reads. No stream's name has a dot, so a feed's is never taken for one.
@@ -39,7 +34,7 @@ func openStream(ctx context.Context, js jetstream.JetStream, source definition.S
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := natsconn.FindStream(ctx, js, source, source.Mapping())
+	stream, err := conn.FindStream(ctx, js, source, source.Mapping())
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
 		return nil, permanentError{err}
 	}
@@ -52,10 +47,10 @@ func openStream(ctx context.Context, js jetstream.JetStream, source definition.S
 	return stream, nil
 }
 
-func findLane(ctx context.Context, stream jetstream.Stream, source definition.Source, lane catalog.Lane) (natsconn.Lane, error) {
+func findLane(ctx context.Context, stream jetstream.Stream, source definition.Source, lane catalog.Lane) (conn.Lane, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return natsconn.FindLane(ctx, stream, source, lane)
+	return conn.FindLane(ctx, stream, source, lane)
 }
 
 func checkStream(config jetstream.StreamConfig, source definition.Source, lane catalog.Lane) error {
@@ -65,7 +60,7 @@ func checkStream(config jetstream.StreamConfig, source definition.Source, lane c
 			"--retention limits --defaults`) and name that one in the source",
 			config.Name, strings.ToLower(config.Retention.String()))
 	}
-	if err := natsconn.CheckMapping(config, source); err != nil {
+	if err := conn.CheckMapping(config, source); err != nil {
 		return err
 	}
 	filters := lane.Subjects

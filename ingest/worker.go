@@ -19,7 +19,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -85,7 +86,7 @@ func New(config Config) *Worker {
 	config.Lease = cmp.Or(config.Lease, 6*time.Second)
 	config.Margin = cmp.Or(config.Margin, 250*time.Millisecond)
 	config.ReplicatedMargin = cmp.Or(config.ReplicatedMargin, 5*time.Second)
-	slots := make(chan struct{}, max(config.Pool.Config().MaxConns-reservedConns, 1))
+	slots := make(chan struct{}, max(config.Pool.Config().MaxConns-conn.ReservedConns, 1))
 	return &Worker{config: config, metrics: newMetrics(config.Metrics), slots: slots, watches: map[string]*feedWatch{}}
 }
 

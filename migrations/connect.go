@@ -2,42 +2,36 @@ package migrations
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
-const (
-	connectTimeout    = 15 * time.Second
-	disconnectTimeout = 2 * time.Second
-)
+const disconnectTimeout = 2 * time.Second
+
+// CheckAddress refuses an address that parsed as config, but with its password in a field that errors quote.
+//
+// Deprecated: every function of pgjoin that takes a database URL does this itself.
+func CheckAddress(address string, config *pgconn.Config) error {
+	return conn.CheckAddress(address, config)
+}
 
 func connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
-	// The URL is the workers' too, so it may have settings for their pool.
-	pooled, err := pgxpool.ParseConfig(databaseURL)
+	pooled, err := conn.ParsePostgres(databaseURL)
 	if err != nil {
-		// pgx quotes the URL, and cannot always find the password in a malformed one.
-		return nil, errors.New("the database URL or a PG* variable is not valid, or names a file that cannot be read: " +
-			"expected postgres://user:password@host:port/database, with special characters percent-encoded")
-	}
-	config := pooled.ConnConfig
-	if err := CheckAddress(databaseURL, &config.Config); err != nil {
 		return nil, err
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
 	// No prepared statements, which a pooler in transaction mode may not keep.
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	conn, err := pgx.ConnectConfig(ctx, config)
+	pooled.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	session, err := pgx.ConnectConfig(ctx, pooled.ConnConfig)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
 	}
-	return conn, nil
+	return session, nil
 }
 
 // disconnect waits for pgx to cancel an interrupted statement, which would otherwise run on and hold its locks.

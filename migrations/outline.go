@@ -1,9 +1,10 @@
 package migrations
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
 // statement is where a top-level statement starts, and its first words in upper case.
@@ -14,10 +15,6 @@ type statement struct {
 
 const leadingWords = 3
 
-// token matches a line comment, a string, a quoted name, a dollar quote's opening, a word, or any one character.
-var token = regexp.MustCompile(`^(?s:--[^\n]*|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|` +
-	`\$(?:[\pL_][\pL\d_]*)?\$|[\pL_][\pL\d_$]*|\s+|.)`)
-
 // outline finds a file's statements. It gives a line to errors that Postgres reports without a position, and finds a
 // COMMIT before it can break the file's transaction in two.
 func outline(sql string) []statement {
@@ -25,13 +22,8 @@ func outline(sql string) []statement {
 	var inside bool
 	var parentheses, blocks int
 	var previous string
-	for at := 0; at < len(sql); {
-		start := at
-		at += tokenLength(sql[at:])
-		word := strings.ToUpper(sql[start:at])
-		if strings.TrimSpace(word) == "" || strings.HasPrefix(word, "--") || strings.HasPrefix(word, "/*") {
-			continue
-		}
+	for _, token := range sqlscan.Code(sql) {
+		start, word := token.Start, strings.ToUpper(sql[token.Start:token.End])
 		switch {
 		case word == ";" && parentheses == 0 && blocks == 0:
 			inside = false
@@ -55,36 +47,6 @@ func outline(sql string) []statement {
 		}
 	}
 	return statements
-}
-
-func tokenLength(sql string) int {
-	if strings.HasPrefix(sql, "/*") {
-		return commentLength(sql)
-	}
-	first := token.FindString(sql)
-	if len(first) > 1 && first[0] == '$' {
-		_, rest, _ := strings.Cut(sql[len(first):], first)
-		return len(sql) - len(rest)
-	}
-	return len(first)
-}
-
-// commentLength measures a block comment. They nest.
-func commentLength(sql string) int {
-	depth := 0
-	for at := 0; at+1 < len(sql); at++ {
-		switch sql[at : at+2] {
-		case "/*":
-			depth++
-			at++
-		case "*/":
-			at++
-			if depth--; depth == 0 {
-				return at + 1
-			}
-		}
-	}
-	return len(sql)
 }
 
 func (s statement) controlsTransaction() bool {

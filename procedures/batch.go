@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // Batch is a stretch of one lane, as far as it concerns one partition. An empty one is a tick.

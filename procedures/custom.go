@@ -1,8 +1,8 @@
 package procedures
 
 import (
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // planCustom gives a hand-written join a side for each of its events.

@@ -15,8 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // ErrRefused means that the position or the definition is not the one the caller expected.
@@ -38,25 +37,6 @@ type Join struct {
 	Paused, Held bool
 
 	pool *pgxpool.Pool
-}
-
-// Load lists the joins of a database by name. It fails with migrations.ErrSchemaVersion if this program cannot run there.
-func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
-	rows, _ := pool.Query(ctx, `SELECT name, generation, spec, paused, held_until > now() FROM pgjoin._joins ORDER BY name`)
-	joins, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Join, error) {
-		join := &Join{pool: pool}
-		err := row.Scan(&join.Name, &join.Generation, &join.Spec, &join.Paused, &join.Held)
-		join.Spec.Versions = join.Spec.Versions.OrFirst()
-		return join, err
-	})
-	// A new schema changes every generation. So with this check last, no batch can commit under a schema that fails it.
-	if _, wrong := migrations.CheckCompatible(ctx, pool); wrong != nil && (err == nil || errors.Is(wrong, migrations.ErrSchemaVersion)) {
-		return nil, wrong
-	}
-	if err != nil {
-		return nil, fmt.Errorf("load the joins: %w", err)
-	}
-	return joins, nil
 }
 
 // Positions gives a lane's position in each partition. Times that were never set are zero.
@@ -109,16 +89,6 @@ func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
 		}
 	}
 	return more, err
-}
-
-// CheckCurrent fails with ErrRefused once the join has been changed or dropped.
-func (j *Join) CheckCurrent(ctx context.Context) error {
-	var current bool
-	err := j.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pgjoin._joins WHERE generation = $1)`, j.Generation).Scan(&current)
-	if err == nil && !current {
-		return fmt.Errorf("%w: the definition of %s has changed", ErrRefused, j.Name)
-	}
-	return err
 }
 
 func (j *Join) apply(ctx context.Context, conn *pgconn.PgConn, batch *Batch) (more bool, err error) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // plan is a join with all that the templates need to know about it worked out.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // No keyword starts with an underscore or with on_.

@@ -10,7 +10,7 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 //go:embed templates/*.sql.tmpl

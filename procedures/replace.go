@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // NextSuffix ends the name of a join's successor, which is filled beside it and then takes its place.

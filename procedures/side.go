@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // side is the left or the right of a plan. One template serves both.

@@ -1,8 +1,8 @@
 package procedures
 
 import (
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // Spec tells a worker how to feed a join.

@@ -3,7 +3,7 @@ package procedures
 import (
 	"crypto/sha256"
 
-	"github.com/pgjoin/pgjoin/internal/decode"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
 
 // How keys and ids are stored must never change. pgjoin._stored_keys does the same in SQL.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/bench"
-	"github.com/pgjoin/pgjoin/internal/progress"
+	"github.com/pgjoin/pgjoin/internal/app/bench"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 const (
@@ -98,7 +98,7 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 			if opts.Binary, err = os.Executable(); err != nil {
 				return fmt.Errorf("find this program, to start a worker: %w", err)
 			}
-			opts.Stderr = progress.New(cmd.ErrOrStderr())
+			opts.Stderr = term.New(cmd.ErrOrStderr())
 			opts.Log = textLog(opts.Stderr, slog.LevelInfo)
 			report, err := runBench(cmd.Context(), opts, mode)
 			if err != nil {

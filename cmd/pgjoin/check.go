@@ -5,15 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/generate"
-	"github.com/pgjoin/pgjoin/internal/output"
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/app/files"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 func newCheckCommand() *cobra.Command {
-	var files runner.Files
+	var inputs files.Files
 	cmd := &cobra.Command{
 		Use:   "check joins.yaml [INPUT...]",
 		Short: "Check a definition and files of events, without a server",
@@ -26,22 +25,22 @@ It does not evaluate SQL or event time, so it finds no late, future or failed ev
   pgjoin check joins.yaml order=orders.csv payment=payments.csv`,
 		Args: needArgs(1, "a definition file"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if files.Definition, err = definition.Load(args[0]); err != nil {
+			if inputs.Definition, err = definition.Load(args[0]); err != nil {
 				return err
 			}
-			if _, err := generate.Initial(files.Definition); err != nil {
+			if _, err := generate.Initial(inputs.Definition); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", args[0],
-				output.Count(int64(len(files.Definition.Events)), "event type"),
-				output.Count(int64(len(files.Definition.Joins)), "join"))
+				term.Count(int64(len(inputs.Definition.Events)), "event type"),
+				term.Count(int64(len(inputs.Definition.Joins)), "join"))
 			if len(args) == 1 {
 				return nil
 			}
-			files.Inputs, files.Stdin, files.Stderr = args[1:], cmd.InOrStdin(), progress.New(cmd.ErrOrStderr())
-			return rejection(runner.Check(cmd.Context(), files, cmd.OutOrStdout()))
+			inputs.Inputs, inputs.Stdin, inputs.Stderr = args[1:], cmd.InOrStdin(), term.New(cmd.ErrOrStderr())
+			return rejection(files.Check(cmd.Context(), inputs, cmd.OutOrStdout()))
 		},
 	}
-	addInputFlags(cmd, &files)
+	addInputFlags(cmd, &inputs)
 	return cmd
 }

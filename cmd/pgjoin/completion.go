@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/bench"
-	"github.com/pgjoin/pgjoin/internal/output"
+	"github.com/pgjoin/pgjoin/internal/app/bench"
+	"github.com/pgjoin/pgjoin/internal/term/output"
 )
 
 // flagCompletions goes by name, since a flag means the same in every command that has it.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/bench"
+	"github.com/pgjoin/pgjoin/internal/app/bench"
 )
 
 func TestCompletionScriptsAskTheProgram(t *testing.T) {

@@ -9,13 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/deadletters"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 const reasons = "invalid, unknown_type, no_key, late, future, expired, failed"
@@ -43,7 +41,7 @@ func newListLettersCommand() *cobra.Command {
   pgjoin dead-letters ls order_payments --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pool, err := ingest.OpenPool(cmd.Context(), databaseURL(cmd))
+			pool, err := conn.Postgres(cmd.Context(), databaseURL(cmd))
 			if err != nil {
 				return err
 			}
@@ -85,20 +83,16 @@ It exits 3 if any of the chosen letters remain.`,
 			if options.Since, err = parseSince(since); err != nil {
 				return err
 			}
-			pool, err := ingest.OpenPool(cmd.Context(), databaseURL(cmd))
+			pool, err := conn.Postgres(cmd.Context(), databaseURL(cmd))
 			if err != nil {
 				return err
 			}
 			defer pool.Close()
-			conn, err := natsconn.Connect(natsURL(cmd))
+			js, err := conn.NATS(natsURL(cmd))
 			if err != nil {
 				return err
 			}
-			defer conn.Close()
-			js, err := jetstream.New(conn)
-			if err != nil {
-				return err
-			}
+			defer js.Conn().Close()
 			report, err := deadletters.Replay(cmd.Context(), pool, js, args[0], options)
 			switch {
 			case err != nil && report == (deadletters.Report{DryRun: options.DryRun}):

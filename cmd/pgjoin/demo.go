@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/demo"
-	"github.com/pgjoin/pgjoin/internal/progress"
+	"github.com/pgjoin/pgjoin/internal/app/demo"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -20,7 +20,7 @@ every order's totals with the input. It prints "totals match", or exits 1.`,
 		Example: "  pgjoin demo",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts.Stdout, opts.Stderr = cmd.OutOrStdout(), progress.New(cmd.ErrOrStderr())
+			opts.Stdout, opts.Stderr = cmd.OutOrStdout(), term.New(cmd.ErrOrStderr())
 			opts.Log = textLog(opts.Stderr, slog.LevelInfo)
 			return demo.Run(cmd.Context(), opts)
 		},

@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgjoin/pgjoin/examples"
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/demo"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/app/demo"
+	"github.com/pgjoin/pgjoin/internal/app/dev"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 func newDevCommand() *cobra.Command {
 	var (
-		opts    runner.DevOptions
+		opts    dev.Options
 		traffic bool
 		rate    float64
 	)
@@ -52,7 +52,7 @@ TTLs to it; any other change to the definition needs --reset.`,
 				}
 				opts.TrafficRate = rate
 			}
-			return withTokenAdvice(runner.Dev(cmd.Context(), opts))
+			return withTokenAdvice(dev.Run(cmd.Context(), opts))
 		},
 	}
 	flags := cmd.Flags()

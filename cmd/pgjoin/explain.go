@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/explain"
+	"github.com/pgjoin/pgjoin/internal/admin/explain"
 )
 
 func newExplainCommand() *cobra.Command {

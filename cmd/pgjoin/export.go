@@ -2,19 +2,17 @@ package main
 
 import (
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"github.com/pgjoin/pgjoin/internal/output"
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/admin/export"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/internal/term/output"
 )
 
 func newExportCommand() *cobra.Command {
 	var (
-		job runner.ExportJob
+		job export.Job
 		out outputFlags
 	)
 	cmd := &cobra.Command{
@@ -31,11 +29,11 @@ named by --output is left as it was.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			job.DatabaseURL, job.Name = databaseURL(cmd), args[0]
 			job.Output, job.Spreadsheet = out.path, out.spreadsheet
-			job.Stdout, job.Stderr = cmd.OutOrStdout(), progress.New(cmd.ErrOrStderr())
+			job.Stdout, job.Stderr = cmd.OutOrStdout(), term.New(cmd.ErrOrStderr())
 			if job.Format, err = out.choose(job.Stdout); err != nil {
 				return err
 			}
-			return runner.Export(cmd.Context(), job)
+			return export.Run(cmd.Context(), job)
 		},
 	}
 	out.add(cmd, output.CSV)
@@ -71,7 +69,7 @@ func (o *outputFlags) choose(stdout io.Writer) (output.Format, error) {
 	if o.spreadsheet && format != output.CSV {
 		return "", usageError("--spreadsheet is for csv, not %s", format)
 	}
-	if file, ok := stdout.(*os.File); ok && format == output.Parquet && o.path == "" && term.IsTerminal(int(file.Fd())) {
+	if format == output.Parquet && o.path == "" && term.IsTerminal(stdout) {
 		return "", usageError("parquet is not for a terminal: give --output FILE")
 	}
 	return format, nil

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/grants"
+	"github.com/pgjoin/pgjoin/internal/admin/grants"
 )
 
 func newGrantsCommand() *cobra.Command {

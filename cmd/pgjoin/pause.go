@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/rebuild"
+	"github.com/pgjoin/pgjoin/internal/admin/rebuild"
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 func newPauseCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func newResumeCommand() *cobra.Command {
 func settingPaused(paused bool, done string, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.MatchAll(needArgs(1, "a join's name"), cobra.MaximumNArgs(1))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		pool, err := ingest.OpenPool(cmd.Context(), databaseURL(cmd))
+		pool, err := conn.Postgres(cmd.Context(), databaseURL(cmd))
 		if err != nil {
 			return err
 		}

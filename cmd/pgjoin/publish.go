@@ -3,17 +3,17 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/progress"
+	"github.com/pgjoin/pgjoin/internal/app/files"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/publish"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 func newPublishCommand() *cobra.Command {
 	var (
-		files runner.Files
-		path  string
-		again bool
+		inputs files.Files
+		path   string
+		again  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "publish INPUT...",
@@ -33,21 +33,21 @@ is new, and is sent in full. Standard input and pipes are always sent in full.`,
   tail -f events.jsonl | pgjoin publish - --nats-url nats://127.0.0.1:4222`,
 		Args: needArgs(1, "at least one input"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			files.Inputs, files.Stdin, files.Stderr = args, cmd.InOrStdin(), progress.New(cmd.ErrOrStderr())
-			if files.Mode = publish.Resume; again {
-				files.Mode = publish.Again
+			inputs.Inputs, inputs.Stdin, inputs.Stderr = args, cmd.InOrStdin(), term.New(cmd.ErrOrStderr())
+			if inputs.Mode = publish.Resume; again {
+				inputs.Mode = publish.Again
 			}
 			if path != "" {
-				if files.Definition, err = definition.Load(path); err != nil {
+				if inputs.Definition, err = definition.Load(path); err != nil {
 					return err
 				}
 			}
-			return rejection(runner.Publish(cmd.Context(), natsURL(cmd), files))
+			return rejection(files.Publish(cmd.Context(), natsURL(cmd), inputs))
 		},
 	}
 	cmd.Flags().StringVar(&path, "definition", "", "the definition `file` that declares the events")
 	cmd.Flags().BoolVar(&again, "again", false, "send every record, even if it was published before")
-	addInputFlags(cmd, &files)
+	addInputFlags(cmd, &inputs)
 	addNATSFlag(cmd)
 	return cmd
 }

@@ -6,10 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/rebuild"
-	"github.com/pgjoin/pgjoin/internal/session"
+	"github.com/pgjoin/pgjoin/internal/admin/rebuild"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 func newRebuildCommand() *cobra.Command {
@@ -26,12 +25,12 @@ carry over. After an interruption, run the command again.`,
 		Example: `  pgjoin generate && pgjoin migrate up && pgjoin rebuild order_payments`,
 		Args:    cobra.MatchAll(needArgs(1, "a join's name"), cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			opts.Join, opts.Meter = args[0], progress.New(cmd.ErrOrStderr())
-			if opts.Pool, err = ingest.OpenPool(cmd.Context(), databaseURL(cmd)); err != nil {
+			opts.Join, opts.Meter = args[0], term.New(cmd.ErrOrStderr())
+			if opts.Pool, err = conn.Postgres(cmd.Context(), databaseURL(cmd)); err != nil {
 				return err
 			}
 			defer opts.Pool.Close()
-			if opts.JetStream, err = session.ConnectNATS(natsURL(cmd)); err != nil {
+			if opts.JetStream, err = conn.NATS(natsURL(cmd)); err != nil {
 				return err
 			}
 			defer opts.JetStream.Conn().Close()

@@ -9,10 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/output"
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/app/files"
+	"github.com/pgjoin/pgjoin/internal/app/run"
+	"github.com/pgjoin/pgjoin/internal/model/charset"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/internal/term/output"
 )
 
 const inputHelp = `INPUT is a file of mixed events ("-" for standard input), or EVENT=FILE for one event:
@@ -20,24 +22,29 @@ CSV, TSV, JSON Lines, a JSON array or Parquet. Inputs are published in the order
 A record that is rejected is named on standard error, with its file, line and
 cause; the rest are still processed, and the exit code is 3.`
 
-func addInputFlags(cmd *cobra.Command, files *runner.Files) {
+func addInputFlags(cmd *cobra.Command, inputs *files.Files) {
 	const usage = "the decimal `mark` in CSV numbers: point or comma (default: each column's values decide)"
 	cmd.Flags().Func("decimal-mark", usage, func(word string) error {
 		switch word {
 		case "point", ".":
-			files.DecimalMark = "."
+			inputs.DecimalMark = "."
 		case "comma", ",":
-			files.DecimalMark = ","
+			inputs.DecimalMark = ","
 		default:
 			return errors.New("write point or comma")
 		}
 		return nil
 	})
+	cmd.Flags().Func("encoding", "the `name` of the text files' encoding, such as windows-1251 (default: UTF-8, or as a byte-order mark says)",
+		func(name string) (err error) {
+			inputs.Encoding, err = charset.Named(name)
+			return err
+		})
 }
 
 func newRunCommand() *cobra.Command {
 	var (
-		job runner.Job
+		job run.Job
 		out outputFlags
 	)
 	cmd := &cobra.Command{
@@ -70,12 +77,12 @@ What run writes there stays.`,
 				return err
 			}
 			job.Inputs, job.Stdin, job.Stdout = args[1:], cmd.InOrStdin(), cmd.OutOrStdout()
-			job.Stderr = progress.New(cmd.ErrOrStderr())
+			job.Stderr = term.New(cmd.ErrOrStderr())
 			job.Log = textLog(job.Stderr, slog.LevelWarn)
 			job.StackLog = textLog(job.Stderr, slog.LevelInfo)
 			// A reader that leaves early, like head, must not end the process before it has stopped its servers.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return rejection(runner.Run(cmd.Context(), job))
+			return rejection(run.Run(cmd.Context(), job))
 		},
 	}
 	flags := cmd.Flags()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgjoin/pgjoin/internal/status"
+	"github.com/pgjoin/pgjoin/internal/admin/status"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/status"
+	"github.com/pgjoin/pgjoin/internal/admin/status"
 )
 
 func newStatusCommand() *cobra.Command {

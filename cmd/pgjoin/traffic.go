@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/demo"
-	"github.com/pgjoin/pgjoin/internal/session"
+	"github.com/pgjoin/pgjoin/internal/app/demo"
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 func newTrafficCommand() *cobra.Command {
@@ -22,7 +22,7 @@ interrupted. Some payments come before their order, and some orders are never pa
 			if err := checkRate(rate); err != nil {
 				return err
 			}
-			js, err := session.ConnectNATS(natsURL(cmd))
+			js, err := conn.NATS(natsURL(cmd))
 			if err != nil {
 				return err
 			}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgjoin/pgjoin/internal/progress"
-	"github.com/pgjoin/pgjoin/internal/runner"
+	"github.com/pgjoin/pgjoin/internal/app/worker"
+	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 const drainWait = 30 * time.Second
@@ -19,9 +19,10 @@ const workerGCPercent = 60
 
 func newWorkerCommand() *cobra.Command {
 	var (
-		opts          runner.WorkerOptions
-		level, format string
-		dieWithStdin  bool
+		opts                  worker.Options
+		level, format         string
+		listen, token         string
+		withAPI, dieWithStdin bool
 	)
 	cmd := &cobra.Command{
 		Use:   "worker",
@@ -48,14 +49,14 @@ NATS_NKEY, NATS_CERT, NATS_KEY and NATS_CA.`,
 			if opts.Wait < 0 {
 				return usageError("--wait cannot be negative")
 			}
-			if opts.API && opts.Listen == "" {
+			if withAPI && listen == "" {
 				return usageError("--api needs --listen, such as --listen 127.0.0.1:8080")
 			}
-			if !opts.API && cmd.Flag(tokenFlag).Changed {
+			if !withAPI && cmd.Flag(tokenFlag).Changed {
 				return usageError("--%s needs --api", tokenFlag)
 			}
-			if opts.API {
-				if opts.APIToken, err = apiToken(cmd); err != nil {
+			if withAPI {
+				if token, err = apiToken(cmd); err != nil {
 					return err
 				}
 			}
@@ -65,7 +66,7 @@ NATS_NKEY, NATS_CERT, NATS_KEY and NATS_CA.`,
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(workerGCPercent)
 			}
-			stderr := progress.New(cmd.ErrOrStderr())
+			stderr := term.New(cmd.ErrOrStderr())
 			if opts.Log, err = newLog(stderr, level, format); err != nil {
 				return err
 			}
@@ -79,13 +80,20 @@ NATS_NKEY, NATS_CERT, NATS_KEY and NATS_CA.`,
 				}()
 			}
 			opts.DatabaseURL, opts.NATSURL = databaseURL(cmd), natsURL(cmd)
-			return withTokenAdvice(runner.Worker(cmd.Context(), opts))
+			if listen != "" {
+				if opts.HTTP, err = worker.Listen(listen, withAPI, token); err != nil {
+					return withTokenAdvice(err)
+				}
+				defer opts.HTTP.Close()
+				opts.Log.Info("serving HTTP", "address", opts.HTTP.Addr().String())
+			}
+			return worker.Run(cmd.Context(), opts)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.Drain, "drain", false, "exit once every join has caught up")
-	flags.StringVar(&opts.Listen, "listen", "", "serve /healthz, /readyz and /metrics on this `address`")
-	flags.BoolVar(&opts.API, "api", false, "also serve /v1 and the console there; needs a token, except on loopback")
+	flags.StringVar(&listen, "listen", "", "serve /healthz, /readyz and /metrics on this `address`")
+	flags.BoolVar(&withAPI, "api", false, "also serve /v1 and the console there; needs a token, except on loopback")
 	flags.IntVar(&opts.BatchSize, "batch-size", 8000, "the most `events` in one transaction")
 	flags.StringVar(&opts.ID, "id", "", "this worker's unique `name` in pgjoin.lanes (default: the host's, with a suffix)")
 	flags.DurationVar(&opts.Wait, "wait", 0, "give up on a server that is not up after this long (default: never, or 30s with --drain)")

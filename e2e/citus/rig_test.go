@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/Shopify/toxiproxy/v2"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 )
 
 // rig is the servers, the workers and their load. Workers reach Postgres through the trapper and then a link, and

@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

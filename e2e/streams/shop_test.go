@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
@@ -49,10 +49,10 @@ func newShop(t *testing.T, config jetstream.StreamConfig) *shop {
 	must(t, err)
 	t.Cleanup(func() { _ = s.db.Close(context.Background()) })
 	s.natsURL = urlOf(s.nodes)
-	conn, err := natsconn.Connect(s.natsURL)
+	nc, err := conn.Connect(s.natsURL)
 	must(t, err)
-	t.Cleanup(conn.Close)
-	s.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(2*time.Second))
+	t.Cleanup(nc.Close)
+	s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(2*time.Second))
 	must(t, err)
 	s.create(config)
 	return s

@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/generate"
-	"github.com/pgjoin/pgjoin/internal/grants"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/admin/grants"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

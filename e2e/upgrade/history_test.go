@@ -11,7 +11,7 @@ import (
 	_ "github.com/golang-migrate/migrate/v4/database/postgres"
 	_ "github.com/golang-migrate/migrate/v4/source/file"
 
-	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/migrations"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 // entry is a message of a format's log.json.

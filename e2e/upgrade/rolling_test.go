@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )

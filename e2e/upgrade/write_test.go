@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 

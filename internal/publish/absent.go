@@ -12,9 +12,9 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/pgjoin/pgjoin/internal/decode"
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/input"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 )
 
 // Names to suggest come from an event's first messages, so that a field which never comes costs little.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/input"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -17,12 +17,12 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 func connect(t *testing.T, url string) jetstream.JetStream {
 	t.Helper()
-	conn, err := natsconn.Connect(url)
+	nc, err := conn.Connect(url)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
+	t.Cleanup(nc.Close)
+	js, err := jetstream.New(nc)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,6 +83,19 @@ func messages(t *testing.T, stream jetstream.Stream) []*jetstream.RawStreamMsg {
 	return all
 }
 
-func stdin(lines ...string) Options {
-	return Options{Input: input.Options{Stdin: strings.NewReader(strings.Join(lines, "\n"))}}
+// options are those of a test's publishing, with the text of its standard input.
+type options struct {
+	Options
+	stdin, decimalMark string
+}
+
+func stdin(lines ...string) options { return options{stdin: strings.Join(lines, "\n")} }
+
+func publishFiles(ctx context.Context, js jetstream.JetStream, def *definition.File, args []string, opts options) (Summary, error) {
+	inputs, err := Open(ctx, args, input.Options{Definition: def, Stdin: strings.NewReader(opts.stdin), DecimalMark: opts.decimalMark})
+	if err != nil {
+		return Summary{}, err
+	}
+	defer inputs.Close()
+	return inputs.Publish(ctx, js, opts.Options)
 }

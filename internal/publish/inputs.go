@@ -11,57 +11,69 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgjoin/pgjoin/internal/input"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 )
-
-// InputPath returns the file that an INPUT argument names.
-func InputPath(arg string) string {
-	if event, path, named := strings.Cut(arg, "="); named && event != "" && !strings.ContainsAny(event, `./\`) {
-		if _, err := os.Stat(arg); err != nil {
-			return path
-		}
-	}
-	return arg
-}
 
 // IsPipe reports whether an INPUT argument can be read only once.
 func IsPipe(arg string) bool {
-	path := InputPath(arg)
+	_, path := input.Split(arg)
 	info, err := os.Stat(path)
 	return path == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }
 
-// inputs reads the INPUT arguments in order, and numbers the records of each.
-type inputs struct {
+// Inputs are INPUT arguments, read in order. The records of each are numbered.
+type Inputs struct {
 	args    []string
+	opts    input.Options
 	readers []*input.Reader
 	// fingerprints has one for each argument, which is empty if its messages are not to be marked.
 	fingerprints []string
-	piped        bool
-	decimalMark  string
 	// The last record came from args[current], and had this number.
 	current int
 	number  uint64
 }
 
-func openInputs(ctx context.Context, args []string, opts input.Options) (*inputs, error) {
-	in := &inputs{args: args, decimalMark: opts.DecimalMark, fingerprints: make([]string, len(args)), piped: slices.ContainsFunc(args, IsPipe)}
-	isStdin := func(arg string) bool { return InputPath(arg) == "-" }
+// Open finds missing files and wrong headings before any server is needed. It leaves pipes for later, since the server
+// decides how long a row may be, and they can be read only once. The caller closes the result.
+func Open(ctx context.Context, args []string, opts input.Options) (*Inputs, error) {
+	isStdin := func(arg string) bool { _, path := input.Split(arg); return path == "-" }
 	if i := slices.IndexFunc(args, isStdin); i >= 0 && slices.ContainsFunc(args[i+1:], isStdin) {
 		return nil, errors.New("standard input is given twice, but can be read only once")
 	}
-	for _, arg := range args {
-		reader, err := input.Open(ctx, []string{arg}, opts)
-		if err != nil {
-			in.close()
+	opts.MaxBytes = defaultMaxPayload
+	in := &Inputs{args: args, opts: opts, readers: make([]*input.Reader, len(args)), fingerprints: make([]string, len(args))}
+	for i, arg := range args {
+		if IsPipe(arg) {
+			continue
+		}
+		var err error
+		if in.readers[i], err = input.Open(ctx, []string{arg}, opts); err != nil {
+			in.Close()
 			return nil, err
 		}
-		in.readers = append(in.readers, reader)
 	}
 	return in, nil
 }
 
-func (in *inputs) next() (input.Record, error) {
+// limit opens the pipes, and the files again if a message may have another size than Open assumed.
+func (in *Inputs) limit(ctx context.Context, maxBytes int) (err error) {
+	for i, reader := range in.readers {
+		opts := in.opts
+		if opts.MaxBytes = maxBytes; reader != nil {
+			if maxBytes == in.opts.MaxBytes {
+				continue
+			}
+			reader.Close()
+			opts.Warn = nil // It has been told.
+		}
+		if in.readers[i], err = input.Open(ctx, in.args[i:i+1], opts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *Inputs) next() (input.Record, error) {
 	for ; in.current < len(in.readers); in.current, in.number = in.current+1, 0 {
 		if record, err := in.readers[in.current].Next(); !errors.Is(err, io.EOF) {
 			in.number++
@@ -71,35 +83,42 @@ func (in *inputs) next() (input.Record, error) {
 	return input.Record{}, io.EOF
 }
 
-func (in *inputs) bytes() (read, total int64) {
+func (in *Inputs) bytes() (read, total int64) {
 	for _, reader := range in.readers {
 		r, t := reader.Bytes()
 		read, total = read+r, total+t
 	}
-	if in.piped {
+	if slices.ContainsFunc(in.args, IsPipe) {
 		return read, 0
 	}
 	return read, total
 }
 
-func (in *inputs) close() {
+// Close closes the files, but not standard input.
+func (in *Inputs) Close() {
 	for _, reader := range in.readers {
-		reader.Close()
+		if reader != nil {
+			reader.Close()
+		}
 	}
 }
 
 // identify fingerprints each file by its bytes and how they are read, but not its name, which differs between machines.
-func (in *inputs) identify(ctx context.Context) error {
+func (in *Inputs) identify(ctx context.Context) error {
 	copies := map[string]int{}
 	for i, arg := range in.args {
 		if IsPipe(arg) {
 			continue
 		}
-		path := InputPath(arg)
+		_, path := input.Split(arg)
 		reading := strings.TrimSuffix(arg, path)
 		// A mark that changes nothing in this file must not have it sent twice.
 		if in.readers[i].MarkOverrides() {
-			reading += in.decimalMark
+			reading += in.opts.DecimalMark
+		}
+		// In another encoding, the same bytes are other text. These two are what is taken without the flag.
+		if name := in.opts.Encoding.Name; name != "utf-8" && name != "windows-1252" {
+			reading += name
 		}
 		sum, err := fingerprint(ctx, reading, path)
 		if err != nil {

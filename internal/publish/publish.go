@@ -12,9 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/input"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 )
 
 const progressInterval = 250 * time.Millisecond
@@ -22,13 +21,9 @@ const progressInterval = 250 * time.Millisecond
 // Place is a file and a line in it.
 type Place = input.Place
 
-// Options are all optional. The callbacks run on the goroutine that called Files, in the order of the input.
+// Options are all optional. The callbacks run on the goroutine that called Publish, in the order of the input.
 type Options struct {
-	// Input says how the files are read. Its Definition and MaxBytes are filled in.
-	Input input.Options
-	Mode  Mode
-	// Joins stand in for the definition's, for a caller that has them only from the catalog.
-	Joins []Join
+	Mode Mode
 	// Absent is called at the end for each declared field that no message had.
 	Absent func(Absence)
 	// Rejected is called once for each record that will become a dead letter on being decoded.
@@ -42,7 +37,7 @@ type Options struct {
 // Problem is why a record will be rejected.
 type Problem struct {
 	Place Place
-	// Join is the first join that rejects the record. It is empty without a definition.
+	// Join is the one that rejects the record. It is empty without a definition.
 	Join string
 	catalog.Rejection
 }
@@ -63,7 +58,7 @@ type Summary struct {
 	Skipped, Reordered int64
 }
 
-// Progress says how far Files has come.
+// Progress says how far Publish has come.
 type Progress struct {
 	Summary
 	// File is the input being read.
@@ -74,17 +69,16 @@ type Progress struct {
 	Searched int64
 }
 
-// Files publishes the INPUT arguments in order. Without a definition it uses the default source, and finds only
+// Publish sends the inputs in order. Without a definition it uses the default source, and finds only
 // the rows that are unreadable. After an error the summary still counts what is known to be stored.
-func Files(ctx context.Context, js jetstream.JetStream, def *definition.File, inputs []string, opts Options) (Summary, error) {
-	p, err := open(ctx, js, def, inputs, opts)
+func (in *Inputs) Publish(ctx context.Context, js jetstream.JetStream, opts Options) (Summary, error) {
+	p, err := in.publisher(ctx, js, opts)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer p.inputs.close()
 	p.sender = NewSender(js)
 	if opts.Mode != Unmarked {
-		if err := p.inputs.identify(ctx); err != nil {
+		if err := in.identify(ctx); err != nil {
 			return Summary{}, err
 		}
 	}
@@ -93,7 +87,7 @@ func Files(ctx context.Context, js jetstream.JetStream, def *definition.File, in
 
 type publisher struct {
 	opts   Options
-	inputs *inputs
+	inputs *Inputs
 	// bookmarks is by stream.
 	bookmarks map[string]bookmarks
 	router    *router
@@ -103,33 +97,28 @@ type publisher struct {
 	reported  time.Time
 }
 
-// routed is a record with its message, and the problem that the joins will find in it, if any.
+// routed is a record with its message, and the problems that the joins will find in it.
 type routed struct {
-	record  input.Record
-	msg     *nats.Msg
-	problem *Problem
+	record   input.Record
+	msg      *nats.Msg
+	problems []Problem
 	// bookmark is nil for an unmarked message, and msg is nil if the bookmark has the record.
 	bookmark *bookmark
 	number   uint64
 }
 
-// open prepares to read the inputs. With a nil js, it needs no server.
-func open(ctx context.Context, js jetstream.JetStream, def *definition.File, args []string, opts Options) (*publisher, error) {
-	router, err := newRouter(js, def, opts.Joins)
+// publisher prepares to read the inputs. With a nil js, it needs no server.
+func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Options) (*publisher, error) {
+	def, maxBytes := in.opts.Definition, defaultMaxPayload
+	router, err := newRouter(js, def, entriesOf(def))
 	if err != nil {
 		return nil, err
 	}
-	opts.Input.Definition, opts.Input.MaxBytes = def, defaultMaxPayload
 	if js != nil {
-		opts.Input.MaxBytes = int(js.Conn().MaxPayload())
+		maxBytes = int(js.Conn().MaxPayload())
 	}
-	in, err := openInputs(ctx, args, opts.Input)
-	if err != nil {
-		return nil, err
-	}
-	return &publisher{
-		opts: opts, inputs: in, bookmarks: map[string]bookmarks{}, router: router, census: newCensus(def), reported: time.Now(),
-	}, nil
+	p := &publisher{opts: opts, inputs: in, bookmarks: map[string]bookmarks{}, router: router, census: newCensus(def), reported: time.Now()}
+	return p, in.limit(ctx, maxBytes)
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -176,18 +165,11 @@ func (p *publisher) route(ctx context.Context, r *routed) error {
 	if r.bookmark != nil && r.bookmark.has(r.number) {
 		return nil
 	}
-	message := func(record input.Record) *nats.Msg {
-		msg := o.message(record, t)
-		if r.bookmark != nil {
-			msg.Header = r.bookmark.stamp(msg.Header, r.number)
-		}
-		return msg
+	var header nats.Header
+	if r.bookmark != nil {
+		header = r.bookmark.header(r.number)
 	}
-	if r.msg = message(r.record); size(r.msg) > o.maxBytes {
-		r.msg = message(r.record.Shortened(o.maxBytes))
-	}
-	verdict := o.judges.judge(r.msg, r.record.Place)
-	r.msg.Subject, r.problem = o.subject(t, verdict), verdict.problem
+	r.msg, r.problems = o.address(r.record, t, header)
 	return nil
 }
 
@@ -215,8 +197,8 @@ func (p *publisher) bookmark(ctx context.Context, o *outlet) (*bookmark, error) 
 
 func (p *publisher) taken(r routed) {
 	p.census.add(r.record)
-	if r.problem != nil {
-		p.rejected(*r.problem)
+	if len(r.problems) > 0 {
+		p.rejected(r.problems[0])
 	}
 	if time.Since(p.reported) >= progressInterval {
 		p.report()

@@ -12,9 +12,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/catalog"
-	"github.com/pgjoin/pgjoin/internal/decode"
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -30,7 +30,7 @@ func TestEveryLineIsSentAndTheBadOnesAreNamed(t *testing.T) {
 	opts.Sent = func(stream string, seq uint64, place Place) { places = append(places, fmt.Sprint(stream, seq, place)) }
 	opts.Progress = func(p Progress) { last = p }
 
-	summary, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), []string{"-"}, opts)
+	summary, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), []string{"-"}, opts)
 	if err != nil || summary != (Summary{Sent: 4, Rejected: 3}) || last.Summary != summary || last.Bytes == 0 {
 		t.Fatalf("got %+v, %+v, %v", summary, last, err)
 	}
@@ -69,10 +69,10 @@ func TestTheWorkerFindsTheTypeWhateverTheSubjects(t *testing.T) {
 	} {
 		f := newFixture(t, jetstream.StreamConfig{})
 		def := f.definition(c.from, c.filters...)
-		if _, err := Files(t.Context(), f.js, def, []string{"payment=-"}, stdin(`{"k":1}`)); err != nil {
+		if _, err := publishFiles(t.Context(), f.js, def, []string{"payment=-"}, stdin(`{"k":1}`)); err != nil {
 			t.Fatal(err)
 		}
-		summary, err := Files(t.Context(), f.js, def, []string{"-"}, stdin(`{"type":"refund","k":1}`, `{"k":1}`))
+		summary, err := publishFiles(t.Context(), f.js, def, []string{"-"}, stdin(`{"type":"refund","k":1}`, `{"k":1}`))
 		if err != nil || summary.Rejected != 2 {
 			t.Errorf("%v: unknown types give %+v, %v", c, summary, err)
 		}
@@ -95,7 +95,7 @@ func TestAKeysEventsShareALane(t *testing.T) {
 	for k := range 20 {
 		lines = append(lines, fmt.Sprintf(`{"type":"order","k":%d}`, k), fmt.Sprintf(`{"type":"payment","k":"%d.0"}`, k))
 	}
-	if _, err := Files(t.Context(), f.js, f.definition(byDefault, "*.0", "*.1", "*.2"), []string{"-"}, stdin(lines...)); err != nil {
+	if _, err := publishFiles(t.Context(), f.js, f.definition(byDefault, "*.0", "*.1", "*.2"), []string{"-"}, stdin(lines...)); err != nil {
 		t.Fatal(err)
 	}
 	used := map[string]bool{}
@@ -113,7 +113,7 @@ func TestAKeysEventsShareALane(t *testing.T) {
 func TestARowTooLargeForTheStreamIsCounted(t *testing.T) {
 	f := newFixture(t, jetstream.StreamConfig{MaxMsgSize: 1000})
 	padded := func(size int) string { return `{"k":1` + strings.Repeat(" ", size-len(`{"k":1}`)) + `}` }
-	summary, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-"},
+	summary, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-"},
 		stdin(padded(1000), padded(1001), padded(3<<20), padded(10)))
 	if err != nil || summary != (Summary{Sent: 4, Rejected: 2}) {
 		t.Fatalf("got %+v, %v", summary, err)
@@ -129,7 +129,7 @@ func TestNothingIsSentWhenALaterFileLacksAColumn(t *testing.T) {
 	if err := os.WriteFile(path, []byte("k,amount\n1,2\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-", "payment=" + path}, stdin(`{"k":1}`))
+	_, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-", "payment=" + path}, stdin(`{"k":1}`))
 	if err == nil || len(messages(t, f.stream)) > 0 {
 		t.Errorf("got %v", err)
 	}
@@ -137,7 +137,7 @@ func TestNothingIsSentWhenALaterFileLacksAColumn(t *testing.T) {
 
 func TestAFullStreamStopsAtTheLineItRefused(t *testing.T) {
 	f := newFixture(t, jetstream.StreamConfig{MaxMsgs: 2, Discard: jetstream.DiscardNew})
-	summary, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-"},
+	summary, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-"},
 		stdin(slices.Repeat([]string{`{"k":1}`}, 5)...))
 	if err == nil || !strings.HasPrefix(err.Error(), "stdin:3: ") || summary.Sent != 2 {
 		t.Errorf("got %+v, %v", summary, err)
@@ -159,7 +159,7 @@ func TestWithoutADefinitionEventsGoToTheDefaultStream(t *testing.T) {
 	}
 	js := connect(t, s.ClientURL())
 
-	summary, err := Files(t.Context(), js, nil, []string{"-"}, stdin(`{"type":"order"}`, `{"type":"a b.>"}`, `{}`, `[1]`))
+	summary, err := publishFiles(t.Context(), js, nil, []string{"-"}, stdin(`{"type":"order"}`, `{"type":"a b.>"}`, `{}`, `[1]`))
 	if err != nil || summary != (Summary{Sent: 4, Rejected: 1}) {
 		t.Fatalf("got %+v, %v", summary, err)
 	}

@@ -22,7 +22,7 @@ const (
 	storedHeader = "Pgjoin-Stored"
 )
 
-// Mode says what Files does about files that were sent before.
+// Mode says what Publish does about files that were sent before.
 type Mode int
 
 // The modes. None marks or resumes a pipe, which has no fingerprint until it has been read.
@@ -51,14 +51,12 @@ type bookmark struct {
 
 func (b *bookmark) has(number uint64) bool { return number <= b.through || b.beyond[number] }
 
-// stamp returns a copy of header that marks a record.
-func (b *bookmark) stamp(header nats.Header, number uint64) nats.Header {
-	stamped := nats.Header{
+// header marks a record.
+func (b *bookmark) header(number uint64) nats.Header {
+	return nats.Header{
 		jetstream.MsgIDHeader: {fmt.Sprintf("%s%s.%d.%d", idPrefix, b.fingerprint, b.round, number)},
 		storedHeader:          {fmt.Sprintf("%d.%d", b.through, b.floor)},
 	}
-	maps.Copy(stamped, header)
-	return stamped
 }
 
 // acknowledged must be called in the order of sending, and not after a failure.

@@ -12,7 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
 )
 
 const shortWindow = 100 * time.Millisecond
@@ -30,7 +31,7 @@ func (f fixture) sends(t *testing.T, mode Mode, want Summary, inputs ...string) 
 	t.Helper()
 	opts := stdin(`{"type":"order","k":1}`)
 	opts.Mode = mode
-	if got, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), inputs, opts); err != nil || got != want {
+	if got, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), inputs, opts); err != nil || got != want {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
 	}
 }
@@ -71,11 +72,15 @@ func TestResumingFillsTheGapThatARefusalLeft(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	p, err := open(t.Context(), f.js, f.definition(byDefault, ">"), []string{path}, Options{Mode: Resume})
+	inputs, err := Open(t.Context(), []string{path}, input.Options{Definition: f.definition(byDefault, ">")})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer p.inputs.close()
+	defer inputs.Close()
+	p, err := inputs.publisher(t.Context(), f.js, Options{Mode: Resume})
+	if err != nil {
+		t.Fatal(err)
+	}
 	if err := p.inputs.identify(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -121,16 +126,16 @@ joins: {j: {kind: equi, left: order, right: payment, key: k}}`, orders.name, pay
 	}
 	const each = 2 * windowMessages
 	inputs := []string{file(t, slices.Repeat([]string{`{"type":"order","k":1}`, `{"type":"payment","k":1}`}, each)...)}
-	if _, err := Files(t.Context(), orders.js, def, inputs, Options{Mode: Resume}); err != nil {
+	if _, err := publishFiles(t.Context(), orders.js, def, inputs, options{Options: Options{Mode: Resume}}); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if _, err := Files(ctx, orders.js, def, inputs, Options{Mode: Again, Sent: func(string, uint64, Place) { cancel() }}); err == nil {
+	if _, err := publishFiles(ctx, orders.js, def, inputs, options{Options: Options{Mode: Again, Sent: func(string, uint64, Place) { cancel() }}}); err == nil {
 		t.Fatal("the interruption went unnoticed")
 	}
 	time.Sleep(3 * shortWindow)
-	if got, err := Files(t.Context(), orders.js, def, inputs, Options{Mode: Resume}); err != nil || got.Skipped == 0 {
+	if got, err := publishFiles(t.Context(), orders.js, def, inputs, options{Options: Options{Mode: Resume}}); err != nil || got.Skipped == 0 {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	for _, f := range []fixture{orders, payments} {
@@ -148,9 +153,8 @@ func TestACorrectedDecimalMarkSendsAgainOnlyTheFilesThatItChanges(t *testing.T) 
 	}
 	inputs := []string{"order=" + table, "order=" + file(t, `{"k":2}`)}
 	for i, want := range []Summary{{Sent: 2}, {Sent: 1, Skipped: 1}, {Skipped: 2}} {
-		opts := Options{Mode: Resume}
-		opts.Input.DecimalMark = []string{".", ",", ","}[i]
-		if got, err := Files(t.Context(), f.js, f.definition(byDefault, ">"), inputs, opts); err != nil || got != want {
+		opts := options{Options: Options{Mode: Resume}, decimalMark: []string{".", ",", ","}[i]}
+		if got, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), inputs, opts); err != nil || got != want {
 			t.Fatalf("attempt %d: got %+v, %v; want %+v", i, got, err, want)
 		}
 	}

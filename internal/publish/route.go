@@ -11,10 +11,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/decode"
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/input"
-	"github.com/pgjoin/pgjoin/internal/natsconn"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/input"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // defaultSource is where events go without a definition.
@@ -31,8 +32,8 @@ type outlet struct {
 	source definition.Source
 	naming decode.Naming
 	// names is nil unless the source looks for the event's name in the body.
-	names  *decode.NameReader
-	judges judges
+	names   *decode.NameReader
+	readers readers
 	// The rest are set when the first record comes, so an unused source needs no stream.
 	stream   jetstream.Stream
 	stored   []string
@@ -58,15 +59,12 @@ type router struct {
 	rest *outlet
 }
 
-func newRouter(js jetstream.JetStream, def *definition.File, joins []Join) (*router, error) {
+func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.Entry) (*router, error) {
 	r := &router{js: js}
 	if def == nil {
 		var err error
 		r.rest, err = newOutlet(defaultSource, nil)
 		return r, err
-	}
-	if joins == nil {
-		joins = joinsOf(def)
 	}
 	r.outlets = map[string]*outlet{}
 	for _, source := range def.Sources {
@@ -77,7 +75,7 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []Join) (*rou
 		for _, event := range source.Events {
 			r.outlets[event] = o
 		}
-		if r.rest == nil || !r.rest.judges.joined() && o.judges.joined() {
+		if r.rest == nil || !r.rest.readers.joined() && o.readers.joined() {
 			r.rest = o
 		}
 	}
@@ -87,13 +85,13 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []Join) (*rou
 	return r, nil
 }
 
-func newOutlet(source definition.Source, joins []Join) (*outlet, error) {
+func newOutlet(source definition.Source, joins []procedures.Entry) (*outlet, error) {
 	o := &outlet{source: source, naming: decode.NamingOf(source)}
 	if o.naming.Path != "" {
 		o.names = decode.NewNameReader(o.naming.Path)
 	}
 	var err error
-	o.judges, err = newJudges(source, joins)
+	o.readers, err = newReaders(source, joins)
 	return o, err
 }
 
@@ -120,13 +118,13 @@ func (o *outlet) connect(ctx context.Context, js jetstream.JetStream) error {
 		o.stored, o.targets, o.maxBytes = []string{">"}, map[string]target{}, defaultMaxPayload
 		return nil
 	}
-	stream, err := natsconn.FindStream(ctx, js, o.source, o.source.Mapping())
+	stream, err := conn.FindStream(ctx, js, o.source, o.source.Mapping())
 	if err != nil {
 		return err
 	}
 	config := stream.CachedInfo().Config
 	// Without their keys, messages would all go to one lane. With them they suit any mapping, also one still to be made.
-	if err := natsconn.CheckMapping(config, o.source); err != nil && o.source.Split.Count == 0 {
+	if err := conn.CheckMapping(config, o.source); err != nil && o.source.Split.Count == 0 {
 		return err
 	}
 	o.stream, o.stored, o.targets = stream, config.Subjects, map[string]target{}
@@ -167,8 +165,27 @@ func (o *outlet) target(event string) (target, error) {
 	return t, nil
 }
 
+// address makes a record's message, with further headers if any are given, and says why it will be rejected if it will.
+func (o *outlet) address(record input.Record, t target, header nats.Header) (*nats.Msg, []Problem) {
+	message := func(record input.Record) *nats.Msg {
+		msg := o.message(record, t)
+		if own := msg.Header; header != nil {
+			msg.Header = maps.Clone(header)
+			maps.Copy(msg.Header, own)
+		}
+		return msg
+	}
+	msg := message(record)
+	if size(msg) > o.maxBytes {
+		msg = message(record.Shortened(o.maxBytes))
+	}
+	seen := o.readers.preview(msg, record.Place)
+	msg.Subject = o.subject(t, seen)
+	return msg, seen.problems
+}
+
 // subject keeps a key in one lane. Lanes are read side by side, so only within one does its order hold.
-func (o *outlet) subject(t target, v verdict) string {
+func (o *outlet) subject(t target, v preview) string {
 	n := o.source.Split.Token
 	switch {
 	case n == 0:

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 )
 
 // packageDir is taken before any test can change the working directory.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/pgjoin/pgjoin/internal/stack"
+	"github.com/pgjoin/pgjoin/internal/app/stack"
 )
 
 const (

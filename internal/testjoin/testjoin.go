@@ -4,8 +4,8 @@ package testjoin
 import (
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/definition"
-	"github.com/pgjoin/pgjoin/internal/generate"
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/migrations"
 )
 

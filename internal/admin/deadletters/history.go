@@ -1,0 +1,215 @@
+package deadletters
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/procedures"
+)
+
+// history learns from the streams which of a pass's letters a later message has superseded. The join's tables cannot
+// say: a delete and a filtered correction leave no row.
+type history struct {
+	pool   *pgxpool.Pool
+	js     jetstream.JetStream
+	join   *procedures.Join
+	reader *reader
+	// tails has an entry for each lane whose source has a letter.
+	tails map[int]*tail
+	// latest is the last message to leave each watched mark, other than one that is itself a dead letter.
+	latest map[mark]moment
+	// lastLetter is the rank in the pass of the last letter to leave each mark, and ranks those of the letters by id.
+	lastLetter map[mark]int
+	ranks      map[int64]int
+	// dead holds the messages of the pass's letters.
+	dead map[laneSeq]bool
+}
+
+type moment struct {
+	seq    uint64
+	stored int64
+}
+
+type laneSeq struct {
+	lane int
+	seq  uint64
+}
+
+// sighting is a message that leaves a watched mark.
+type sighting struct {
+	moment
+	mark mark
+}
+
+func newHistory(pool *pgxpool.Pool, js jetstream.JetStream, join *procedures.Join, reader *reader) *history {
+	return &history{pool: pool, js: js, join: join, reader: reader, tails: map[int]*tail{},
+		latest: map[mark]moment{}, lastLetter: map[mark]int{}, ranks: map[int64]int{}, dead: map[laneSeq]bool{}}
+}
+
+func furthest(positions []catalog.Position) catalog.Position {
+	return slices.MaxFunc(positions, func(a, b catalog.Position) int {
+		return slices.Compare([]uint64{uint64(a.Epoch), a.Seq}, []uint64{uint64(b.Epoch), b.Seq})
+	})
+}
+
+// watch asks for the messages after a letter to be searched for its rows. Letters come in the order of the pass.
+func (h *history) watch(l *letter, positions [][]catalog.Position) {
+	spec := h.join.Spec
+	for _, e := range l.events {
+		leaves, yieldsTo := marks(spec.Inputs[e.Input], e)
+		if len(yieldsTo) == 0 {
+			continue
+		}
+		h.latest[unreadable(e.Input)] = moment{}
+		h.ranks[l.id] = len(h.ranks)
+		for _, m := range leaves {
+			h.lastLetter[m] = h.ranks[l.id]
+		}
+		for _, m := range yieldsTo {
+			h.latest[m] = moment{}
+		}
+		for i, lane := range spec.Lanes {
+			if lane.Source != spec.Lanes[l.lane].Source {
+				continue
+			}
+			if h.tails[i] == nil {
+				h.tails[i] = newTail(spec, lane, furthest(positions[i]).Epoch)
+			}
+		}
+		inEpoch := h.tails[l.lane].hasSeq(l)
+		if inEpoch {
+			h.dead[laneSeq{l.lane, l.seq}] = true
+		}
+		for i, t := range h.tails {
+			if spec.Lanes[i].Source == spec.Lanes[l.lane].Source {
+				t.include(l, inEpoch)
+			}
+		}
+	}
+}
+
+// readTo reads on until every message that any partition has had was seen.
+func (h *history) readTo(ctx context.Context, positions [][]catalog.Position) error {
+	for lane, t := range h.tails {
+		var seen []sighting
+		flush := func() (err error) {
+			err, seen = h.record(ctx, lane, t.epoch, seen), nil
+			return err
+		}
+		err := t.readTo(ctx, h.js, furthest(positions[lane]), func(msg catalog.Message, at moment) error {
+			const mostSightings = 20_000
+			if seen = h.sight(seen, lane, msg, at, positions[lane]); len(seen) < mostSightings {
+				return nil
+			}
+			return flush()
+		})
+		if err != nil {
+			return err
+		}
+		if err := flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *history) sight(seen []sighting, lane int, msg catalog.Message, at moment, positions []catalog.Position) []sighting {
+	if h.dead[laneSeq{lane, at.seq}] {
+		return seen
+	}
+	decoders := h.reader.lanes[lane]
+	events, rejection := decoders.name(msg)
+	if rejection != nil {
+		inputs := h.reader.names.Inputs
+		named := slices.IndexFunc(inputs, func(in catalog.Input) bool { return in.Event.Name == rejection.Event })
+		for i := range inputs {
+			if _, watched := h.latest[unreadable(i)]; watched && (named < 0 || named == i) {
+				seen = append(seen, sighting{at, unreadable(i)})
+			}
+		}
+	}
+	for _, e := range events {
+		leaves, _ := marks(h.reader.names.Inputs[e.Input], e)
+		for _, m := range leaves {
+			if _, watched := h.latest[m]; !watched {
+				continue
+			}
+			read := slices.ContainsFunc(e.Keys[:], func(key []byte) bool {
+				return key != nil && at.seq <= positions[decode.Partition(key, len(positions))].Seq
+			})
+			// A message that is about to become a dead letter supersedes nothing.
+			if read || decoders.message.Decode(msg).Rejection == nil {
+				seen = append(seen, sighting{at, m})
+			}
+		}
+	}
+	return seen
+}
+
+// record keeps the sightings of messages that were not rejected.
+func (h *history) record(ctx context.Context, lane, epoch int, seen []sighting) error {
+	if len(seen) == 0 {
+		return nil
+	}
+	seqs, since := make([]uint64, len(seen)), seen[0].stored
+	for i, s := range seen {
+		seqs[i], since = s.seq, min(since, s.stored)
+	}
+	rows, _ := h.pool.Query(ctx, `SELECT seq FROM pgjoin._dead_letters
+		WHERE join_name = $1 AND at >= $2 AND lane = $3 AND epoch = $4 AND seq = ANY ($5::bigint[]) ORDER BY seq`,
+		h.join.Name, time.UnixMicro(since), lane, epoch, seqs)
+	dead, err := pgx.CollectRows(rows, pgx.RowTo[uint64])
+	for _, s := range seen {
+		if _, isDead := slices.BinarySearch(dead, s.seq); !isDead && s.seq > h.latest[s.mark].seq {
+			h.latest[s.mark] = s.moment
+		}
+	}
+	return err
+}
+
+// covers reports whether the stream still holds every message that followed a letter, and each names its row.
+func (h *history) covers(l *letter) bool {
+	if t := h.tails[l.lane]; t != nil && !t.covers(l) {
+		return false
+	}
+	return !slices.ContainsFunc(l.events, func(e catalog.Event) bool { return h.obscured(l, e) })
+}
+
+// obscured reports whether a later message that cannot be read now may have named the row of a letter's event.
+func (h *history) obscured(l *letter, e catalog.Event) bool {
+	_, named := rowID(h.join.Spec.Inputs[e.Input], e)
+	return named && h.tails[l.lane] != nil && h.leftAfter(l, unreadable(e.Input))
+}
+
+// leftAfter reports whether a message after a letter has left a mark.
+func (h *history) leftAfter(l *letter, m mark) bool {
+	if h.tails[l.lane].hasSeq(l) {
+		return h.latest[m].seq > l.seq
+	}
+	return h.latest[m].stored >= l.at.UnixMicro()
+}
+
+// supersedes reports whether a later message has named the row of one of a letter's events.
+func (h *history) supersedes(l *letter, e catalog.Event) bool {
+	_, yieldsTo := marks(h.join.Spec.Inputs[e.Input], e)
+	return slices.ContainsFunc(yieldsTo, func(m mark) bool {
+		// Where stored rows must judge, one written by this replay would pass for newer. So only the last letter goes.
+		if (!h.tails[l.lane].covers(l) || h.obscured(l, e)) && h.lastLetter[m] > h.ranks[l.id] {
+			return true
+		}
+		return h.leftAfter(l, m)
+	})
+}
+
+func (h *history) close(ctx context.Context) {
+	for _, t := range h.tails {
+		t.close(ctx)
+	}
+}

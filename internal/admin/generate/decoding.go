@@ -1,0 +1,48 @@
+package generate
+
+import (
+	"slices"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// tablesOf clears the settings on which no table or function depends: the TTLs, and those that only workers read.
+func tablesOf(join definition.Join) definition.Join {
+	join.TTL, join.Changes = definition.TTLs{}, definition.Changes{Record: join.Changes.Record}
+	join.MaxAhead, join.QuietAfter = nil, nil
+	join.Sources = slices.Clone(join.Sources)
+	for i := range join.Sources {
+		s := &join.Sources[i]
+		from, envelope := definition.TypeFrom{}, definition.Envelope("")
+		if join.UsesClock() && hasLanesByEvent(*s) {
+			// The positions record which lanes hold back each side's clock.
+			from.Token, envelope = s.TypeToken(), s.Envelope
+		}
+		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf = from, envelope, false, nil, nil
+	}
+	join.Left.Event, join.Right.Event = bare(join.Left.Event), bare(join.Right.Event)
+	join.Inputs = slices.Clone(join.Inputs)
+	for i := range join.Inputs {
+		join.Inputs[i].Event = bare(join.Inputs[i].Event)
+	}
+	return join
+}
+
+func hasLanesByEvent(source definition.Source) bool {
+	for lane := range source.Lanes {
+		if slices.ContainsFunc(source.Events, func(event string) bool { return !source.Carries(lane, event) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func bare(event definition.Event) definition.Event {
+	event.NullValues = nil
+	event.Fields = slices.Clone(event.Fields)
+	for i := range event.Fields {
+		f := &event.Fields[i]
+		f.From, f.Formats, f.Timezone = nil, nil, ""
+	}
+	return event
+}

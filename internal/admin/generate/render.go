@@ -1,0 +1,160 @@
+package generate
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
+)
+
+const header = "-- Written by pgjoin generate. Apply it with pgjoin migrate, which runs it in one transaction.\n--\n"
+
+// requireSchema opens each file, since another tool than `pgjoin migrate` may run it on any database.
+const requireSchema = `DO $$
+BEGIN
+    PERFORM pgjoin._begin_migration(_schema => %[1]d);
+EXCEPTION
+    WHEN invalid_schema_name THEN
+        RAISE 'this database lacks pgjoin''s schema: run "pgjoin migrate up", or "pgjoin generate --include-schema" for another tool';
+    WHEN undefined_function THEN
+        RAISE 'this migration needs version %[1]d of pgjoin''s schema, and the database has %%: run "pgjoin migrate up"',
+            (SELECT max(version) FROM pgjoin._own_migrations);
+END
+$$;
+`
+
+// render writes the migration that makes the changes and leads to a state.
+func render(changes []Change, after state) (m draft, err error) {
+	m = draft{name: defaultName(changes), changes: changes}
+	reversed := make([]Change, len(changes))
+	for i, c := range changes {
+		if reversed[i], err = c.reverse(); err != nil {
+			return m, err
+		}
+	}
+	if m.up, err = script(changes); err != nil {
+		return m, err
+	}
+	if m.down, err = script(reversed); err != nil {
+		return m, err
+	}
+	record, err := writeRecord(after)
+	m.up += "\n" + record
+	return m, err
+}
+
+func (c Change) reverse() (Change, error) {
+	c.from, c.to = c.to, c.from
+	switch c.action {
+	case create:
+		c.action = drop
+	case drop:
+		c.action = create
+	case rebuild, upgrade:
+		c.undoes = true
+	case reshape:
+		// What a change throws away may not be there to make again.
+		sql, err := procedures.Reshape(c.from, c.to)
+		if sql == "" {
+			c.replay()
+		}
+		return c, err
+	}
+	return c, nil
+}
+
+// script drops joins before the ones they read, and then makes joins after the ones they read.
+func script(changes []Change) (string, error) {
+	var summary strings.Builder
+	var old, fresh []definition.Join
+	var alterations []string
+	sqlOf := map[string]string{}
+	for _, c := range changes {
+		fmt.Fprintf(&summary, "--   %s\n", strings.Join(strings.Fields(c.String()), " "))
+		if c.action == drop || c.action == recreate {
+			old = append(old, c.from)
+		}
+		sql, err := c.sql()
+		if err != nil {
+			return "", fmt.Errorf("joins.%s: %w", c.join(), err)
+		}
+		if c.action == alter {
+			alterations = append(alterations, sql)
+		} else if c.action != drop {
+			fresh, sqlOf[c.join()] = append(fresh, c.to), sql
+		}
+	}
+
+	schema, err := migrations.SchemaVersion()
+	if err != nil {
+		return "", err
+	}
+	parts := []string{header + summary.String(), fmt.Sprintf(requireSchema, schema)}
+	for _, join := range slices.Backward(upstreamFirst(old)) {
+		parts = append(parts, procedures.Drop(join))
+	}
+	for _, join := range upstreamFirst(fresh) {
+		parts = append(parts, sqlOf[join.Name])
+	}
+	// These come last because they hold up a live join's workers until the commit.
+	parts = append(parts, alterations...)
+	for i, part := range parts {
+		parts[i] = strings.TrimSpace(part) + "\n"
+	}
+	return strings.Join(parts, "\n"), nil
+}
+
+// sql gives all of a change but its drop.
+func (c Change) sql() (sql string, err error) {
+	switch {
+	case c.action == drop:
+		return "", nil
+	case c.action == alter:
+		return alterSQL(c)
+	case c.action == upgrade && c.undoes:
+		return procedures.UndoUpgrade(c.to, c.versions), nil
+	case c.action == upgrade:
+		return procedures.Upgrade(c.to, c.versions)
+	case c.action == reshape:
+		sql, err = procedures.Reshape(c.from, c.to)
+	case c.action == rebuild && c.undoes:
+		sql, err = procedures.StageBack(c.to)
+	case c.action == rebuild:
+		sql, err = procedures.Stage(c.to)
+	default:
+		return procedures.Create(c.to)
+	}
+	// A successor takes the TTLs that are in force on its join.
+	return procedures.SetTTLs(c.join(), c.from.TTL, c.to.TTL) + sql, err
+}
+
+func alterSQL(c Change) (string, error) {
+	ttls := procedures.SetTTLs(c.join(), c.from.TTL, c.to.TTL)
+	if reflect.DeepEqual(procedures.Spec(c.from), procedures.Spec(c.to)) {
+		return ttls, nil
+	}
+	spec, err := procedures.SetSpec(c.to)
+	return spec + ttls, err
+}
+
+func upstreamFirst(joins []definition.Join) []definition.Join {
+	var ordered []definition.Join
+	seen := map[string]bool{}
+	var visit func(name string)
+	visit = func(name string) {
+		if join, found := find(joins, name); found && !seen[name] {
+			seen[name] = true
+			visit(join.Left.Upstream.Join)
+			visit(join.Right.Upstream.Join)
+			ordered = append(ordered, join)
+		}
+	}
+	for _, join := range joins {
+		visit(join.Name)
+	}
+	return ordered
+}

@@ -1,0 +1,109 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/app/worker"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/migrations"
+)
+
+const memoryEvery = 20 * time.Millisecond
+
+func (s *servers) workerTrial(j job, b backlog, flags ...string) trial {
+	return trial{
+		events:  b.events,
+		prepare: func(ctx context.Context, db *scratch) error { return j.install(ctx, db, b) },
+		drain:   func(ctx context.Context, db *scratch) (workerUsage, error) { return s.runWorker(ctx, db, flags) },
+		check:   func(ctx context.Context, db *scratch) error { return j.check(ctx, db.pool, b) },
+	}
+}
+
+func (j job) install(ctx context.Context, db *scratch, b backlog) error {
+	// A definition finds its SQL files beside itself.
+	dir, err := os.MkdirTemp("", "pgjoin-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	for name, text := range j.sqlFiles {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	file, err := definition.Parse(filepath.Join(dir, j.name+".yaml"), []byte(j.definition+b.sources()))
+	if err != nil {
+		return err
+	}
+	files, err := generate.Initial(file)
+	if err != nil {
+		return err
+	}
+	_, err = migrations.Up(ctx, db.url, files)
+	return err
+}
+
+// workerUsage is empty for the floor, which is not a process of its own.
+type workerUsage struct {
+	peakMemory uint64
+	cpu        *time.Duration
+}
+
+func (s *servers) startWorker(ctx context.Context, db *scratch, flags ...string) (*worker.Process, error) {
+	// With logs in JSON, a worker shows no progress of its own.
+	cmd := worker.Command(s.binary, db.url, s.natsURL, s.environment, append([]string{"--log-level=warn", "--log-format=json"}, flags...)...)
+	cmd.Stderr = s.stderr
+	return worker.Start(ctx, cmd)
+}
+
+// runWorker returns once a worker process has drained the database's join.
+func (s *servers) runWorker(ctx context.Context, db *scratch, flags []string) (used workerUsage, err error) {
+	child, err := s.startWorker(ctx, db, append([]string{"--drain"}, flags...)...)
+	if err != nil {
+		return workerUsage{}, err
+	}
+	// Memory is sampled because Linux's figure at exit starts from the parent's peak, which here includes NATS.
+	stopSampling := every(memoryEvery, func() { used.peakMemory = max(used.peakMemory, memoryOf(child.Cmd.Process.Pid)) })
+	err = child.Wait()
+	stopSampling()
+	if err != nil {
+		return workerUsage{}, fmt.Errorf("the worker failed: %w", cmp.Or(ctx.Err(), err))
+	}
+	used.cpu = new(child.Cmd.ProcessState.UserTime() + child.Cmd.ProcessState.SystemTime())
+	return used, nil
+}
+
+// memoryOf gives a process's resident bytes, or 0 once it has gone.
+func memoryOf(pid int) uint64 {
+	memory, err := (&process.Process{Pid: int32(pid)}).MemoryInfo()
+	if err != nil {
+		return 0
+	}
+	return memory.RSS
+}
+
+// every calls do at each interval. No call is under way once stop has returned.
+func every(interval time.Duration, do func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				do()
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
+}

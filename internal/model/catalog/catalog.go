@@ -1,0 +1,88 @@
+// Package catalog describes a join as the worker sees it: what to read and how to route it, but not its kind.
+// Migrations store a Spec as JSON in pgjoin._joins, so its JSON names are a stored format.
+package catalog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// Spec is what a worker needs to feed one join.
+type Spec struct {
+	// Version is that of the Spec itself, and Versions are those of the join's SQL. The first release wrote neither.
+	Version  int      `json:"version,omitempty"`
+	Versions Versions `json:"versions,omitzero"`
+
+	Partitions int `json:"partitions"`
+	// Inputs are in the order of apply's array arguments.
+	Inputs  []Input             `json:"inputs"`
+	Sources []definition.Source `json:"sources,omitempty"`
+	// Lanes are numbered by their place here.
+	Lanes []Lane `json:"lanes"`
+	// Clock is set when the join keeps clocks of event time, one for each of its (at most two) inputs.
+	Clock *Clock `json:"clock,omitempty"`
+	// Feed says that the join records its changes.
+	Feed bool `json:"feed,omitempty"`
+	// Publish is set when the feed also goes to NATS.
+	Publish *Publish `json:"publish,omitempty"`
+	// Timers says that rows fall due on a silent stream, so ticks should come often.
+	Timers bool `json:"timers,omitempty"`
+}
+
+// SourceOf gives the source that a lane reads, which is zero for a lane on a feed.
+func (s Spec) SourceOf(lane Lane) definition.Source {
+	if i := slices.IndexFunc(s.Sources, func(source definition.Source) bool { return source.Name == lane.Source }); i >= 0 {
+		return s.Sources[i]
+	}
+	return definition.Source{}
+}
+
+// Publish says where a feed is published.
+type Publish struct {
+	Subject string `json:"subject"`
+	// FromNow skips what the join makes of the messages that are stored when publishing first starts.
+	FromNow bool `json:"from_now,omitempty"`
+}
+
+// Input is one event type of a join.
+type Input struct {
+	Event definition.Event `json:"event"`
+	// Upstream is set when the events are another join's feed.
+	Upstream definition.Upstream `json:"upstream,omitzero"`
+	// Routes has one entry, or two when a self-join keys its sides differently.
+	Routes []Route `json:"routes"`
+	// NeedsTime rejects an event, other than a delete, that lacks its time field.
+	NeedsTime bool `json:"needs_time,omitempty"`
+	// KeyIsIdentity lets a delete go without its id.
+	KeyIsIdentity bool `json:"key_is_identity,omitempty"`
+	// KeepMessage sends the message's bytes along, because apply itself may reject the event.
+	KeepMessage bool `json:"keep_message,omitempty"`
+}
+
+// Route is a key by which an event reaches a partition.
+type Route struct {
+	Key []string `json:"key"`
+	// Outer admits a null key or time: the row is an unmatched result.
+	Outer bool `json:"outer,omitempty"`
+}
+
+// Lane is one ordered reader: of subject filters on a source, or of one partition of an upstream feed.
+type Lane struct {
+	Source   string   `json:"source,omitempty"`
+	Subjects []string `json:"subjects,omitempty"`
+	Upstream string   `json:"upstream,omitempty"`
+	// Partition is the upstream feed's, or the lane's number in a split source.
+	Partition int `json:"partition,omitempty"`
+	// Inputs are the indexes of the inputs that this lane can carry.
+	Inputs []int `json:"inputs"`
+}
+
+// Clock holds the rules by which a reader keeps event time.
+type Clock struct {
+	MaxAhead   *time.Duration `json:"max_ahead,omitempty"`
+	QuietAfter *time.Duration `json:"quiet_after,omitempty"`
+	// Steps asks for every move of a clock to be sent to every partition, because it may release rows there.
+	Steps bool `json:"steps,omitempty"`
+}

@@ -1,0 +1,236 @@
+// Package decode turns messages into typed events. It parses every value itself, because one value that Postgres
+// refuses would fail a whole batch.
+package decode
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+const (
+	opMember = "_op"
+	opDelete = "delete"
+	// maxDetail bounds, in characters, a publisher's own account of a fault.
+	maxDetail = 500
+	// maxMessageBytes keeps any jsonb value below Postgres's 256 MiB, however it grows in binary form.
+	maxMessageBytes = 16 << 20
+)
+
+// Result is what became of a message: it is Ignored, or has a Rejection, or else is an Event.
+type Result struct {
+	Event catalog.Event
+	// Vacated, if set, is a delete that comes before Event: the message moved a row to another key or id.
+	Vacated   *catalog.Event
+	Rejection *catalog.Rejection
+	Ignored   bool
+}
+
+// Decoder decodes the messages of one lane for one join. It is for one goroutine.
+type Decoder struct {
+	source definition.Source
+	naming Naming
+	// readers has an entry for every event of the source, which is nil if the join does not take it.
+	readers map[string]*eventReader
+
+	scanner scanner
+	// body wants the members of all the join's events, so that one pass serves wherever the type stands.
+	body     member
+	op, name *member
+	scratch  []byte
+
+	// envelope is nil for plain messages. Otherwise it scans a message into outer, and then its row into body.
+	envelope envelope
+	outer    member
+}
+
+type envelope interface {
+	decode(msg catalog.Message, h headers) Result
+}
+
+// New prepares a decoder for one of spec's lanes.
+func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
+	i := slices.IndexFunc(spec.Sources, func(s definition.Source) bool { return s.Name == lane.Source })
+	if i < 0 {
+		return nil, fmt.Errorf("the lane reads source %q, which the join does not have", lane.Source)
+	}
+	source := spec.Sources[i]
+	d := &Decoder{source: source, naming: NamingOf(source), readers: map[string]*eventReader{}}
+	from := origin{row: &d.body, message: &d.outer}
+	switch source.Envelope {
+	case "", definition.Plain:
+		from.message = &d.body
+	case definition.CloudEvents:
+		d.envelope = newCloudEvents(d)
+	case definition.Debezium:
+		changes := newDebezium(d)
+		d.envelope, from.columns = changes, &changes.columns
+	default:
+		return nil, fmt.Errorf("source %s: the envelope %q is unknown", source.Name, source.Envelope)
+	}
+	d.op = d.body.child(opMember)
+	if d.naming.Path != "" {
+		d.name = from.message.path(d.naming.Path)
+	}
+	for _, name := range source.Events {
+		d.readers[name] = nil
+	}
+	for i, input := range spec.Inputs {
+		ofSource := input.Upstream.Join == "" && input.Event.Source == source.Name
+		if !ofSource && !slices.Contains(lane.Inputs, i) {
+			continue
+		}
+		reader, err := newEventReader(i, input, from)
+		if err != nil {
+			return nil, fmt.Errorf("event %s: %w", input.Event.Name, err)
+		}
+		d.readers[input.Event.Name] = reader
+	}
+	return d, nil
+}
+
+// Decode reads one message. The result shares no memory with the message or with later results.
+func (d *Decoder) Decode(msg catalog.Message) Result {
+	h := d.naming.readHeaders(msg)
+	name := d.outerName(msg, h)
+	reader, declared := d.readers[name]
+	if h.fromFeed || declared && reader == nil {
+		return Result{Ignored: true}
+	}
+	if len(msg.Body) > maxMessageBytes {
+		h.failure = fmt.Sprintf("the message has %d bytes; the limit is %d", len(msg.Body), maxMessageBytes)
+	}
+	if d.envelope != nil && h.failure == "" {
+		return d.envelope.decode(msg, h)
+	}
+	askBody := !declared && h.event == "" && d.name != nil
+	if !declared && !askBody && h.failure == "" {
+		return d.unknown([]byte(name))
+	}
+
+	if problem := d.scan(msg.Body, h); problem.found() {
+		if !declared {
+			name = ""
+		}
+		return reject(name, problem)
+	}
+	if askBody {
+		inBody := nameIn(d.name, &d.scratch)
+		if reader, declared = d.readers[string(inBody)]; !declared {
+			return d.unknown(inBody)
+		}
+		if reader == nil {
+			return Result{Ignored: true}
+		}
+	}
+	return d.event(reader, h)
+}
+
+// outerName is the event's name as the headers or the subject give it.
+func (d *Decoder) outerName(msg catalog.Message, h headers) string {
+	if h.event != "" {
+		return h.event
+	}
+	return subjectToken(msg.Subject, d.naming.Token)
+}
+
+// envelopeName is the event's name once the envelope has been scanned.
+func (d *Decoder) envelopeName(msg catalog.Message, h headers) string {
+	if h.event != "" || d.name == nil {
+		return d.outerName(msg, h)
+	}
+	return string(nameIn(d.name, &d.scratch))
+}
+
+// reader returns nil, and what becomes of the message, unless the join takes the event.
+func (d *Decoder) reader(name string) (*eventReader, Result) {
+	reader, declared := d.readers[name]
+	if !declared {
+		return nil, d.unknown([]byte(name))
+	}
+	return reader, Result{Ignored: reader == nil}
+}
+
+// bareRow reads a message that lacks its source's envelope. Only a publisher of files, which names the event in a
+// header, may send one.
+func (d *Decoder) bareRow(msg catalog.Message, h headers, complaint string) Result {
+	if !h.fromPublisher {
+		return invalid("", complaint+": "+quote(msg.Body))
+	}
+	reader, result := d.reader(h.event)
+	if reader == nil {
+		return result
+	}
+	if problem := d.scan(msg.Body, h); problem.found() {
+		return reject(reader.name, problem)
+	}
+	return d.event(reader, h)
+}
+
+func (d *Decoder) scan(body []byte, h headers) fault {
+	if h.failure != "" {
+		return fault{reason: catalog.Invalid, detail: printable([]byte(h.failure), maxDetail)}
+	}
+	if err := d.scanner.scanObject(body, &d.body); err != nil {
+		return fault{reason: catalog.Invalid, detail: err.Error()}
+	}
+	return fault{}
+}
+
+func (d *Decoder) event(reader *eventReader, h headers) (result Result) {
+	problem := reader.readFields(h.iso)
+	if !problem.found() {
+		result.Event.Delete, problem = d.isDelete(h)
+	}
+	if !problem.found() {
+		problem = reader.build(&result.Event)
+	}
+	if problem.found() {
+		return reader.reject(problem)
+	}
+	return result
+}
+
+// isDelete refuses any other operation, since a misspelt delete would otherwise be stored as a row.
+func (d *Decoder) isDelete(h headers) (bool, fault) {
+	const remedy = ` is not an operation; write "delete", or leave it out`
+	if h.op != "" && h.op != opDelete {
+		return false, fault{catalog.Invalid, opMember, `the ` + OpHeader + ` header "` + quote([]byte(h.op)) + `"` + remedy}
+	}
+	v := d.op.value
+	if v.kind == absent || v.kind == null {
+		return h.op == opDelete, fault{}
+	}
+	if text, err := v.text(&d.scratch); err != nil || string(text) != opDelete {
+		return false, fault{catalog.Invalid, opMember, quote(v.raw) + remedy}
+	}
+	return true, fault{}
+}
+
+func (d *Decoder) unknown(name []byte) Result {
+	if d.source.IgnoreUnknown {
+		return Result{Ignored: true}
+	}
+	detail := `"` + quote(name) + `" is not a declared event`
+	if len(name) == 0 {
+		detail = "the message names no event in " + d.naming.place()
+	}
+	detail += "; expected one of: " + strings.Join(d.source.Events, ", ")
+	return reject(quote(name), fault{reason: catalog.UnknownType, detail: detail})
+}
+
+func reject(event string, problem fault) Result {
+	return Result{Rejection: &catalog.Rejection{
+		Reason: problem.reason,
+		Event:  event,
+		Field:  problem.field,
+		Detail: problem.detail,
+	}}
+}
+
+func invalid(event, detail string) Result {
+	return reject(event, fault{reason: catalog.Invalid, detail: detail})
+}

@@ -1,0 +1,254 @@
+package decode
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// eventReader turns a scanned body into an event of one type.
+type eventReader struct {
+	index         int
+	name          string
+	fields        []*field
+	id            []*field
+	time          *field
+	routes        []route
+	needsTime     bool
+	keyIsIdentity bool
+	scratch       []byte
+}
+
+type route struct {
+	key   []*field
+	outer bool
+}
+
+// fault is a rejection that has yet to be given its event and key. The zero value is none.
+type fault struct {
+	reason catalog.Reason
+	field  string
+	detail string
+}
+
+func (f fault) found() bool { return f.reason != "" }
+
+func newEventReader(index int, input catalog.Input, from origin) (*eventReader, error) {
+	event := input.Event
+	r := &eventReader{index: index, name: event.Name, needsTime: input.NeedsTime, keyIsIdentity: input.KeyIsIdentity}
+	for _, declared := range event.Fields {
+		f, err := newField(declared, event.NullValues, from)
+		if err != nil {
+			return nil, fmt.Errorf("field %s: %w", declared.Name, err)
+		}
+		r.fields = append(r.fields, f)
+	}
+	var err error
+	if r.id, err = r.keyFields(event.ID); err != nil {
+		return nil, fmt.Errorf("id: %w", err)
+	}
+	if n := len(input.Routes); n != 1 && n != 2 {
+		return nil, fmt.Errorf("it has %d routes, not one or two", n)
+	}
+	for _, declared := range input.Routes {
+		key, err := r.keyFields(declared.Key)
+		if err != nil {
+			return nil, fmt.Errorf("key: %w", err)
+		}
+		r.routes = append(r.routes, route{key, declared.Outer})
+	}
+	if event.Time != "" || input.NeedsTime {
+		r.time = r.field(event.Time)
+		timeTypes := []definition.Type{definition.Timestamptz, definition.Date, definition.Bigint}
+		if r.time == nil || !slices.Contains(timeTypes, r.time.typ) {
+			return nil, fmt.Errorf("time: %q is not a timestamptz, date or bigint field", event.Time)
+		}
+	}
+	return r, nil
+}
+
+func (r *eventReader) field(name string) *field {
+	for _, f := range r.fields {
+		if f.name == name {
+			return f
+		}
+	}
+	return nil
+}
+
+func (r *eventReader) keyFields(names []string) ([]*field, error) {
+	fields := make([]*field, len(names))
+	for i, name := range names {
+		if fields[i] = r.field(name); fields[i] == nil {
+			return nil, fmt.Errorf("%s is not a declared field", name)
+		}
+		if fields[i].typ == definition.JSONB {
+			return nil, fmt.Errorf("%s is jsonb, which cannot identify a row", name)
+		}
+	}
+	return fields, nil
+}
+
+// readFields goes on past a bad field, so that its rejection can still give the key.
+func (r *eventReader) readFields(isoKeys string) fault {
+	var first fault
+	for _, f := range r.fields {
+		if err := f.read(isoKeys); err != nil && !first.found() {
+			first = fault{catalog.Invalid, f.name, err.Error()}
+		}
+	}
+	return first
+}
+
+// build makes the event from the fields just read.
+func (r *eventReader) build(event *catalog.Event) fault {
+	open, problem := r.openRoutes(event.Delete)
+	if problem.found() {
+		return problem
+	}
+	hasID, problem := r.checkID(event.Delete)
+	if problem.found() {
+		return problem
+	}
+
+	buf := r.appendRecord(r.scratch[:0])
+	recordEnd := len(buf)
+	if hasID {
+		buf = appendKey(buf, r.id)
+	}
+	idEnd := len(buf)
+	var keyEnds [2]int
+	for i, route := range r.routes {
+		if !open[i] {
+			continue
+		}
+		start := len(buf)
+		buf = appendKey(buf, route.key)
+		keyEnds[i] = len(buf)
+		if size := len(buf) - start + idEnd - recordEnd; size > maxKeyBytes {
+			return tooLong(slices.Concat(route.key, r.id), size)
+		}
+	}
+	r.scratch = buf
+
+	// One allocation holds everything that outlives this call.
+	out := slices.Clone(buf)
+	event.Input = r.index
+	event.Fields = out[:recordEnd:recordEnd]
+	if hasID {
+		event.ID = out[recordEnd:idEnd:idEnd]
+	}
+	start := idEnd
+	for i, end := range keyEnds {
+		if open[i] {
+			event.Keys[i], start = out[start:end:end], end
+		}
+	}
+	event.Time, event.HasTime = r.ticks()
+	return fault{}
+}
+
+// openRoutes says which routes the event can take. It is a fault if there is none.
+func (r *eventReader) openRoutes(isDelete bool) (open [2]bool, problem fault) {
+	for _, route := range r.routes {
+		if f := firstIn(route.key, fieldAbsent); f != nil {
+			return open, fault{catalog.NoKey, f.name, "the key field " + f.name + " is missing"}
+		}
+	}
+	needsTime := r.needsTime && !isDelete
+	if needsTime && r.time.state == fieldAbsent {
+		return open, fault{catalog.Invalid, r.time.name, "the time field " + r.time.name + " is missing"}
+	}
+	nullTime := needsTime && r.time.state == fieldNull
+	for i, route := range r.routes {
+		open[i] = route.outer || !nullTime && firstIn(route.key, fieldNull) == nil
+	}
+	if open[0] || open[1] {
+		return open, fault{}
+	}
+	if f := firstIn(r.routes[0].key, fieldNull); f != nil {
+		return open, fault{catalog.NoKey, f.name, "the key field " + f.name + " is null"}
+	}
+	return open, fault{catalog.Invalid, r.time.name, "the time field " + r.time.name + " is null"}
+}
+
+func (r *eventReader) checkID(isDelete bool) (hasID bool, problem fault) {
+	f, lack := firstIn(r.id, fieldAbsent), "missing"
+	if f == nil {
+		f, lack = firstIn(r.id, fieldNull), "null"
+	}
+	switch {
+	case f == nil && len(r.id) > 0:
+		return true, fault{}
+	case isDelete && r.keyIsIdentity:
+		return false, fault{}
+	case f != nil:
+		return false, fault{catalog.NoKey, f.name, "the id field " + f.name + " is " + lack}
+	case isDelete:
+		return false, fault{catalog.Invalid, opMember, r.name + " declares no id, so a delete cannot name its row"}
+	}
+	return false, fault{}
+}
+
+// nullLength stands for a null in a record.
+const nullLength = math.MaxUint32
+
+// appendRecord writes the form that Postgres's record_recv reads.
+func (r *eventReader) appendRecord(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(r.fields)))
+	for _, f := range r.fields {
+		dst = binary.BigEndian.AppendUint32(dst, f.oid)
+		if f.state != fieldSet {
+			dst = binary.BigEndian.AppendUint32(dst, nullLength)
+			continue
+		}
+		dst = binary.BigEndian.AppendUint32(dst, uint32(len(f.encoded)))
+		dst = append(dst, f.encoded...)
+	}
+	return dst
+}
+
+func (r *eventReader) ticks() (int64, bool) {
+	switch f := r.time; {
+	case f == nil || f.state != fieldSet:
+		return 0, false
+	case f.typ == definition.Timestamptz:
+		return timestamptzMicros(f.encoded), true
+	case f.typ == definition.Date:
+		return dateMicros(f.encoded), true
+	default:
+		return int64(binary.BigEndian.Uint64(f.encoded)), true
+	}
+}
+
+// reject completes a fault in the fields just read with the first key that they give.
+func (r *eventReader) reject(problem fault) Result {
+	result := reject(r.name, problem)
+	for _, route := range r.routes {
+		if result.Rejection.Key = keyJSON(route.key); result.Rejection.Key != nil {
+			break
+		}
+	}
+	return result
+}
+
+// tooLong blames the longest of the key's and the id's fields.
+func tooLong(fields []*field, size int) fault {
+	length := func(f *field) int { return len(appendKey(nil, []*field{f})) }
+	longest := slices.MaxFunc(fields, func(a, b *field) int { return length(a) - length(b) })
+	return fault{catalog.Invalid, longest.name, fmt.Sprintf("%s makes the key and id %d bytes long; the limit is %d",
+		quote(longest.raw), size, maxKeyBytes)}
+}
+
+func firstIn(fields []*field, state fieldState) *field {
+	for _, f := range fields {
+		if f.state == state {
+			return f
+		}
+	}
+	return nil
+}

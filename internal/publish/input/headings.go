@@ -1,0 +1,107 @@
+package input
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// headings are the names of a table's columns.
+type headings []string
+
+// fold makes Order ID, order_id and orderId the same.
+func fold(heading string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) || strings.ContainsRune("_-.", c) {
+			return -1
+		}
+		return unicode.ToLower(c)
+	}, heading)
+}
+
+// keysOf returns the JSON keys that the decoder reads a field from.
+func keysOf(field definition.Field) []string {
+	if len(field.From) > 0 {
+		return field.From
+	}
+	return []string{field.Name}
+}
+
+// typeHeadings lists the columns that may name a row's event, the likeliest first.
+func typeHeadings(def *definition.File) (names []string) {
+	if def != nil {
+		for _, source := range def.Sources {
+			if naming := decode.NamingOf(source); naming.Path+naming.Header != "" {
+				names = append(names, naming.Path+naming.Header)
+			}
+		}
+	}
+	return append(names, typeName)
+}
+
+// wantedHeadings returns, folded, the headings that a file of the event, or of mixed events, should have.
+func wantedHeadings(event string, def *definition.File) map[string]bool {
+	wanted := map[string]bool{}
+	if event == "" {
+		for _, name := range typeHeadings(def) {
+			wanted[fold(name)] = true
+		}
+	}
+	if def == nil {
+		return wanted
+	}
+	for _, declared := range def.Events {
+		if event != "" && event != declared.Name {
+			continue
+		}
+		for _, field := range declared.Fields {
+			for _, key := range keysOf(field) {
+				wanted[fold(key)] = true
+			}
+		}
+	}
+	return wanted
+}
+
+// find returns name's column, or -1. An exact heading wins over one in another case or spacing.
+func (h headings) find(name string) (int, error) {
+	same := func(heading string) bool { return heading == name }
+	if folded := fold(name); !slices.Contains(h, name) {
+		same = func(heading string) bool { return folded != "" && fold(heading) == folded }
+	}
+	i := slices.IndexFunc(h, same)
+	if i >= 0 && slices.ContainsFunc(h[i+1:], same) {
+		return -1, errTwice(name)
+	}
+	return i, nil
+}
+
+func errTwice(name string) error {
+	return fmt.Errorf("more than one column is headed %q; rename all but one", name)
+}
+
+func (h headings) typeColumn(f *file, def *definition.File) (int, error) {
+	names := typeHeadings(def)
+	for _, name := range names {
+		if i, err := h.find(name); i >= 0 || err != nil {
+			return i, err
+		}
+	}
+	return -1, fmt.Errorf("no column is headed %q, so name the rows' event, as in EVENT=%s; %s", names[0], f.path, h)
+}
+
+func (h headings) String() string {
+	const mostShown = 200
+	var shown []string
+	for _, heading := range h[:min(len(h), mostShown)] {
+		shown = append(shown, fmt.Sprintf("%.100q", heading))
+	}
+	if more := len(h) - mostShown; more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more", more))
+	}
+	return "the headings are " + strings.Join(shown, ", ")
+}

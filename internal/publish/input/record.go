@@ -1,0 +1,43 @@
+package input
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/pgjoin/pgjoin/internal/model/decode"
+)
+
+// excerptBytes is how much of an oversized row is kept for its dead letter.
+const excerptBytes = 4096
+
+// Place is where a record starts.
+type Place struct {
+	File string
+	// Line counts from 1. In Parquet it is the row.
+	Line int
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// Record is a line or a row, ready to be a message. Its Body and Header are its own.
+type Record struct {
+	Place Place
+	// Event is the name that the argument or the row gives, declared or not. It is empty if neither gives one.
+	Event  string
+	Body   []byte
+	Header map[string][]string
+}
+
+// Shortened returns what stands for a record that does not fit a message of limit bytes: its start, and the cause.
+func (r Record) Shortened(limit int) Record {
+	r.Body = bytes.Clone(r.Body[:min(len(r.Body), excerptBytes, limit/4)])
+	if _, unreadable := r.Header[decode.ErrorHeader]; unreadable {
+		return r
+	}
+	return r.failed(fmt.Sprintf("the row does not fit a NATS message of %d bytes, so only its start was sent", limit))
+}
+
+func (r Record) failed(cause string) Record {
+	r.Header = map[string][]string{decode.ErrorHeader: {cause}}
+	return r
+}

@@ -1,0 +1,138 @@
+package procedures
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/migrations"
+)
+
+// ErrNoJoin marks a name that no join of the database has.
+var ErrNoJoin = errors.New("there is no join named")
+
+// Entry is a join as the catalog lists it.
+type Entry struct {
+	Name       string
+	Generation int64
+	Spec       catalog.Spec
+	// Paused and Held are as in Join.
+	Paused, Held bool
+}
+
+// Catalog lists the joins of a database by name. It fails with migrations.ErrSchemaVersion if this program cannot run there.
+func Catalog(ctx context.Context, db migrations.Querier) ([]Entry, error) {
+	rows, _ := db.Query(ctx, `SELECT name, generation, spec, paused, held_until > now() FROM pgjoin._joins ORDER BY name`)
+	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Entry])
+	// A new schema changes every generation. So with this check last, no batch can commit under a schema that fails it.
+	if _, wrong := migrations.CheckCompatible(ctx, db); wrong != nil && (err == nil || errors.Is(wrong, migrations.ErrSchemaVersion)) {
+		return nil, wrong
+	}
+	if err != nil {
+		return nil, fmt.Errorf("load the joins: %w", err)
+	}
+	for i := range entries {
+		entries[i].Spec.Versions = entries[i].Spec.Versions.OrFirst()
+	}
+	return entries, nil
+}
+
+// Names lists the entries' names.
+func Names(entries []Entry) []string {
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name
+	}
+	return names
+}
+
+// Load is Catalog for a caller that runs the joins.
+func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
+	entries, err := Catalog(ctx, pool)
+	joins := make([]*Join, len(entries))
+	for i, entry := range entries {
+		joins[i] = entry.on(pool)
+	}
+	return joins, err
+}
+
+// Find loads one join. It fails with ErrNoJoin, and lists the others, if there is none of that name.
+func Find(ctx context.Context, pool *pgxpool.Pool, name string) (*Join, error) {
+	entries, err := Catalog(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	names := Names(entries)
+	if i := slices.Index(names, name); i >= 0 {
+		return entries[i].on(pool), nil
+	}
+	return nil, fmt.Errorf("%w %q; the database has %s", ErrNoJoin, name, cmp.Or(strings.Join(names, ", "), "none: run `pgjoin migrate up`"))
+}
+
+func (e Entry) on(pool *pgxpool.Pool) *Join {
+	return &Join{Name: e.Name, Generation: e.Generation, Spec: e.Spec, Paused: e.Paused, Held: e.Held, pool: pool}
+}
+
+// IsSuccessor reports whether the join only exists to take the place of another, at the end of a rebuild.
+func (e Entry) IsSuccessor() bool { return strings.HasSuffix(e.Name, NextSuffix) }
+
+// CheckCurrent fails with ErrRefused once the join has been changed or dropped.
+func (j *Join) CheckCurrent(ctx context.Context) error {
+	var current bool
+	err := j.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pgjoin._joins WHERE generation = $1)`, j.Generation).Scan(&current)
+	if err == nil && !current {
+		return fmt.Errorf("%w: the definition of %s has changed", ErrRefused, j.Name)
+	}
+	return err
+}
+
+// Relation is a view of a join, or a table of a hand-written one.
+type Relation struct {
+	Name   string
+	IsView bool
+}
+
+// Relations lists those of a join that users may read, in the order of their creation.
+func Relations(ctx context.Context, db migrations.Querier, join string) ([]Relation, error) {
+	rows, _ := db.Query(ctx, `SELECT c.relname::text, c.relkind IN ('v', 'm')
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE n.nspname = $1 AND c.relkind IN ('v', 'm', 'r', 'p') AND NOT c.relispartition AND NOT starts_with(c.relname, '_')
+		ORDER BY c.oid`, join)
+	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Relation])
+	if err != nil {
+		return nil, fmt.Errorf("list the views of %s: %w", join, err)
+	}
+	return found, nil
+}
+
+// SetPaused pauses or resumes the join, which ends this generation. No batch commits after a pause returns.
+func (j *Join) SetPaused(ctx context.Context, paused bool) error {
+	_, err := j.pool.Exec(ctx, "SELECT pgjoin._set_paused($1, $2)", j.Name, paused)
+	return err
+}
+
+// Hold is a pause that runs out by itself.
+func (j *Join) Hold(ctx context.Context, span time.Duration) error {
+	_, err := j.pool.Exec(ctx, "SELECT pgjoin._hold($1, $2)", j.Name, span)
+	return err
+}
+
+// Release ends a Hold early.
+func (j *Join) Release(ctx context.Context) error {
+	_, err := j.pool.Exec(ctx, "UPDATE pgjoin._joins SET held_until = '-infinity' WHERE name = $1", j.Name)
+	return err
+}
+
+// SwapFor puts a successor in the join's place if it has read at least as far, and reports whether it did.
+func (j *Join) SwapFor(ctx context.Context, next *Join) (swapped bool, err error) {
+	err = j.pool.QueryRow(ctx, "SELECT pgjoin._swap_if_level($1, $2)", j.Name, next.Generation).Scan(&swapped)
+	return swapped, err
+}
