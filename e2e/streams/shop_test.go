@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -88,10 +89,14 @@ func messageID(subject string, n int64) string { return fmt.Sprint(subject, n) }
 func (s *shop) send(subject string, n int64) (seq uint64, err error) {
 	err = retry(func() error {
 		ack, err := s.js.Publish(context.Background(), subject, body(n), jetstream.WithMsgID(messageID(subject, n)))
-		if err == nil {
-			seq = ack.Sequence
+		if err != nil {
+			return err
 		}
-		return err
+		if seq = ack.Sequence; seq == 0 {
+			// NATS 2.10 answers so for a duplicate of a message that awaits its quorum.
+			return errors.New("the message has no sequence yet")
+		}
+		return nil
 	})
 	return seq, err
 }
