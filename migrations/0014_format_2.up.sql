@@ -77,6 +77,33 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._adopt_functions FROM PUBLIC;
 
+-- Adds changes of one relation to a partition's feed.
+CREATE OR REPLACE FUNCTION pgjoin._append_feed(_moment pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _rows <> '{}' THEN
+        EXECUTE format('INSERT INTO %I._changes SELECT $1 + ordinality, $2, $3, $4, diff, $5, identity, fields FROM unnest($6) WITH ORDINALITY',
+                       _moment.join_name)
+        USING pgjoin._claim(_moment, cardinality(_rows)), _moment.latest, _moment.now, _moment.part, _relation, _rows;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._append_feed FROM PUBLIC;
+
+-- Locks the partition and moves the lane's position. It refuses a batch in another wire form than the join's functions read.
+CREATE OR REPLACE FUNCTION pgjoin._begin_batch(_join text, _partition integer, _batch pgjoin._batch, _sent integer, _reads integer)
+RETURNS pgjoin._moment
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _sent IS DISTINCT FROM _reads THEN
+        RAISE EXCEPTION '% reads version % of the wire form, and this program sent version %: upgrade pgjoin', _join, _reads, _sent
+            USING ERRCODE = 'PJ003';
+    END IF;
+    RETURN pgjoin._open(_join, _partition, _batch);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._begin_batch FROM PUBLIC;
+
 -- Opens a generated migration, which needs at least version `_schema` of pgjoin's schema. The settings are those that
 -- `pgjoin migrate` makes, for the sake of other migration tools.
 CREATE OR REPLACE FUNCTION pgjoin._begin_migration(_schema integer) RETURNS void
@@ -119,6 +146,19 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_upgrade FROM PUBLIC;
+
+-- Leaves out a retraction and an emission that differ only in their sign. `_deltas` hold at most one of each for a result.
+CREATE OR REPLACE FUNCTION pgjoin._cancel_out(_deltas anyarray) RETURNS anyarray
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT delta
+        FROM (SELECT delta, count(*) OVER (PARTITION BY l, r, CASE WHEN rivals > 1 THEN ltrim(delta::text, '(-1') END) AS alike
+              FROM (SELECT delta, (delta)._l, (delta)._r, count(*) OVER (PARTITION BY (delta)._l, (delta)._r)
+                    FROM (SELECT unnest(_deltas)) deltas (delta)) counted (delta, l, r, rivals)) compared
+        WHERE alike = 1);
+END
+$$;
 
 -- Gives a successor its join's place in the stream, and the rows of the named tables. Columns are matched by name, and
 -- one that is new gets its default.
@@ -171,17 +211,6 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check_upgrade FROM PUBLIC;
 
--- Refuses a batch in another wire form than the join's functions read.
-CREATE OR REPLACE FUNCTION pgjoin._check_wire(_join text, _sent integer, _read integer) RETURNS void
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    IF _sent IS DISTINCT FROM _read THEN
-        RAISE EXCEPTION '% reads version % of the wire form, and this program sent version %: upgrade pgjoin', _join, _read, _sent
-            USING ERRCODE = 'PJ003';
-    END IF;
-END
-$$;
-
 -- For each column of the table or type `_to`, the SQL that takes its value from the column of that name in `_row`, which
 -- is a row of `_from`. The SQL is null if `_from` has no such column. Composite columns are matched by name in turn.
 CREATE OR REPLACE FUNCTION pgjoin._columns_by_name(_row text, _from regclass, _to regclass)
@@ -232,6 +261,131 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._drop_functions FROM PUBLIC;
 
+-- Enters a batch in the ledger. A null in a list is a change that no message stands for: the release of a held row, or the
+-- delete that comes with a row's move to another key.
+CREATE OR REPLACE FUNCTION pgjoin._end_batch(
+    _end pgjoin._moment, _batch pgjoin._batch, _applied integer[], _duplicate integer[], _filtered integer[]
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._close(_end, _batch, cardinality(array_remove(_applied, NULL)), cardinality(array_remove(_duplicate, NULL)),
+                          cardinality(array_remove(_filtered, NULL)));
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._end_batch FROM PUBLIC;
+
+-- Of keys that have no rows, forgets and returns those that lost their last a results TTL ago.
+CREATE OR REPLACE FUNCTION pgjoin._end_departures(_moment pgjoin._moment, INOUT _keys bytea[])
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH ended AS (DELETE FROM %I._departures WHERE _part = $1 AND _key = ANY ($2) AND _at <= $3 RETURNING _key)
+        SELECT array_agg(_key) FROM ended$sql$, _moment.join_name)
+    INTO _keys USING _moment.part, _keys, _moment.results_horizon;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._end_departures FROM PUBLIC;
+
+-- The moment that a batch leads to.
+CREATE OR REPLACE FUNCTION pgjoin._end_of(_batch pgjoin._batch, _moment pgjoin._moment) RETURNS pgjoin._moment
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    _moment.arrivals := _moment.arrivals + _batch.events;
+    RETURN pgjoin._advance(_moment, _batch.stream_time);
+END
+$$;
+
+-- Puts into words what a join's _explain found out about a key's rows. Each side is a JSON array of facts, which are a stored
+-- row's own columns and those below. A fact that does not apply to a join is left out.
+CREATE OR REPLACE FUNCTION pgjoin._explain_rows(_join text, _left_event text, _lefts jsonb, _right_event text, _rights jsonb)
+RETURNS pgjoin.explanation[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _partition integer := coalesce(_lefts -> 0 ->> '_part', _rights -> 0 ->> '_part', '0');
+    _now pgjoin._horizons;
+BEGIN
+    SELECT * INTO _now FROM pgjoin._horizons WHERE join_name = _join AND partition = _partition;
+    RETURN ARRAY(
+        WITH facts AS MATERIALIZED (
+            SELECT s.side, s.event, s.other_event, f.*,
+                   (_at > _now.state_horizon OR newest IS TRUE) AND (_met IS NOT FALSE OR _since > _now.pending_horizon) AS alive,
+                   CASE WHEN newest OR NOT isfinite(_at) THEN NULL
+                        WHEN NOT _met THEN _since + _now.pending_ttl ELSE _at + _now.state_ttl END AS until,
+                   (_deleted OR _held OR NOT matchable) IS NOT TRUE AS takes_part
+            FROM (VALUES ('left', _left_event, _right_event, _lefts), ('right', _right_event, _left_event, _rights)) s (side, event, other_event, rows),
+            jsonb_to_recordset(s.rows) f (
+                _row bigint, _at timestamptz, _since timestamptz, _t bigint, _matches integer, _met boolean, _deleted boolean,
+                _held boolean, _fields jsonb, label text, matchable boolean, newest boolean,
+                -- A left row's partners, or else the rows that are those if both are alive. Without either, all are candidates.
+                partners bigint[], candidates bigint[],
+                -- Its status while it has no partner.
+                idle text,
+                unit text, window_from bigint, window_to bigint,
+                -- When a held row is released, and when an unmatched one becomes a result.
+                release text, emission text,
+                -- Whether the join has a filter, and the other side a where.
+                filter boolean, other_where boolean,
+                -- The other side's row that came closest, if not its newest, and what is wrong with its time or with the rest of it.
+                nearest bigint, mistimed text, unfit text)
+        ), pairs (l, r) AS MATERIALIZED (
+            SELECT _row, unnest(partners) FROM facts
+            UNION ALL
+            SELECT l._row, r._row
+            FROM facts l, unnest(coalesce(l.candidates, ARRAY(SELECT _row FROM facts WHERE side = 'right'))) candidate, facts r
+            WHERE l.side = 'left' AND l.partners IS NULL AND l.alive AND l.takes_part
+              AND r.side = 'right' AND r._row = candidate AND r.alive AND r.takes_part
+        ), found AS (
+            SELECT link.side, link._row, array_agg(link.partner ORDER BY link.partner) AS rows,
+                   array_to_string((array_agg(listed.label ORDER BY listed._row) FILTER (WHERE listed._row IS NOT NULL))[:10], ', ')
+                   || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS labels
+            FROM (SELECT 'left', l, r FROM pairs UNION ALL SELECT 'right', r, l FROM pairs) link (side, _row, partner)
+            LEFT JOIN facts listed ON listed.side <> link.side AND listed._row = link.partner
+            GROUP BY link.side, link._row
+        )
+        SELECT ROW(
+            nullif(coalesce(this._since, this._at), 'infinity'), this.event, this.label, status,
+            concat_ws('; ',
+                CASE status
+                    WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
+                    WHEN 'held' THEN 'held until its side''s clock reaches ' || this.release
+                    WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
+                    WHEN 'joined' THEN coalesce('matched ' || this.other_event || ' ' || found.labels,
+                                                format('matched a %s that is no longer listed', this.other_event))
+                    WHEN 'stored' THEN format('no listed %s has picked it', this.other_event)
+                    ELSE coalesce(miss.reason, format('no %s is stored for this key', this.other_event)
+                        || CASE WHEN this.other_where THEN '; one that failed its where would have left no trace' ELSE '' END)
+                END,
+                CASE WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
+                'it becomes an unmatched result ' || this.emission,
+                CASE WHEN this._at > this._since THEN 'corrected at ' || this._at END),
+            this.until, this._fields, this.side, this._row,
+            CASE WHEN this.side = 'left' THEN found.rows END, this.unit, this._t, this.window_from, this.window_to
+        )::pgjoin.explanation
+        FROM facts this
+        LEFT JOIN found USING (side, _row)
+        CROSS JOIN LATERAL (
+            SELECT CASE WHEN this._deleted THEN 'deleted'
+                        WHEN this._held THEN 'held'
+                        WHEN NOT this.alive THEN 'expired'
+                        WHEN found.rows IS NOT NULL OR this._matches > 0 THEN 'joined'
+                        ELSE this.idle END
+        ) decided (status)
+        LEFT JOIN LATERAL (
+            SELECT concat_ws(' ', other.event, other.label,
+                CASE WHEN NOT this.matchable THEN 'cannot match a null key or time'
+                     WHEN other._deleted THEN 'was deleted or filtered out'
+                     WHEN this.mistimed IS NOT NULL THEN this.mistimed
+                     WHEN other._held THEN 'is still held by the delay'
+                     WHEN NOT other.alive THEN 'has expired'
+                     ELSE coalesce(this.unfit, 'suits it, but no result of the two is kept') END) AS reason
+            FROM facts other
+            WHERE other.side <> this.side AND other._row = coalesce(this.nearest, other._row)
+            ORDER BY other._row DESC LIMIT 1
+        ) miss ON true);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._explain_rows FROM PUBLIC;
+
 -- Runs when pgjoin's schema gets a new version. New generations refuse every batch that a worker has yet to commit, and
 -- each worker must be admitted again before it learns of them.
 CREATE OR REPLACE FUNCTION pgjoin._fence_workers() RETURNS trigger
@@ -249,6 +403,29 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._fence_workers FROM PUBLIC;
 
+-- Gives a built-in join's new tables what all such tables need, and on Citus distributes them. That comes before the types
+-- and functions that name the tables, which then go to the nodes as they are created.
+CREATE OR REPLACE FUNCTION pgjoin._finish_tables(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _table record;
+BEGIN
+    FOR _table IN
+        SELECT oid::regclass AS id, relname FROM pg_class
+        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND pg_get_replica_identity_index(oid) IS NULL
+    LOOP
+        -- Without an identity, a table that is in a publication would refuse every UPDATE and DELETE.
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', _table.id);
+        -- Rows are only ever looked up, so ANALYZE can make do with a small sample.
+        CONTINUE WHEN _table.relname NOT LIKE '\_%\_rows';
+        EXECUTE (SELECT format('ALTER TABLE %s %s', _table.id, string_agg(format('ALTER %I SET STATISTICS 5', attname), ', '))
+                 FROM pg_attribute WHERE attrelid = _table.id AND attnum > 0);
+    END LOOP;
+    PERFORM pgjoin._distribute_tables(_join);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._finish_tables FROM PUBLIC;
+
 -- Ends what _begin_upgrade began, once the new functions exist.
 CREATE OR REPLACE FUNCTION pgjoin._finish_upgrade(_join text, _spec jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -262,6 +439,36 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._finish_upgrade FROM PUBLIC;
+
+-- Of each result's deltas, given in the order in which they arose, keeps a first retraction and a last emission. A result is
+-- known by its two rows and, where one row can have several unmatched results, by its entry in `_gaps`.
+CREATE OR REPLACE FUNCTION pgjoin._first_and_last(_deltas anyarray, _gaps bigint[] DEFAULT NULL) RETURNS anyarray
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT delta
+        FROM (SELECT delta, CASE WHEN (delta)._diff < 0 THEN lag(n) OVER result ELSE lead(n) OVER result END AS neighbour
+              FROM (SELECT unnest(_deltas), unnest(_gaps), generate_subscripts(_deltas, 1)) numbered (delta, gap, n)
+              WINDOW result AS (PARTITION BY (delta)._l, (delta)._r, gap ORDER BY n)) ordered
+        WHERE neighbour IS NULL);
+END
+$$;
+
+-- Notes when a side's rows expired, so that _sweep_results removes their stored results one results TTL later.
+CREATE OR REPLACE FUNCTION pgjoin._freeze_results(_moment pgjoin._moment, _side text, _rows bigint[], _times timestamptz[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- The index on _r holds only results that have a right row, hence the test for more than 0.
+    EXECUTE format($sql$
+        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
+        SELECT $1, $2, $3, expired.at, array_agg(expired.n)
+        FROM unnest($4, $5) expired (n, at)
+        WHERE EXISTS (SELECT FROM %I._results r WHERE r._part = $2 AND r.%I = expired.n AND r.%2$I > 0 OFFSET 0)
+        GROUP BY expired.at$sql$, _moment.join_name, '_' || left(_side, 1))
+    USING _moment.join_name, _moment.part, _side || '_results', _rows, _times;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._freeze_results FROM PUBLIC;
 
 -- The functions in a join's schema that pgjoin wrote, in any release. The others are the user's.
 CREATE OR REPLACE FUNCTION pgjoin._generated_functions(_join text) RETURNS SETOF regprocedure
@@ -283,6 +490,58 @@ LANGUAGE sql STABLE AS $$
     ORDER BY oid
 $$;
 
+-- Notes that keys lost a row at the given times. A key's groups stay for one results TTL after it lost its last.
+CREATE OR REPLACE FUNCTION pgjoin._note_departures(_moment pgjoin._moment, _keys bytea[], _times timestamptz[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _partition integer := _moment.part;
+BEGIN
+    EXECUTE format($sql$
+        INSERT INTO %I._departures AS known
+        SELECT lost.key, $1, max(lost.at) FROM unnest($2, $3) lost (key, at) GROUP BY lost.key ORDER BY lost.key
+        ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at$sql$, _moment.join_name)
+    USING _partition, _keys, _times;
+
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys)
+    SELECT _moment.join_name, _partition, 'groups', lost.at, array_agg(DISTINCT lost.key)
+    FROM unnest(_keys, _times) lost (key, at)
+    GROUP BY lost.at;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_departures FROM PUBLIC;
+
+-- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
+CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _partition integer := _moment.part;
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    SELECT _moment.join_name, _partition, least(r._since + _moment.pending_ttl, _moment.now), _event, 'expired',
+           (SELECT coalesce(jsonb_object_agg(name, fields -> name), '{}') FROM unnest(_key) name),
+           format('no %s came for it; it had waited since %s', _awaited, r._since), fields
+    FROM (SELECT _since, to_jsonb(_fields) AS fields FROM unnest(_rows) WHERE NOT _met AND _since <= _moment.pending_horizon) r;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._report_expired FROM PUBLIC;
+
+-- Asks the sweeper to look at a side's rows when the state horizon passes their date, or `_date`. A held row has no date yet.
+CREATE OR REPLACE FUNCTION pgjoin._schedule_rows(_moment pgjoin._moment, _side text, _rows anyarray, _date timestamptz DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _partition integer := _moment.part;
+BEGIN
+    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
+    SELECT _moment.join_name, _partition, _side, coalesce(_date, r._at), array_agg(r._key), array_agg(r._id)
+    FROM unnest(_rows) r
+    WHERE isfinite(r._at)
+    GROUP BY 4;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._schedule_rows FROM PUBLIC;
+
 -- The new generation makes running workers load the spec. Its partitions, inputs and lanes must be those of the old one.
 -- The join keeps its versions, since its functions and tables stay as they are.
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb) RETURNS void
@@ -298,6 +557,200 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._set_spec FROM PUBLIC;
+
+-- Gives the key with these values as each of a join's inputs spells it in a dead letter, and as each partition would store it.
+CREATE OR REPLACE FUNCTION pgjoin._spell_key(_join text, _values text[], OUT spellings jsonb[], OUT keys bytea[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _event text;
+    _names text[];
+    _spelling jsonb;
+    _bytes bytea;
+BEGIN
+    FOR _event, _names IN
+        SELECT input #>> '{event,name}', ARRAY(SELECT jsonb_array_elements_text(nullif(route -> 'key', 'null')))
+        FROM jsonb_array_elements(_spec -> 'inputs') input, jsonb_array_elements(input -> 'routes') route
+    LOOP
+        EXECUTE (SELECT format('SELECT jsonb_build_object(%s), ''''::bytea%s FROM jsonb_populate_record(NULL::%I.%I, $1) _typed',
+                               string_agg(format('%L, _typed.%1$I', name), ', '), string_agg(format(' || pgjoin._key(_typed.%I)', name), ''),
+                               _join, '_' || _event || '_fields')
+                 FROM unnest(_names) name)
+        INTO _spelling, _bytes USING jsonb_object(_names, _values);
+        spellings := spellings || _spelling;
+        keys := coalesce(keys, pgjoin._stored_keys(_bytes, (_spec ->> 'partitions')::integer));
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._spell_key FROM PUBLIC;
+
+-- Splits a batch's changes into rounds, within which their order does not matter. A new round starts at a repeated id, at a
+-- correction or delete among the other side's changes of its key, and at a deadline, when a TTL runs out for one of its keys.
+-- Most batches are one round.
+CREATE OR REPLACE FUNCTION pgjoin._split_batch(
+    _moment pgjoin._moment, _end pgjoin._moment, _lefts anyarray, _rights anyarray,
+    -- Each change, or each correction and delete, keeps its exact place among the changes of its key.
+    _serial boolean DEFAULT false, _serial_revisions boolean DEFAULT false,
+    -- A change can matter to rows of any key.
+    _one_key boolean DEFAULT false,
+    -- Given only if right rows are merely picked. Those then go first, and only they ever keep their exact place: in
+    -- these keys, whose newest row may outlive its TTL within the batch.
+    _aged_keys bytea[] DEFAULT NULL
+) RETURNS TABLE (
+    moment pgjoin._moment, lefts anyarray, rights anyarray,
+    -- One of its ids may be stored, and one of its changes keeps its exact place.
+    revisits boolean, alone boolean,
+    -- It may come upon an expired row or group to which earlier rounds did something.
+    follows_expiry boolean
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _picked boolean := _aged_keys IS NOT NULL;
+    _start timestamptz;
+    _keys bytea[];
+    _dates timestamptz[];
+    _deadlines timestamptz[];
+BEGIN
+    SELECT min((c).at), bool_or((c).known), array_agg((c).key) INTO _start, revisits, _keys
+    FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c);
+    IF _start IS NULL THEN
+        RETURN;
+    END IF;
+    _moment := pgjoin._advance(_moment, _start);
+    -- Only in a batch that spans a TTL can its own rows expire.
+    IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) THEN
+        _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _moment.now)) FROM unnest(_lefts || _rights) c);
+    END IF;
+    IF _picked AND _moment.now <= _end.state_horizon THEN
+        _aged_keys := ARRAY(SELECT c.key FROM unnest(_rights) c);
+    END IF;
+    _deadlines := pgjoin._deadlines(_moment, _end, CASE WHEN NOT _one_key THEN _keys END, _dates);
+
+    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND coalesce(_aged_keys, '{}') = '{}' THEN
+        moment := _moment;
+        lefts := _lefts;
+        rights := _rights;
+        RETURN NEXT;
+        RETURN;
+    END IF;
+
+    RETURN QUERY
+    WITH placed AS (
+        SELECT array_agg(c.whole) AS changes,
+               array_agg(ROW(c.scope, c.scoped_id, c.slice, c.is_left <> _picked, c.known, c.revises, c.apart)::pgjoin._turn) AS places
+        FROM (
+            SELECT c AS whole, c.is_left, c.known, p.*,
+                   _serial OR NOT (_picked AND c.is_left) AND (
+                       _serial_revisions AND p.revises
+                       OR (c.key IN (SELECT unnest(_aged_keys))) IS TRUE
+                       OR _picked AND p.slice > 0 AND (p.scope IN (
+                           SELECT CASE WHEN _one_key THEN '' ELSE r.key END FROM unnest(_rights) r WHERE r.known)) IS TRUE) AS apart
+            FROM unnest(_lefts || _rights) c,
+            LATERAL (SELECT CASE WHEN _one_key THEN '' ELSE c.key END AS scope,
+                            CASE WHEN _one_key THEN c.key || c.id ELSE c.id END AS scoped_id,
+                            width_bucket(c.at, _deadlines) AS slice, c.known AND NOT c.releases AS revises) p
+            ORDER BY c.arrival, c.is_left DESC
+        ) c
+    )
+    SELECT pgjoin._advance(_moment, _deadlines[(place).slice]),
+           array_agg(change) FILTER (WHERE (change).is_left), array_agg(change) FILTER (WHERE NOT (change).is_left),
+           bool_or((place).known), bool_or((place).alone),
+           (place).slice > 0 AND (round = 1 AND revisits OR isfinite(_end.results_horizon))
+    FROM (SELECT unnest(changes), unnest(places), unnest(pgjoin._rounds(places)) FROM placed) numbered (change, place, round)
+    GROUP BY (place).slice, round
+    ORDER BY (place).slice, round;
+END
+$$;
+
+-- Removes at most `_limit` changes that are older than their TTL and no later than `_read`, which is how far the feed's
+-- readers have got. Returns how many went.
+CREATE OR REPLACE FUNCTION pgjoin._sweep_feed(_moment pgjoin._moment, _read bigint, _limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _partition integer := _moment.part;
+    _horizon timestamptz := _moment.now - (
+        SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _moment.join_name AND partition = _partition);
+    _count integer;
+BEGIN
+    EXECUTE format($sql$
+        SELECT max(seq), count(*)
+        FROM (SELECT seq, at FROM %I._changes WHERE _part = $1 AND seq <= $2 ORDER BY seq LIMIT $3) oldest
+        WHERE at <= $4$sql$, _moment.join_name)
+    INTO _read, _count USING _partition, _read, _limit, _horizon;
+    IF _count > 0 THEN
+        EXECUTE format('DELETE FROM %I._changes WHERE _part = $1 AND seq <= $2', _moment.join_name) USING _partition, _read;
+    END IF;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._sweep_feed FROM PUBLIC;
+
+-- Removes the results of about `_limit` rows of each side that expired a results TTL ago, and returns how many rows those were.
+CREATE OR REPLACE FUNCTION pgjoin._sweep_results(_moment pgjoin._moment, _limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _side text;
+    _rows bigint[];
+    _count integer := 0;
+BEGIN
+    FOREACH _side IN ARRAY '{left,right}'::text[] LOOP
+        SELECT array_agg(n) INTO _rows
+        FROM pgjoin._take_expiry(_moment, _side || '_results', _moment.results_horizon, _limit) entry, unnest(entry.rows) n;
+        CONTINUE WHEN _rows IS NULL;
+        EXECUTE format('DELETE FROM %I._results WHERE _part = $1 AND %I = ANY ($2) AND %2$I > 0', _moment.join_name, '_' || left(_side, 1))
+        USING _moment.part, _rows;
+        _count := _count + cardinality(_rows);
+    END LOOP;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._sweep_results FROM PUBLIC;
+
+-- Takes about `_limit` of the keys that _note_departures listed a results TTL ago, and gives those that have lost no row since.
+CREATE OR REPLACE FUNCTION pgjoin._take_keys(_moment pgjoin._moment, _limit integer, OUT keys bytea[], OUT taken integer)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(key), count(*) INTO keys, taken
+    FROM pgjoin._take_expiry(_moment, 'groups', _moment.results_horizon, _limit) entry, unnest(entry.keys) key;
+    IF taken > 0 THEN
+        EXECUTE format('SELECT array_agg(_key) FROM %I._departures WHERE _part = $1 AND _key = ANY ($2) AND _at <= $3', _moment.join_name)
+        INTO keys USING _moment.part, keys, _moment.results_horizon;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._take_keys FROM PUBLIC;
+
+-- Takes about `_limit` of the rows that _schedule_rows listed and whose time has come, in the order of their index.
+CREATE OR REPLACE FUNCTION pgjoin._take_rows(
+    _moment pgjoin._moment, _side text, _limit integer, OUT keys bytea[], OUT ids bytea[], OUT taken integer
+)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(key), array_agg(id), coalesce(sum(times), 0) INTO keys, ids, taken
+    FROM (SELECT listed.key, listed.id, count(*) AS times
+          FROM pgjoin._take_expiry(_moment, _side, _moment.state_horizon, _limit) entry, unnest(entry.keys, entry.ids) listed (key, id)
+          GROUP BY 1, 2
+          ORDER BY 1, 2) distinct_rows;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._take_rows FROM PUBLIC;
+
+-- Gives a join's apply and sweep the settings under which their statements run. Plans are cached, often while the tables are
+-- empty, so the planner is left no way to a row but its index. A disabled plan's cost would switch JIT on.
+CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _settings text := $sql$
+        SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
+        SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+        SET enable_memoize = off$sql$;
+BEGIN
+    -- Planning a small batch's statements afresh takes longer than running them.
+    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _settings);
+    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _settings);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;
 
 -- A conversion to a new layout cannot be undone. A join that has read nothing may keep the new one, so that a test of
 -- every down migration on an empty database passes.

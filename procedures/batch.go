@@ -88,7 +88,7 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	}
 	if version := j.Spec.Versions.Wire; version > 1 {
 		var last wire
-		last.word(min(version, wireVersion))
+		last.word(min(version, LatestVersions().Wire))
 		params = append(params, last.buf)
 	}
 	return params

@@ -3,25 +3,18 @@ package procedures
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
-)
-
-// Raise a version whenever the SQL that it covers changes, or existing joins never get the change. A test checks that.
-const (
-	functionsVersion = 2
-	layoutVersion    = 1
-	wireVersion      = 2
+	"github.com/pgjoin/pgjoin/procedures/internal/sqlgen"
 )
 
 // ErrTooNew marks a join that a later release made, and that this program can neither run nor change.
 var ErrTooNew = errors.New("upgrade pgjoin")
 
 // LatestVersions are those of the SQL that this program generates. It runs every earlier version too.
-func LatestVersions() catalog.Versions {
-	return catalog.Versions{Functions: functionsVersion, Layout: layoutVersion, Wire: wireVersion}
-}
+func LatestVersions() catalog.Versions { return sqlgen.Versions() }
 
 // CheckVersions fails with ErrTooNew unless this program knows a join's versions.
 func CheckVersions(join string, versions catalog.Versions) error {
@@ -41,31 +34,26 @@ func (j *Join) supported() error {
 
 // Converts reports whether an upgrade from these versions rewrites the join's rows. A custom join's tables are the user's.
 func Converts(join definition.Join, from catalog.Versions) bool {
-	return from.Layout != layoutVersion && join.Kind != definition.Custom
+	return from.Layout != sqlgen.LayoutVersion && join.Kind != definition.Custom
 }
 
 // Upgrade gives the SQL that brings a join to the latest versions, from what it has stored. It must run inside one
 // transaction.
 func Upgrade(join definition.Join, from catalog.Versions) (string, error) {
-	check := fmt.Sprintf("SELECT pgjoin._check_upgrade(%s, _from_layout => %d, _layout => %d, _functions => %d);\n",
-		literal(join.Name), from.Layout, layoutVersion, functionsVersion)
+	check := sqlgen.Call("_check_upgrade", join.Name,
+		fmt.Sprintf("_from_layout => %d, _layout => %d, _functions => %d", from.Layout, sqlgen.LayoutVersion, sqlgen.FunctionsVersion))
 	if Converts(join, from) {
 		sql, err := Reshape(join, join)
 		return check + sql, err
 	}
-	p, err := newPlan(join)
-	if err != nil {
-		return "", err
-	}
-	p.Upgrading = true
-	sql, err := render("upgrade", p)
+	sql, err := sqlgen.New(join).ReplaceFunctions()
 	return check + sql, err
 }
 
 // UndoUpgrade gives the SQL that takes back an Upgrade from the same versions. It fails where rows were converted.
 func UndoUpgrade(join definition.Join, from catalog.Versions) string {
 	if Converts(join, from) {
-		return fmt.Sprintf("SELECT pgjoin._undo_conversion(%s, %d);\n", literal(join.Name), from.Layout)
+		return sqlgen.Call("_undo_conversion", join.Name, strconv.Itoa(from.Layout))
 	}
-	return fmt.Sprintf("SELECT pgjoin._undo_upgrade(%s, %d);\n", literal(join.Name), from.Functions)
+	return sqlgen.Call("_undo_upgrade", join.Name, strconv.Itoa(from.Functions))
 }

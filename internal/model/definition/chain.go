@@ -76,7 +76,7 @@ func readUpstreamAggregate(side *declaredSide, v value, upstream Join) bool {
 func (j Join) fieldsOf(list []Column) []Field {
 	var fields []Field
 	for _, c := range list {
-		fields = append(fields, Field{Name: c.Name, Type: j.typeOf(c.Expr.SQL)})
+		fields = append(fields, Field{Name: c.Name, Type: j.TypeOf(c.Expr.SQL)})
 	}
 	return fields
 }

@@ -154,8 +154,8 @@ func (j Join) KeyField(sql string) (index int, ok bool) {
 	return 0, false
 }
 
-// typeOf gives an expression's type where it is plainly a declared field, and "" otherwise.
-func (j Join) typeOf(sql string) Type {
+// TypeOf gives an expression's type where it is plainly a declared field, and "" otherwise.
+func (j Join) TypeOf(sql string) Type {
 	ref, ok := parseReference(sql)
 	left, _ := j.Left.Event.Field(ref.left)
 	right, _ := j.Right.Event.Field(ref.right)

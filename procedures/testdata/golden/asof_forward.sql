@@ -1,4 +1,15 @@
--- asof_forward: asof left join of e (l) and f (r).
+-- asof_forward: asof left join of e (l) and f (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "asof_forward";
 
@@ -27,26 +38,8 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
     '(SELECT (NULL::"asof_forward"._e_fields).*) "e"');
 SELECT pgjoin._check('events.f.where', 'condition', 'v > 0',
     '(SELECT (NULL::"asof_forward"._f_fields).*) "f"');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.asof_forward.select.id', 'value', 'l."id"'),
-    ('joins.asof_forward.select.k', 'value', 'l."k"'),
-    ('joins.asof_forward.select.k2', 'value', 'l."k2"'),
-    ('joins.asof_forward.select.version', 'value', 'l."version"'),
-    ('joins.asof_forward.select.at', 'value', 'l."at"'),
-    ('joins.asof_forward.select.until', 'value', 'l."until"'),
-    ('joins.asof_forward.select.v', 'value', 'l."v"'),
-    ('joins.asof_forward.select.f_id', 'value', 'r."id"'),
-    ('joins.asof_forward.select.f_k', 'value', 'r."k"'),
-    ('joins.asof_forward.select.f_k2', 'value', 'r."k2"'),
-    ('joins.asof_forward.select.f_version', 'value', 'r."version"'),
-    ('joins.asof_forward.select.f_at', 'value', 'r."at"'),
-    ('joins.asof_forward.select.f_until', 'value', 'r."until"'),
-    ('joins.asof_forward.select.f_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"asof_forward"._e_fields).*) l, (SELECT (NULL::"asof_forward"._f_fields).*) r')) visible (scope);
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('asof_forward', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -65,30 +58,22 @@ SELECT pgjoin._create_type('asof_forward', '_output', $sql$
     FROM (SELECT (NULL::"asof_forward"._e_fields).*) l, (SELECT (NULL::"asof_forward"._f_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('asof_forward', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"asof_forward"._output).*
+$sql$);
 
 CREATE TABLE "asof_forward"._f_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _deleted    boolean NOT NULL,     -- stays only to remember its version
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "asof_forward"._f_fields NOT NULL
 );
-ALTER TABLE "asof_forward"._f_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "asof_forward"._f_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "asof_forward"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "asof_forward"._f_rows (_key, _t, ((_fields)."version") NULLS FIRST, _seq);
 CREATE INDEX ON "asof_forward"._f_rows (_part, _t) WHERE isfinite(_at);
@@ -100,7 +85,7 @@ CREATE TABLE "asof_forward"._e_rows (
     _t          bigint,               -- event time, in microseconds unless it is a bigint
     _partner    bigint,               -- _row of the right row that it is joined with
     _partner_t  bigint,
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -109,67 +94,42 @@ CREATE TABLE "asof_forward"._e_rows (
     _partner_id bytea,
     _fields     "asof_forward"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "asof_forward"._e_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "asof_forward"._e_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _partner SET STATISTICS 5,
-    ALTER _partner_t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _partner_id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "asof_forward"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "asof_forward"._e_rows (_key, _t);
 CREATE INDEX ON "asof_forward"._e_rows (_part, _t) WHERE isfinite(_at);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the e rows that have no partner.
 CREATE TABLE "asof_forward"._e_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by the right side's clock
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by the right side's clock
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "asof_forward"._e_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "asof_forward"._e_pending (_row);
 CREATE INDEX ON "asof_forward"._e_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "asof_forward"._e_pending (_part, _met, _dated) WHERE NOT _shown;
 CREATE INDEX ON "asof_forward"._e_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('asof_forward');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('asof_forward', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"asof_forward"._output).*
-$sql$);
-
 CREATE TABLE "asof_forward"._results (LIKE "asof_forward"._delta, _part integer NOT NULL);
-ALTER TABLE "asof_forward"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "asof_forward"._results DROP _diff;
 CREATE INDEX ON "asof_forward"._results (_l, _r);
 CREATE INDEX ON "asof_forward"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "asof_forward"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('asof_forward');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "asof_forward"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_forward"._e_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "asof_forward"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_forward"._f_fields
@@ -177,38 +137,29 @@ CREATE TYPE "asof_forward"._f_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "asof_forward"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    clock bigint,
-    own_clock bigint,
-    other_clock bigint,
-    key bytea,
-    id bytea,
-    l "asof_forward"._e_fields,
-    r "asof_forward"._f_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, t bigint,
+    clock bigint, own_clock bigint, other_clock bigint, key bytea, id bytea, l "asof_forward"._e_fields,
+    r "asof_forward"._f_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "asof_forward"._pair AS (diff integer, l "asof_forward"._e_rows, r "asof_forward"._f_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "asof_forward"._outcome AS (deltas "asof_forward"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "asof_forward"._outcome AS (
+    deltas "asof_forward"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "asof_forward"._f_passes("asof_forward"._f_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "f"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "f" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "asof_forward"._e_passes("asof_forward"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "asof_forward"._project("asof_forward"._e_fields, "asof_forward"._f_fields)
@@ -232,940 +183,756 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "asof_forward"._write(_m pgjoin._moment, _deltas "asof_forward"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "asof_forward"._write(_partition integer, _moment pgjoin._moment, _deltas "asof_forward"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v"
-            FROM ends _e, LATERAL (SELECT * FROM "asof_forward"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"asof_forward"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "asof_forward"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
-    END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
-    INSERT INTO "asof_forward"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-END
-$$;
-
--- Removes expired f rows. Their results stay, frozen.
-CREATE FUNCTION "asof_forward"._f_drop(_m pgjoin._moment, _rows "asof_forward"._f_rows[], _displaced_at timestamptz DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "asof_forward"._f_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', coalesce(_displaced_at, least(s._at + _m.state_ttl, _m.now)), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "asof_forward"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that f rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "asof_forward"._f_link(_m pgjoin._moment, _pairs "asof_forward"._pair[]) RETURNS "asof_forward"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "asof_forward"._e_rows[];
-    _lost "asof_forward"._e_rows[];
-    _deltas "asof_forward"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "asof_forward"._e_rows s
-        SET _matches = s._matches + c.gain, _met = true, _partner = (c.partner)._row, _partner_t = (c.partner)._t, _partner_id = (c.partner)._id
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain, (array_agg(p.r) FILTER (WHERE p.diff > 0))[1] AS partner
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"asof_forward"._e_rows AS s, s._matches, c.gain
-    )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "asof_forward"._e_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"asof_forward"._delta
-        FROM unnest(_pairs) p,
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
         -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "asof_forward"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"asof_forward"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT (NULL::"asof_forward"._output).* WHERE p.diff < 0) o
-        -- A pair that is revised must go before it comes again.
-        ORDER BY p.diff
-    );
-    RETURN _deltas;
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+                            "f_until", "f_v")::"asof_forward"._delta
+                 FROM "asof_forward"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "asof_forward"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
+    END IF;
+    INSERT INTO "asof_forward"._results
+    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "asof_forward".on_f(_m pgjoin._moment, _changes "asof_forward"._change[], INOUT _out "asof_forward"._outcome)
-LANGUAGE plpgsql AS $$
+-- Removes those of the given f rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "asof_forward"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false, _displaced_at timestamptz DEFAULT '-infinity')
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "asof_forward"._f_rows[];
-    _news "asof_forward"._f_rows[];
-    _pairs "asof_forward"._pair[];
-    _buried "asof_forward"._f_rows[];
+    _expired "asof_forward"._f_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "asof_forward"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT ((stored._at > _moment.state_horizon OR stored._row IN (
+              SELECT newest._row FROM "asof_forward"._f_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key AND NOT newest._deleted AND newest._t IS NOT NULL
+              ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))))
+        RETURNING ROW(stored.*)::"asof_forward"._f_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+END
+$$;
+
+-- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "asof_forward".on_f(
+    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "asof_forward"._f_rows[];
+    _new_rows "asof_forward"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
     _touched "asof_forward"._pair[];
+    _pairs "asof_forward"._pair[];
+    _matched "asof_forward"._e_rows[];
+    _unmatched "asof_forward"._e_rows[];
+    _left_rows "asof_forward"._e_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               _p,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.r)."version" IS NOT NULL THEN c.r ELSE o._fields END
-           )::"asof_forward"._f_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.r)."version", (o._fields)."version") IS NOT NULL)),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition, NOT stays, change.key,
+               change.id, CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+           )::"asof_forward"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"asof_forward"._f_rows AS o, o.* FROM "asof_forward"._f_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.r)."version" < (o._fields)."version" OR (o._deleted AND (c.r)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 3600000000 <= c.clock OR (was.present AND o._t + 3600000000 <= c.clock) THEN 'late'
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "asof_forward"._f_passes(c.r)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
+        SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "asof_forward"._f_passes(change.r)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
     -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.r)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        -- When the newest row goes, one that expired behind it must not come back as the newest.
-        SELECT INTO _buried ARRAY(
-            SELECT s.s
-            FROM (SELECT * FROM unnest(_olds) o
-                  WHERE ((o._row, o._t) IN (SELECT _row, _t FROM unnest(_news))) IS NOT TRUE
-                    AND (o._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = o._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)) IS TRUE OFFSET 0) o,
-            LATERAL (SELECT ROW(s.*)::"asof_forward"._f_rows AS s FROM "asof_forward"._f_rows s
-                     WHERE s._part = _p AND s._key = o._key AND s._at <= _m.state_horizon AND s._row <> o._row
-                       -- Those behind a live row that stays are safe.
-                       AND s._t >= coalesce((
-                           SELECT y._t FROM "asof_forward"._f_rows y
-                           WHERE y._part = _p AND y._key = o._key AND y._at > _m.state_horizon AND NOT y._deleted
-                             AND (y._row IN (SELECT _row FROM unnest(_olds))) IS NOT TRUE
-                           ORDER BY y._t DESC LIMIT 1), -9223372036854775808)
-                     OFFSET 0) s);
-        PERFORM "asof_forward"._f_drop(_m, _buried);
-    END IF;
-    SELECT INTO _touched ARRAY(
-        SELECT ROW(-1, x.x, had.y)::"asof_forward"._pair
-        FROM (
-            SELECT c._key, unnest(range_agg(int8range(
-                greatest(c._t - 3600000000, (SELECT s._t FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key = c._key AND s._t < c._t AND s._at > _m.state_horizon AND NOT s._deleted ORDER BY s._t DESC LIMIT 1), -9223372036854775808),
-                c._t,
-                '[]'))) AS times
-            FROM unnest(_olds || _news) c
-            WHERE c._t IS NOT NULL AND NOT c._deleted
-            GROUP BY c._key
-        ) c
-        CROSS JOIN LATERAL (
-            SELECT ROW(x.*)::"asof_forward"._e_rows AS x, x.* FROM "asof_forward"._e_rows x
-            WHERE x._part = _p AND x._key = c._key AND x._t >= lower(c.times) AND x._t < upper(c.times)
-              AND x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon) AND NOT x._deleted
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _old_rows IS NOT NULL THEN
+        -- When a key's newest row goes, one that expired behind it must not come back as the newest.
+        SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
+        FROM (SELECT * FROM unnest(_old_rows) this
+              WHERE ((this._row, this._t) IN (SELECT _row, _t FROM unnest(_new_rows))) IS NOT TRUE
+                AND (this._row IN (
+                    SELECT newest._row FROM "asof_forward"._f_rows newest
+                    WHERE newest._part = _partition AND newest._key = this._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                    ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)) IS TRUE OFFSET 0) this,
+        LATERAL (
+            SELECT * FROM "asof_forward"._f_rows stored
+            WHERE stored._part = _partition AND stored._key = this._key AND stored._at <= _moment.state_horizon AND stored._row <> this._row
+              -- Those behind a live row that stays are safe.
+              AND stored._t >= coalesce((
+                  SELECT live._t FROM "asof_forward"._f_rows live
+                  WHERE live._part = _partition AND live._key = this._key AND live._at > _moment.state_horizon
+                    AND NOT live._deleted
+                    AND (live._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                  ORDER BY live._t DESC LIMIT 1), -9223372036854775808)
             OFFSET 0
-        ) x
-        LEFT JOIN LATERAL (
-            SELECT ROW(y.*)::"asof_forward"._f_rows AS y FROM "asof_forward"._f_rows y
-            WHERE y._part = _p AND y._key || y._id = x._key || x._partner_id AND y._row = x._partner AND (y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1))
-            OFFSET 0
-        ) had ON true
-        WHERE x._partner IS NULL OR (had.y)._row IS NOT NULL
-    );
+        ) stored;
+        PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids);
+    END IF;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "asof_forward"._f_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    INSERT INTO "asof_forward"._f_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(e.diff, t.l, e.y)::"asof_forward"._pair
-        FROM unnest(_touched) t
-        CROSS JOIN LATERAL (SELECT (t.l).*) x
-        LEFT JOIN LATERAL (
-            SELECT ROW(y.*)::"asof_forward"._f_rows AS y, y._t
-            FROM "asof_forward"._f_rows y
-            WHERE y._part = _p AND y._key = x._key AND NOT y._deleted
-              AND (y._row = x._partner OR (y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)))
-              AND y._t = (
-                  SELECT w._t
-                  FROM "asof_forward"._f_rows w
-                  WHERE w._part = _p AND w._key = x._key AND NOT w._deleted
-                    AND (w._row = x._partner OR (w._at > _m.state_horizon OR w._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = w._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)))
-                    AND w._t > x._t AND w._t <= x._t + 3600000000
-                  ORDER BY w._t LIMIT 1)
-            ORDER BY y._t DESC, (y._fields)."version" DESC NULLS LAST, y._seq DESC LIMIT 1
-        ) best ON true
-        CROSS JOIN LATERAL (VALUES (-1, t.r), (1, best.y)) e (diff, y)
-        WHERE (best.y)._seq IS DISTINCT FROM (t.r)._seq AND (e.y)._row IS NOT NULL
-    );
-    _out.deltas := _out.deltas || "asof_forward"._f_link(_m, _pairs);
-END
-$$;
+    -- Finds the left rows that the changed right rows can matter to, with the partners that they have.
+    SELECT array_agg(ROW(-1, this.whole, partner.whole)::"asof_forward"._pair) INTO _touched
+    FROM (
+        SELECT changed._key, unnest(range_agg(int8range(
+            greatest(changed._t - 3600000000, -9223372036854775808, (
+                SELECT stored._t FROM "asof_forward"._f_rows stored
+                WHERE stored._part = _partition AND stored._key = changed._key AND stored._at > _moment.state_horizon
+                  AND NOT stored._deleted
+                  AND stored._t < changed._t ORDER BY stored._t DESC LIMIT 1)),
+            changed._t, '[]'))) AS times
+        FROM unnest(_old_rows || _new_rows) changed
+        WHERE changed._t IS NOT NULL AND NOT changed._deleted
+        GROUP BY changed._key
+    ) stretch
+    CROSS JOIN LATERAL (
+        SELECT ROW(this.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows this
+        WHERE this._part = _partition AND this._key = stretch._key
+          AND this._t >= lower(times) AND this._t < upper(times)
+          AND this._at > _moment.state_horizon AND (this._met OR this._since > _moment.pending_horizon)
+          AND NOT this._deleted
+        OFFSET 0
+    ) this
+    LEFT JOIN LATERAL (
+        SELECT ROW(partner.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows partner
+        WHERE partner._part = _partition AND partner._key || partner._id = this._key || this._partner_id
+          AND partner._row = this._partner
+          AND (partner._at > _moment.state_horizon OR partner._row IN (
+            SELECT newest._row FROM "asof_forward"._f_rows newest
+            WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+            ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)) OFFSET 0
+    ) partner ON true
+    WHERE this._partner IS NULL OR partner._row IS NOT NULL;
 
--- Accounts for e rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "asof_forward"._e_settle(_m pgjoin._moment, _leaving "asof_forward"._e_rows[], _entering "asof_forward"._e_rows[])
-RETURNS "asof_forward"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := _m.clock_1;
-    _deltas "asof_forward"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "asof_forward"._e_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"asof_forward"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"asof_forward"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "asof_forward"._e_pending
-        SELECT s._row, s._since, d.due, CASE WHEN s._met THEN s._at ELSE s._since END, _p,
-               s._met, d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT CASE WHEN true AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL THEN coalesce(least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE CASE WHEN true AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL THEN coalesce(least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"asof_forward"._delta
-                FROM unnest(_entering) s,
-                "asof_forward"._project(s._fields, NULL) o);
-    END IF;
-    RETURN _deltas;
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "asof_forward"._f_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "asof_forward"._f_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+
+    -- Now that the right rows are stored, those left rows pick again.
+    SELECT array_agg(ROW(revision.diff, touched.l, revision.whole)::"asof_forward"._pair ORDER BY revision.diff) INTO _pairs
+    FROM unnest(_touched) touched
+    CROSS JOIN LATERAL (SELECT (touched.l).*) this
+    LEFT JOIN LATERAL (
+        SELECT ROW(partner.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows partner
+        WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted
+          AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+            SELECT newest._row FROM "asof_forward"._f_rows newest
+            WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+            ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)))
+          AND partner._t = (
+              SELECT partner._t FROM "asof_forward"._f_rows partner
+              WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted
+                AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+                  SELECT newest._row FROM "asof_forward"._f_rows newest
+                  WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                  ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)))
+                AND partner._t > this._t AND partner._t <= this._t + 3600000000
+              ORDER BY partner._t LIMIT 1)
+        ORDER BY partner._t DESC, (partner._fields)."version" DESC NULLS LAST, partner._seq DESC LIMIT 1
+    ) best ON true
+    CROSS JOIN LATERAL (VALUES (-1, touched.r), (1, best.whole)) revision (diff, whole)
+    WHERE best._seq IS DISTINCT FROM (touched.r)._seq AND (revision.whole)._row IS NOT NULL;
+
+    -- Gives the e rows their new partners, and finds those that had none or have none now.
+    WITH recounted AS (
+        UPDATE "asof_forward"._e_rows stored
+        SET _matches = stored._matches + gain, _met = true,
+            _partner = (picked)._row, _partner_t = (picked)._t, _partner_id = (picked)._id
+        FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain, (array_agg(r) FILTER (WHERE diff > 0))[1] AS picked
+              FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+        RETURNING ROW(stored.*)::"asof_forward"._e_rows AS whole, stored._matches, gain
+    )
+    SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+    INTO _matched, _unmatched FROM recounted;
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "asof_forward"._e_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "asof_forward"._e_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_unmatched) this,
+    LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
+        FROM unnest(_unmatched) this, "asof_forward"._project(this._fields, NULL) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"asof_forward"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "asof_forward"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"asof_forward"._output).* WHERE pair.diff < 0) result);
 END
 $$;
 
 -- Makes results of unmatched e rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "asof_forward"._e_show(_m pgjoin._moment, _rows "asof_forward"._e_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "asof_forward"._e_emit(_partition integer, _moment pgjoin._moment, _due_rows "asof_forward"._e_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "asof_forward"._write(_m,
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"asof_forward"._delta
-                FROM unnest(_rows) s,
-                "asof_forward"._project(s._fields, NULL) o)
-        );
+        PERFORM "asof_forward"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
+            FROM unnest(_due_rows) this, "asof_forward"._project(this._fields, NULL) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "asof_forward"._e_show(_m, _rows[:_half]), "asof_forward"._e_show(_m, _rows[_half + 1:]);
+            PERFORM "asof_forward"._e_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "asof_forward"._e_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'e', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'e', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "asof_forward"._e_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "asof_forward"._e_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "asof_forward"._e_drop(_m pgjoin._moment, _rows "asof_forward"._e_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "asof_forward"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "asof_forward"._e_rows[];
+    _expired "asof_forward"._e_rows[];
+    _waiting "asof_forward"._e_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "asof_forward"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "asof_forward"._e_show(_m, _unshown);
-    DELETE FROM "asof_forward"._e_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "asof_forward"._e_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "asof_forward"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "asof_forward"._e_link(_m pgjoin._moment, _pairs "asof_forward"._pair[]) RETURNS "asof_forward"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _deltas "asof_forward"._delta[];
-BEGIN
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"asof_forward"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "asof_forward"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"asof_forward"._output).* WHERE p.diff < 0) o
-        -- A pair that is revised must go before it comes again.
-        ORDER BY p.diff
-    );
-    RETURN _deltas;
-END
-$$;
-
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "asof_forward".on_e(_m pgjoin._moment, _changes "asof_forward"._change[], INOUT _out "asof_forward"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "asof_forward"._e_rows[];
-    _news "asof_forward"._e_rows[];
-    _pairs "asof_forward"._pair[];
-    _lone "asof_forward"._e_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               CASE WHEN k.corrects THEN o._partner END,
-               CASE WHEN k.corrects THEN o._partner_t END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN k.corrects THEN o._partner_id END,
-               CASE WHEN v.stays OR (c.l)."version" IS NOT NULL THEN c.l ELSE o._fields END
-           )::"asof_forward"._e_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.l)."version", (o._fields)."version") IS NOT NULL)),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"asof_forward"._e_rows AS o, o.* FROM "asof_forward"._e_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.l)."version" < (o._fields)."version" OR (o._deleted AND (c.l)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 3600000000 <= c.clock OR (was.present AND o._t + 3600000000 <= c.clock) THEN 'late'
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "asof_forward"._e_passes(c.l)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.l)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        SELECT INTO _pairs ARRAY(
-            SELECT ROW(-1, x, had.y)::"asof_forward"._pair
-            FROM unnest(_olds) x,
-            LATERAL (
-                SELECT ROW(y.*)::"asof_forward"._f_rows AS y FROM "asof_forward"._f_rows y
-                WHERE y._part = _p AND y._key || y._id = x._key || x._partner_id AND y._row = x._partner AND (y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1))
-                OFFSET 0
-            ) had
-        );
-    END IF;
-    SELECT _pairs || array_agg(ROW(1, x, best.y)::"asof_forward"._pair) FILTER (WHERE (best.y)._row IS NOT NULL),
-           array_agg(CASE WHEN f.frozen THEN x ELSE ROW(x._row, x._at, x._since, x._t, (best.y)._row, (best.y)._t, x._part, x._matches, x._met, x._deleted, x._key, x._id, (best.y)._id, x._fields)::"asof_forward"._e_rows END)
-    INTO _pairs, _news
-    FROM unnest(_news) x
-    CROSS JOIN LATERAL (
-        SELECT x._partner IS NOT NULL AND (x._row IN (SELECT (p.l)._row FROM unnest(_pairs) p)) IS NOT TRUE AS frozen OFFSET 0
-    ) f
-    LEFT JOIN LATERAL (
-        SELECT * FROM (
-            SELECT ROW(y.*)::"asof_forward"._f_rows AS y, y._t
-            FROM "asof_forward"._f_rows y
-            WHERE y._part = _p AND y._key = x._key AND NOT y._deleted
-              AND ((y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)))
-              AND y._t = (
-                  SELECT w._t
-                  FROM "asof_forward"._f_rows w
-                  WHERE w._part = _p AND w._key = x._key AND NOT w._deleted
-                    AND ((w._at > _m.state_horizon OR w._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = w._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)))
-                    AND w._t > x._t AND w._t <= x._t + 3600000000
-                  ORDER BY w._t LIMIT 1)
-            ORDER BY y._t DESC, (y._fields)."version" DESC NULLS LAST, y._seq DESC LIMIT 1
-        ) best
-        WHERE NOT f.frozen AND NOT x._deleted
-        OFFSET 0
-    ) best ON true;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "asof_forward"._e_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "asof_forward"._e_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._partner, n._partner_t, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._partner_id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted THEN ROW(s.*)::"asof_forward"._e_rows END AS lone
+    WITH removed AS (
+        DELETE FROM "asof_forward"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
+        RETURNING ROW(stored.*)::"asof_forward"._e_rows AS whole
     )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "asof_forward"._e_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "asof_forward"._e_link(_m, _pairs);
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "asof_forward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "asof_forward"._e_emit(_partition, _moment, _waiting);
+    DELETE FROM "asof_forward"._e_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Emits and retracts what time has made due. Returns whether more is.
-CREATE FUNCTION "asof_forward"._fall_due(_m pgjoin._moment) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "asof_forward".on_e(
+    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _limit integer := 10000;
-    _more boolean := false;
-    _left_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE _m.clock_1 END;
+    _old_rows "asof_forward"._e_rows[];
+    _new_rows "asof_forward"._e_rows[];
+    _pairs "asof_forward"._pair[];
     _left_rows "asof_forward"._e_rows[];
 BEGIN
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _left_rows, _more
-    FROM (
-        (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _p AND NOT _shown AND _due <= _left_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _p AND NOT _shown AND NOT _met AND _dated <= _m.pending_horizon ORDER BY _dated LIMIT _limit)
-        UNION (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _p AND NOT _shown AND _met AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"asof_forward"._e_rows AS s FROM "asof_forward"._e_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s;
-    PERFORM "asof_forward"._e_show(_m, _left_rows);
-
-    RETURN _more;
-END
-$$;
-
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "asof_forward"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "asof_forward"._change[], _rights "asof_forward"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "asof_forward"._change[], rights "asof_forward"._change[], alone boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _p integer := _m.part;
-    _aged bytea[];
-    _changes "asof_forward"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    _aged := ARRAY(
-        SELECT k.key FROM (SELECT DISTINCT c.key FROM unnest(_rights) c) k
-        WHERE _m.now <= _end.state_horizon OR _end.state_horizon >= (
-            SELECT s._at FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key = k.key AND NOT s._deleted
-            ORDER BY s._t DESC, (s._fields)."version" DESC NULLS LAST, s._seq DESC LIMIT 1));
-    IF NOT _ordered AND _deadlines = '{}' AND _aged = '{}' THEN
-        RETURN NEXT;
-        RETURN;
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END,
+               CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN corrects THEN stored._partner_id END,
+               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+           )::"asof_forward"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "asof_forward"._e_passes(change.l)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    -- A delete of nothing and a filtered event still leave their version.
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _old_rows IS NOT NULL THEN
+        SELECT array_agg(ROW(-1, this, partner.whole)::"asof_forward"._pair) INTO _pairs FROM unnest(_old_rows) this,
+        LATERAL (SELECT ROW(partner.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows partner
+                 WHERE partner._part = _partition AND partner._key || partner._id = this._key || this._partner_id
+                   AND partner._row = this._partner
+                   AND (partner._at > _moment.state_horizon OR partner._row IN (
+                     SELECT newest._row FROM "asof_forward"._f_rows newest
+                     WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                     ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)) OFFSET 0) partner;
     END IF;
 
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, NOT c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               NOT c.is_left AND ((c.key IN (SELECT unnest(_aged))) IS TRUE
-                                  -- Forgetting its row depends on earlier changes, and they on the row.
-                                  OR c.known
-                                  OR (s.slice > 0 AND bool_or(c.known AND NOT c.is_left) OVER (PARTITION BY c.key))) AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
+    -- Each new row picks its partner, unless it had one that has expired, which freezes its result.
+    SELECT _pairs || array_agg(ROW(1, this, best.whole)::"asof_forward"._pair) FILTER (WHERE best._row IS NOT NULL),
+           array_agg(CASE WHEN frozen THEN this
+                          ELSE ROW(this._row, this._at, this._since, this._t, best._row, best._t, this._part, this._matches, this._met,
+                                   this._deleted, this._key, this._id, best._id, this._fields)::"asof_forward"._e_rows END)
+    INTO _pairs, _new_rows
+    FROM unnest(_new_rows) this
+    CROSS JOIN LATERAL (
+        SELECT this._partner IS NOT NULL AND (this._row IN (SELECT (l)._row FROM unnest(_pairs))) IS NOT TRUE AS frozen OFFSET 0
+    ) tested
+    LEFT JOIN LATERAL (
+        SELECT * FROM (
+            SELECT ROW(partner.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows partner
+            WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted
+              AND (partner._at > _moment.state_horizon OR partner._row IN (
+                SELECT newest._row FROM "asof_forward"._f_rows newest
+                WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))
+              AND partner._t = (
+                  SELECT partner._t FROM "asof_forward"._f_rows partner
+                  WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted
+                    AND (partner._at > _moment.state_horizon OR partner._row IN (
+                      SELECT newest._row FROM "asof_forward"._f_rows newest
+                      WHERE newest._part = _partition AND newest._key = partner._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                      ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))
+                    AND partner._t > this._t AND partner._t <= this._t + 3600000000
+                  ORDER BY partner._t LIMIT 1)
+            ORDER BY partner._t DESC, (partner._fields)."version" DESC NULLS LAST, partner._seq DESC LIMIT 1
+        ) best
+        WHERE NOT frozen AND NOT this._deleted OFFSET 0
+    ) best ON true;
 
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left),
-           bool_or((t.turn).alone)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
+    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._partner, this._partner_t, this._part,
+                         this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
+                         this._partner_id, this._fields)::"asof_forward"._e_rows)
+    INTO _new_rows FROM unnest(_new_rows) this
+    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    WHERE coalesce(this._row, 0) <> 0;
+
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"asof_forward"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "asof_forward"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"asof_forward"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "asof_forward"._e_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "asof_forward"._e_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "asof_forward"._e_pending entry USING unnest(_old_rows) this
+        WHERE this._matches = 0 AND NOT this._deleted
+          AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "asof_forward"._e_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
+        FROM unnest(_new_rows) this, "asof_forward"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._deleted
+          AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Emits and retracts the results whose time has come, and says whether there are more.
+CREATE FUNCTION "asof_forward"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit integer := 10000;
+    _left_rows "asof_forward"._e_rows[];
+BEGIN
+    -- The unmatched e rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _left_rows, _more
+    FROM (
+        (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE _moment.clock_1 END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _partition AND NOT _shown
+         AND NOT _met AND _dated <= _moment.pending_horizon ORDER BY _dated LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "asof_forward"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _met AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = entry._key || entry._id OFFSET 0) stored;
+    PERFORM "asof_forward"._e_emit(_partition, _moment, _left_rows);
+END
+$$;
+
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "asof_forward".apply(
-    _p integer, _batch pgjoin._batch, _e_events "asof_forward"._e_event[], _f_events "asof_forward"._f_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _e_events "asof_forward"._e_event[], _f_events "asof_forward"._f_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('asof_forward', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
-    _lefts "asof_forward"._change[];
+    _moment pgjoin._moment := pgjoin._begin_batch('asof_forward', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_forward"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
+    _lefts "asof_forward"._change[];
+    _aged_keys bytea[];
     _round record;
-    _elders "asof_forward"._f_rows[];
-    _elder record;
-    _displaced "asof_forward"._f_rows[];
+    _outcome "asof_forward"._outcome;
+    _keys bytea[];
+    _ids bytea[];
+    _outlived_keys bytea[];
+    _outlived_ids bytea[];
     _times timestamptz[];
-    _all "asof_forward"._outcome;
-    _right_expired "asof_forward"._f_rows[];
-    _left_expired "asof_forward"._e_rows[];
 BEGIN
-    PERFORM pgjoin._check_wire('asof_forward', _wire, 2);
-    IF _f_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, NULL, c.r)::"asof_forward"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_1 AS clock,
-                       pgjoin._slowest(true, e.clock_1, _m.others_clock_1) AS own_clock,
-                       pgjoin._slowest(_m.carries_0, e.clock_0, _m.others_clock_0) AS other_clock,
-                       e.id AS id
-                FROM unnest(_f_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"asof_forward"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+               event.id, NULL::"asof_forward"._e_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "asof_forward"._f_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_f_events) event
+    ) change;
 
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, c.l, NULL)::"asof_forward"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "asof_forward"._e_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_0 AS clock,
-                       pgjoin._slowest(true, e.clock_0, _m.others_clock_0) AS own_clock,
-                       pgjoin._slowest(_m.carries_1, e.clock_1, _m.others_clock_1) AS other_clock,
-                       e.id AS id
-                FROM unnest(_e_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"asof_forward"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+               event.id, event.fields AS l, NULL::"asof_forward"._f_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "asof_forward"._e_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_e_events) event
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- A key's newest f row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
+    SELECT INTO _aged_keys ARRAY(
+        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
+        LATERAL (SELECT * FROM "asof_forward"._f_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted
+                 ORDER BY stored._t DESC, (stored._fields)."version" DESC NULLS LAST, stored._seq DESC LIMIT 1) stored
+        WHERE stored._at <= _end.state_horizon);
+
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "asof_forward"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "asof_forward"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            PERFORM "asof_forward"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "asof_forward"._f_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                  AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000)) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"asof_forward"._f_rows AS s FROM "asof_forward"._f_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT ((s._at > _m.state_horizon OR s._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-              AND (s._deleted OR s._t <= pgjoin._behind(least(c.own_clock, c.other_clock), 3600000000)))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "asof_forward"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "asof_forward"._f_drop(_m, _right_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"asof_forward"._e_rows AS s FROM "asof_forward"._e_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-              AND (s._deleted OR least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000 <= c.other_clock))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "asof_forward"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "asof_forward"._e_drop(_m, _left_expired);
-                END IF;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "asof_forward"._e_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                  AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            SELECT array_agg(s.s), array_agg(pgjoin._dated(greatest(c.at, _m.now))) INTO _elders, _times
-            FROM unnest(_rights) c,
-            LATERAL (SELECT ROW(s.*)::"asof_forward"._f_rows AS s, s._at FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key = c.key AND NOT s._deleted
-                     ORDER BY s._t DESC, (s._fields)."version" DESC NULLS LAST, s._seq DESC LIMIT 1) s
-            WHERE _round.alone AND s._at <= _m.state_horizon;
-            IF _rights IS NOT NULL THEN
-                _all := "asof_forward".on_f(_m, _rights, _all);
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "asof_forward".on_e(_m, _lefts, _all);
-            END IF;
-            IF _elders IS NOT NULL THEN
-                PERFORM "asof_forward"._write(_m, _all.deltas);
-                _all.deltas := NULL;
-                FOR _elder IN SELECT unnest(_elders) AS o, unnest(_times) AS at LOOP
-                    SELECT array_agg(ROW(s.*)::"asof_forward"._f_rows) INTO _displaced
-                    FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key || s._id = (_elder.o)._key || (_elder.o)._id AND NOT (s._at > _m.state_horizon OR s._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1));
-                    PERFORM "asof_forward"._f_drop(_m, _displaced, _elder.at);
-                END LOOP;
-            END IF;
-        END LOOP;
-        PERFORM "asof_forward"._write(_end, _all.deltas);
-    END IF;
+        END IF;
 
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    IF _all.late <> '{}' THEN
+        -- The newest rows that have outlived their TTL, and that this round may displace.
+        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
+        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
+        LATERAL (SELECT * FROM "asof_forward"._f_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted
+                 ORDER BY stored._t DESC, (stored._fields)."version" DESC NULLS LAST, stored._seq DESC LIMIT 1) stored
+        WHERE _round.alone AND stored._at <= _moment.state_horizon;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "asof_forward".on_f(_partition, _moment, _round.rights, _outcome);
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "asof_forward".on_e(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _outlived_keys IS NOT NULL THEN
+            PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+            PERFORM "asof_forward"._f_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
+            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
+        END IF;
+    END LOOP;
+    PERFORM "asof_forward"._write(_partition, _end, _outcome.deltas);
+    IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'e', 'late', 'at', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."at") + 3600000000 <= e.clock_0 THEN (e.fields)."at"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_0 - 3600000000, (e.fields)."at")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_e_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'f', 'late', 'at', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."at") + 3600000000 <= e.clock_1 THEN (e.fields)."at"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_1 - 3600000000, (e.fields)."at")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_f_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_1 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
-    RETURN "asof_forward"._fall_due(_end);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    RETURN "asof_forward"._run_timers(_partition, _end);
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "asof_forward".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "asof_forward".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('asof_forward', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('asof_forward', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+    _dates timestamptz[];
     _right_rows "asof_forward"._f_rows[];
     _left_rows "asof_forward"._e_rows[];
 BEGIN
-    SELECT INTO _right_rows ARRAY(
-        SELECT ROW(s.*)::"asof_forward"._f_rows
-        FROM "asof_forward"._f_rows s, (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-      AND (s._deleted OR s._t <= pgjoin._behind(least(c.own_clock, c.other_clock), 3600000000))
-        ORDER BY s._t LIMIT _limit);
-    IF _right_rows <> '{}' THEN
-        PERFORM "asof_forward"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_right_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+    -- The f rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "asof_forward"._f_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000))
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    IF _keys IS NOT NULL THEN
+        PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'right'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_right_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _right_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"asof_forward"._f_rows AS s FROM "asof_forward"._f_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_right_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _right_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    -- The f rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids);
+
+    -- A key's newest row has stayed, and is looked at again one TTL from now.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
+    LATERAL (SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
+
+    -- The e rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "asof_forward"._e_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
     IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"asof_forward"._f_rows AS s FROM "asof_forward"._f_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        -- A key's newest row stays, and is looked at again one TTL from now.
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', pgjoin._dated(_m.now), array_agg(s._key), array_agg(s._id)
-        FROM unnest(ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)) IS TRUE)) s
-        GROUP BY 4;
-        SELECT INTO _right_rows ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1)) IS NOT TRUE);
-        PERFORM "asof_forward"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+        PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "asof_forward"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _left_rows ARRAY(
-        SELECT ROW(s.*)::"asof_forward"._e_rows
-        FROM "asof_forward"._e_rows s, (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-      AND (s._deleted OR least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000 <= c.other_clock)
-        ORDER BY s._t LIMIT _limit);
-    IF _left_rows <> '{}' THEN
-        PERFORM "asof_forward"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_left_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'left'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_left_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _left_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"asof_forward"._e_rows AS s FROM "asof_forward"._e_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_left_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _left_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "asof_forward"._e_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"asof_forward"._e_rows AS s FROM "asof_forward"._e_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "asof_forward"._e_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
+    -- The e rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "asof_forward"._e_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"asof_forward"._e_rows AS s FROM "asof_forward"._e_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "asof_forward"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "asof_forward"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "asof_forward"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+    _left_rows "asof_forward"._e_rows[];
+    _right_rows "asof_forward"._f_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
+BEGIN
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('asof_forward', _values);
+    SELECT array_agg(ROW(stored.*)::"asof_forward"._e_rows) INTO _left_rows
+    FROM (SELECT * FROM "asof_forward"._e_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"asof_forward"._f_rows) INTO _right_rows
+    FROM (SELECT * FROM "asof_forward"._f_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
+               pgjoin._unit((NULL::"asof_forward"._e_fields)."at") AS unit, this._t AS window_from,
+               this._t + 3600000000 AS window_to,
+               (SELECT 'when no partner can come on time'
+                FROM "asof_forward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+               ARRAY(
+                   SELECT this._partner WHERE this._partner IS NOT NULL) AS partners,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too early for the window'
+                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too late for the window'
+                        WHEN partner._t = this._t THEN 'has the same time, and exact is false' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 3600000000)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'stored' AS idle,
+               this._row IN (
+                   SELECT newest._row FROM "asof_forward"._f_rows newest
+                   WHERE newest._part = _partition AND newest._key = this._key AND NOT newest._deleted AND newest._t IS NOT NULL
+                   ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1) AS newest,
+               true AS other_where, pgjoin._unit((NULL::"asof_forward"._e_fields)."at") AS unit
+        FROM unnest(_right_rows) this) facts;
+    _rows := pgjoin._explain_rows('asof_forward', 'e', _lefts, 'f', _rights);
 END
 $$;
 
 CREATE VIEW "asof_forward"."results" AS
-SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until", "f_v" FROM "asof_forward"._results;
+SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until",
+       "f_v" FROM "asof_forward"._results;
 
 CREATE VIEW "asof_forward"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "asof_forward"._e_pending w
-JOIN "asof_forward"._e_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'asof_forward'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
-  AND NOT EXISTS (SELECT FROM (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.stream_time AS at) c
-                  WHERE s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-  AND (s._deleted OR least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000 <= c.other_clock));
+SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "asof_forward"._e_pending entry
+JOIN "asof_forward"._e_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'asof_forward'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
+  AND NOT EXISTS (
+      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
+      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock));
 
 CREATE VIEW "asof_forward"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'asof_forward';
+FROM pgjoin._dead_letters WHERE join_name = 'asof_forward';
 
-CREATE FUNCTION "asof_forward"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "asof_forward"._f_fields := jsonb_populate_record(NULL::"asof_forward"._f_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "asof_forward"._e_fields := jsonb_populate_record(NULL::"asof_forward"._e_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"asof_forward"._e_fields)."at");
-    _rights "asof_forward"._f_rows[];
-    _lefts "asof_forward"._e_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"asof_forward"._f_rows) INTO _rights
-    FROM (SELECT * FROM "asof_forward"._f_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"asof_forward"._e_rows) INTO _lefts
-    FROM (SELECT * FROM "asof_forward"._e_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'asof_forward' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, x._partner FROM unnest(_lefts) x WHERE x._partner IS NOT NULL
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched f ' || found.names, 'matched a f that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'f ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN miss.early > 0 THEN ' is ' || pgjoin._span(miss.early, _unit) || ' too early for the window'
-                        WHEN miss.late > 0 THEN ' is ' || pgjoin._span(miss.late, _unit) || ' too late for the window'
-                        WHEN y._t = x._t THEN ' has the same time, and exact is false'
-                        WHEN NOT ((y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1))) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - y._t AS early, y._t - w.last AS late
-                        FROM (SELECT x._t, x._t + 3600000000) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no f is stored for this key; one that failed its where would have left no trace') END,
-                (SELECT 'it becomes an unmatched result when no partner can come on time'
-                 FROM "asof_forward"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, x._t, x._t + 3600000000
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._at, 'f', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE 'no listed e has picked it' END,
-                NULL),
-            CASE WHEN isfinite(x._at) AND NOT x._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = x._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT ((x._at > _m.state_horizon OR x._row IN (SELECT z._row FROM "asof_forward"._f_rows z WHERE z._part = _p AND z._key = x._key AND z._t IS NOT NULL AND NOT z._deleted ORDER BY z._t DESC, (z._fields)."version" DESC NULLS LAST, z._seq DESC LIMIT 1))) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'stored' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "asof_forward".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "asof_forward".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "asof_forward".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('asof_forward');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_forward" FROM PUBLIC;
 
-SELECT pgjoin._register('asof_forward', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('asof_forward', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1173,53 +940,20 @@ SELECT pgjoin._register('asof_forward', E'{
         "name": "e",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.e.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
       "keep_message": true
     },
@@ -1228,52 +962,20 @@ SELECT pgjoin._register('asof_forward', E'{
         "name": "f",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.f.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.f.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ],
+      "routes": [{"key": ["k"]}],
       "needs_time": true,
       "keep_message": true
     }
@@ -1282,44 +984,18 @@ SELECT pgjoin._register('asof_forward', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
-  "clock": {
-    "max_ahead": 3600000000000
-  },
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "clock": {"max_ahead": 3600000000000},
   "timers": true
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('asof_forward', 'state', '30 days');
 SELECT pgjoin.set_ttl('asof_forward', 'changes', '7 days');
 SELECT pgjoin.set_ttl('asof_forward', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- asof_unrevised: asof left join of c (l) and d (r).
+-- asof_unrevised: asof left join of c (l) and d (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "asof_unrevised";
 
@@ -14,19 +25,7 @@ CREATE TYPE "asof_unrevised"._d_fields AS (
     "v" bigint
 );
 
--- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.asof_unrevised.select.k', 'value', 'l."k"'),
-    ('joins.asof_unrevised.select.t', 'value', 'l."t"'),
-    ('joins.asof_unrevised.select.v', 'value', 'l."v"'),
-    ('joins.asof_unrevised.select.d_k', 'value', 'r."k"'),
-    ('joins.asof_unrevised.select.d_t', 'value', 'r."t"'),
-    ('joins.asof_unrevised.select.d_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"asof_unrevised"._c_fields).*) l, (SELECT (NULL::"asof_unrevised"._d_fields).*) r')) visible (scope);
-
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('asof_unrevised', '_output', $sql$
     SELECT (l."k") AS "k",
            (l."t") AS "t",
@@ -37,28 +36,21 @@ SELECT pgjoin._create_type('asof_unrevised', '_output', $sql$
     FROM (SELECT (NULL::"asof_unrevised"._c_fields).*) l, (SELECT (NULL::"asof_unrevised"._d_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('asof_unrevised', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"asof_unrevised"._output).*
+$sql$);
 
 CREATE TABLE "asof_unrevised"._d_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "asof_unrevised"._d_fields NOT NULL
 );
-ALTER TABLE "asof_unrevised"._d_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "asof_unrevised"._d_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "asof_unrevised"._d_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "asof_unrevised"._d_rows (_key, _t, _seq);
 CREATE INDEX ON "asof_unrevised"._d_rows (_part, _t) WHERE isfinite(_at);
@@ -68,47 +60,29 @@ CREATE TABLE "asof_unrevised"._c_rows (
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "asof_unrevised"._c_fields NOT NULL
 );
-ALTER TABLE "asof_unrevised"._c_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "asof_unrevised"._c_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "asof_unrevised"._c_rows (_key, _id) WITH (deduplicate_items = off);
 CREATE INDEX ON "asof_unrevised"._c_rows (_part, _t) WHERE isfinite(_at);
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('asof_unrevised');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('asof_unrevised', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"asof_unrevised"._output).*
-$sql$);
-
 CREATE TABLE "asof_unrevised"._results (LIKE "asof_unrevised"._delta, _part integer NOT NULL);
-ALTER TABLE "asof_unrevised"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "asof_unrevised"._results DROP _diff;
 CREATE INDEX ON "asof_unrevised"._results (_l, _r);
 CREATE INDEX ON "asof_unrevised"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "asof_unrevised"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('asof_unrevised');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "asof_unrevised"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._c_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "asof_unrevised"._d_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._d_fields
@@ -116,27 +90,20 @@ CREATE TYPE "asof_unrevised"._d_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "asof_unrevised"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    clock bigint,
-    own_clock bigint,
-    other_clock bigint,
-    key bytea,
-    id bytea,
-    l "asof_unrevised"._c_fields,
-    r "asof_unrevised"._d_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, t bigint,
+    clock bigint, own_clock bigint, other_clock bigint, key bytea, id bytea, l "asof_unrevised"._c_fields,
+    r "asof_unrevised"._d_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "asof_unrevised"._pair AS (diff integer, l "asof_unrevised"._c_rows, r "asof_unrevised"._d_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "asof_unrevised"._outcome AS (deltas "asof_unrevised"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "asof_unrevised"._outcome AS (
+    deltas "asof_unrevised"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "asof_unrevised"._project("asof_unrevised"._c_fields, "asof_unrevised"._d_fields)
 RETURNS SETOF "asof_unrevised"._output LANGUAGE sql STABLE
@@ -151,516 +118,407 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "asof_unrevised"._write(_m pgjoin._moment, _deltas "asof_unrevised"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "asof_unrevised"._write(_partition integer, _moment pgjoin._moment, _deltas "asof_unrevised"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v"
-            FROM ends _e, LATERAL (SELECT * FROM "asof_unrevised"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"asof_unrevised"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "asof_unrevised"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
-    END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
-    INSERT INTO "asof_unrevised"._results
-    SELECT _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-END
-$$;
-
--- Removes expired d rows. Their results stay, frozen.
-CREATE FUNCTION "asof_unrevised"._d_drop(_m pgjoin._moment, _rows "asof_unrevised"._d_rows[], _displaced_at timestamptz DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "asof_unrevised"._d_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', coalesce(_displaced_at, least(s._at + _m.state_ttl, _m.now)), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "asof_unrevised"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "asof_unrevised".on_d(_m pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _out "asof_unrevised"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "asof_unrevised"._d_rows[];
-    _news "asof_unrevised"._d_rows[];
-    _pairs "asof_unrevised"._pair[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               c.t,
-               _p,
-               c.key,
-               c.id,
-               c.r
-           )::"asof_unrevised"._d_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"asof_unrevised"._d_rows AS o, o.* FROM "asof_unrevised"._d_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 10 <= c.clock OR (was.present AND o._t + 10 <= c.clock) THEN 'late'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "asof_unrevised"._d_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    INSERT INTO "asof_unrevised"._d_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-END
-$$;
-
--- Removes expired c rows. Their results stay, frozen.
-CREATE FUNCTION "asof_unrevised"._c_drop(_m pgjoin._moment, _rows "asof_unrevised"._c_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "asof_unrevised"._c_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(s._at + _m.state_ttl, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "asof_unrevised"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that c rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "asof_unrevised"._c_link(_m pgjoin._moment, _pairs "asof_unrevised"._pair[]) RETURNS "asof_unrevised"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _deltas "asof_unrevised"._delta[];
-BEGIN
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, coalesce((p.r)._row, 0), (p.l)._key, o."k", o."t", o."v", o."d_k", o."d_t", o."d_v")::"asof_unrevised"._delta
-        FROM unnest(_pairs) p,
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
         -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "asof_unrevised"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"asof_unrevised"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT (NULL::"asof_unrevised"._output).* WHERE p.diff < 0) o
-        -- A pair that is revised must go before it comes again.
-        ORDER BY p.diff
-    );
-    RETURN _deltas;
+                 SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v")::"asof_unrevised"._delta
+                 FROM "asof_unrevised"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "asof_unrevised"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
+    END IF;
+    INSERT INTO "asof_unrevised"._results
+    SELECT _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "asof_unrevised".on_c(_m pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _out "asof_unrevised"._outcome)
-LANGUAGE plpgsql AS $$
+-- Removes those of the given d rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "asof_unrevised"._d_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false, _displaced_at timestamptz DEFAULT '-infinity')
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "asof_unrevised"._c_rows[];
-    _news "asof_unrevised"._c_rows[];
+    _expired "asof_unrevised"._d_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "asof_unrevised"._d_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT ((stored._at > _moment.state_horizon OR stored._row IN (
+              SELECT newest._row FROM "asof_unrevised"._d_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
+              ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))))
+        RETURNING ROW(stored.*)::"asof_unrevised"._d_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+END
+$$;
+
+-- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "asof_unrevised".on_d(
+    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "asof_unrevised"._d_rows[];
+    _new_rows "asof_unrevised"._d_rows[];
+BEGIN
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+               change.key, change.id, change.r
+           )::"asof_unrevised"._d_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "asof_unrevised"._d_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "asof_unrevised"._d_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+END
+$$;
+
+-- Removes those of the given c rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "asof_unrevised"._c_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _expired "asof_unrevised"._c_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "asof_unrevised"._c_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon))
+        RETURNING ROW(stored.*)::"asof_unrevised"._c_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+END
+$$;
+
+-- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "asof_unrevised".on_c(
+    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "asof_unrevised"._c_rows[];
+    _new_rows "asof_unrevised"._c_rows[];
     _pairs "asof_unrevised"._pair[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               c.t,
-               _p,
-               c.key,
-               c.id,
-               c.l
-           )::"asof_unrevised"._c_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+               change.key, change.id, change.l
+           )::"asof_unrevised"._c_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"asof_unrevised"._c_rows AS o, o.* FROM "asof_unrevised"._c_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 10 <= c.clock OR (was.present AND o._t + 10 <= c.clock) THEN 'late'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    -- Only a new row makes a result. Without a partner, the pair has no right row.
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(1, x, best.y)::"asof_unrevised"._pair
-        FROM unnest(_news) x
-        LEFT JOIN LATERAL (
-            SELECT ROW(y.*)::"asof_unrevised"._d_rows AS y, y._t
-            FROM "asof_unrevised"._d_rows y
-            WHERE y._part = _p AND y._key = x._key AND y._seq < x._seq
-              AND ((y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1)))
-              AND y._t <= x._t
-            ORDER BY y._t DESC, y._seq DESC LIMIT 1
-        ) best ON true
-        WHERE x._row = x._seq
-    );
+    -- Only a new row makes a result. Without a partner, its pair has no right row.
+    SELECT array_agg(ROW(1, this, best.whole)::"asof_unrevised"._pair) INTO _pairs FROM unnest(_new_rows) this
+    LEFT JOIN LATERAL (
+        SELECT ROW(partner.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows partner
+        WHERE partner._part = _partition AND partner._key = this._key AND partner._seq < this._seq
+          AND (partner._at > _moment.state_horizon OR partner._row IN (
+            SELECT newest._row FROM "asof_unrevised"._d_rows newest
+            WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
+            ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
+          AND partner._t <= this._t
+        ORDER BY partner._t DESC, partner._seq DESC LIMIT 1
+    ) best ON true
+    WHERE this._row = this._seq;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "asof_unrevised"._c_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    INSERT INTO "asof_unrevised"._c_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "asof_unrevised"._c_link(_m, _pairs);
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, coalesce((pair.r)._row, 0), (pair.l)._key, result.*)::"asof_unrevised"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "asof_unrevised"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"asof_unrevised"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "asof_unrevised"._c_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "asof_unrevised"._c_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "asof_unrevised"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "asof_unrevised"._change[], _rights "asof_unrevised"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "asof_unrevised"._change[], rights "asof_unrevised"._change[], alone boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _p integer := _m.part;
-    _aged bytea[];
-    _changes "asof_unrevised"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    _aged := ARRAY(
-        SELECT k.key FROM (SELECT DISTINCT c.key FROM unnest(_rights) c) k
-        WHERE _m.now <= _end.state_horizon OR _end.state_horizon >= (
-            SELECT s._at FROM "asof_unrevised"._d_rows s WHERE s._part = _p AND s._key = k.key
-            ORDER BY s._t DESC, s._seq DESC LIMIT 1));
-    IF NOT _ordered AND _deadlines = '{}' AND _aged = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, NOT c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               NOT c.is_left AND ((c.key IN (SELECT unnest(_aged))) IS TRUE
-                                  -- Forgetting its row depends on earlier changes, and they on the row.
-                                  OR c.known
-                                  OR (s.slice > 0 AND bool_or(c.known AND NOT c.is_left) OVER (PARTITION BY c.key))) AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left),
-           bool_or((t.turn).alone)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "asof_unrevised".apply(
-    _p integer, _batch pgjoin._batch, _c_events "asof_unrevised"._c_event[], _d_events "asof_unrevised"._d_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _c_events "asof_unrevised"._c_event[], _d_events "asof_unrevised"._d_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('asof_unrevised', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
-    _lefts "asof_unrevised"._change[];
+    _moment pgjoin._moment := pgjoin._begin_batch('asof_unrevised', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_unrevised"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
+    _lefts "asof_unrevised"._change[];
+    _aged_keys bytea[];
     _round record;
-    _elders "asof_unrevised"._d_rows[];
-    _elder record;
-    _displaced "asof_unrevised"._d_rows[];
+    _outcome "asof_unrevised"._outcome;
+    _outlived_keys bytea[];
+    _outlived_ids bytea[];
     _times timestamptz[];
-    _all "asof_unrevised"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('asof_unrevised', _wire, 2);
-    IF _d_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, NULL, c.r)::"asof_unrevised"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, false AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_1 AS clock,
-                       pgjoin._slowest(true, e.clock_1, _m.others_clock_1) AS own_clock,
-                       pgjoin._slowest(_m.carries_0, e.clock_0, _m.others_clock_0) AS other_clock,
-                       int8send(_m.arrivals + e.n) AS id
-                FROM unnest(_d_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."t") AS t) t
-            ) c
-            ORDER BY c.key
-        ) c;
-    END IF;
+    -- Turns d events into changes.
+    SELECT array_agg(ROW(change.*)::"asof_unrevised"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+               row_id AS id, NULL::"asof_unrevised"._c_fields AS l, event.fields AS r, false AS known
+        FROM unnest(_d_events) event,
+        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+        ORDER BY key
+    ) change;
 
-    IF _c_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, c.l, NULL)::"asof_unrevised"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, false AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_0 AS clock,
-                       pgjoin._slowest(true, e.clock_0, _m.others_clock_0) AS own_clock,
-                       pgjoin._slowest(_m.carries_1, e.clock_1, _m.others_clock_1) AS other_clock,
-                       int8send(_m.arrivals + e.n) AS id
-                FROM unnest(_c_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."t") AS t) t
-            ) c
-            ORDER BY c.key
-        ) c;
-    END IF;
+    -- Turns c events into changes.
+    SELECT array_agg(ROW(change.*)::"asof_unrevised"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+               row_id AS id, event.fields AS l, NULL::"asof_unrevised"._d_fields AS r, false AS known
+        FROM unnest(_c_events) event,
+        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+        ORDER BY key
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- A key's newest d row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
+    SELECT INTO _aged_keys ARRAY(
+        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
+        LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        WHERE stored._at <= _end.state_horizon);
+
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "asof_unrevised"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            SELECT array_agg(s.s), array_agg(pgjoin._dated(greatest(c.at, _m.now))) INTO _elders, _times
-            FROM unnest(_rights) c,
-            LATERAL (SELECT ROW(s.*)::"asof_unrevised"._d_rows AS s, s._at FROM "asof_unrevised"._d_rows s WHERE s._part = _p AND s._key = c.key
-                     ORDER BY s._t DESC, s._seq DESC LIMIT 1) s
-            WHERE _round.alone AND s._at <= _m.state_horizon;
-            IF _rights IS NOT NULL THEN
-                _all := "asof_unrevised".on_d(_m, _rights, _all);
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "asof_unrevised".on_c(_m, _lefts, _all);
-            END IF;
-            IF _elders IS NOT NULL THEN
-                PERFORM "asof_unrevised"._write(_m, _all.deltas);
-                _all.deltas := NULL;
-                FOR _elder IN SELECT unnest(_elders) AS o, unnest(_times) AS at LOOP
-                    SELECT array_agg(ROW(s.*)::"asof_unrevised"._d_rows) INTO _displaced
-                    FROM "asof_unrevised"._d_rows s WHERE s._part = _p AND s._key || s._id = (_elder.o)._key || (_elder.o)._id AND NOT (s._at > _m.state_horizon OR s._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1));
-                    PERFORM "asof_unrevised"._d_drop(_m, _displaced, _elder.at);
-                END LOOP;
-            END IF;
-        END LOOP;
-        PERFORM "asof_unrevised"._write(_end, _all.deltas);
-    END IF;
 
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    IF _all.late <> '{}' THEN
+        -- The newest rows that have outlived their TTL, and that this round may displace.
+        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
+        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
+        LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        WHERE _round.alone AND stored._at <= _moment.state_horizon;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "asof_unrevised".on_d(_partition, _moment, _round.rights, _outcome);
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "asof_unrevised".on_c(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _outlived_keys IS NOT NULL THEN
+            PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+            PERFORM "asof_unrevised"._d_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
+            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
+        END IF;
+    END LOOP;
+    PERFORM "asof_unrevised"._write(_partition, _end, _outcome.deltas);
+    IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'c', 'late', 't', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'c', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."t") + 10 <= e.clock_0 THEN (e.fields)."t"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_0 - 10, (e.fields)."t")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_c_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_0 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_0 - 10, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_c_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'd', 'late', 't', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'd', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."t") + 10 <= e.clock_1 THEN (e.fields)."t"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_1 - 10, (e.fields)."t")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_d_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_1 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_1 - 10, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_d_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "asof_unrevised".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "asof_unrevised".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('asof_unrevised', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('asof_unrevised', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+    _dates timestamptz[];
     _right_rows "asof_unrevised"._d_rows[];
     _left_rows "asof_unrevised"._c_rows[];
 BEGIN
-    SELECT INTO _right_rows ARRAY(
-        SELECT ROW(s.*)::"asof_unrevised"._d_rows
-        FROM "asof_unrevised"._d_rows s, (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 10) AND isfinite(s._at)
-      AND (false OR EXISTS (SELECT FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = s._key AND z._t > s._t AND z._t < pgjoin._behind(least(c.own_clock, c.other_clock), 10) AND z._at >= s._at OFFSET 0))
-        ORDER BY s._t LIMIT _limit);
-    IF _right_rows <> '{}' THEN
-        PERFORM "asof_unrevised"._d_drop(_m, _right_rows);
-        _count := _count + cardinality(_right_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+    -- The d rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "asof_unrevised"._d_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
+          AND (false OR EXISTS (
+            SELECT FROM "asof_unrevised"._d_rows later
+            WHERE later._part = _partition AND later._key = stored._key
+              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10) AND later._at >= stored._at OFFSET 0))
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    IF _keys IS NOT NULL THEN
+        PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'right'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_right_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _right_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"asof_unrevised"._d_rows AS s FROM "asof_unrevised"._d_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_right_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _right_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    -- The d rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids);
+
+    -- A key's newest row has stayed, and is looked at again one TTL from now.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
+    LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
+
+    -- The c rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "asof_unrevised"._c_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at) AND true
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
     IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"asof_unrevised"._d_rows AS s FROM "asof_unrevised"._d_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        -- A key's newest row stays, and is looked at again one TTL from now.
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', pgjoin._dated(_m.now), array_agg(s._key), array_agg(s._id)
-        FROM unnest(ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1)) IS TRUE)) s
-        GROUP BY 4;
-        SELECT INTO _right_rows ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = s._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1)) IS NOT TRUE);
-        PERFORM "asof_unrevised"._d_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+        PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "asof_unrevised"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _left_rows ARRAY(
-        SELECT ROW(s.*)::"asof_unrevised"._c_rows
-        FROM "asof_unrevised"._c_rows s, (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 10) AND isfinite(s._at)
-      AND true
-        ORDER BY s._t LIMIT _limit);
-    IF _left_rows <> '{}' THEN
-        PERFORM "asof_unrevised"._c_drop(_m, _left_rows);
-        _count := _count + cardinality(_left_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'left'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_left_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _left_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"asof_unrevised"._c_rows AS s FROM "asof_unrevised"._c_rows s WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_left_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _left_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
+                 WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"asof_unrevised"._c_rows AS s FROM "asof_unrevised"._c_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "asof_unrevised"._c_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The c rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "asof_unrevised"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "asof_unrevised"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+    _left_rows "asof_unrevised"._c_rows[];
+    _right_rows "asof_unrevised"._d_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
+BEGIN
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('asof_unrevised', _values);
+    SELECT array_agg(ROW(stored.*)::"asof_unrevised"._c_rows) INTO _left_rows
+    FROM (SELECT * FROM "asof_unrevised"._c_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"asof_unrevised"._d_rows) INTO _right_rows
+    FROM (SELECT * FROM "asof_unrevised"._d_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'unmatched' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable,
+               pgjoin._unit((NULL::"asof_unrevised"._c_fields)."t") AS unit, NULL::bigint AS window_from,
+               this._t AS window_to,
+               ARRAY(
+                   SELECT _r FROM "asof_unrevised"._results WHERE _part = _partition AND _l = this._row AND _r > 0) AS partners,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_unrevised"._c_fields)."t")) || ' too early for the window'
+                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_unrevised"._c_fields)."t")) || ' too late for the window'
+                        WHEN partner._seq > this._row THEN 'came, or was last changed, after it' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT NULL::bigint - partner._t, partner._t - (this._t)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._seq > this._row, partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'stored' AS idle,
+               this._row IN (
+                   SELECT newest._row FROM "asof_unrevised"._d_rows newest
+                   WHERE newest._part = _partition AND newest._key = this._key AND newest._t IS NOT NULL
+                   ORDER BY newest._t DESC, newest._seq DESC LIMIT 1) AS newest,
+               pgjoin._unit((NULL::"asof_unrevised"._c_fields)."t") AS unit
+        FROM unnest(_right_rows) this) facts;
+    _rows := pgjoin._explain_rows('asof_unrevised', 'c', _lefts, 'd', _rights);
 END
 $$;
 
@@ -673,140 +531,27 @@ WHERE false;
 
 CREATE VIEW "asof_unrevised"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'asof_unrevised';
+FROM pgjoin._dead_letters WHERE join_name = 'asof_unrevised';
 
-CREATE FUNCTION "asof_unrevised"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "asof_unrevised"._d_fields := jsonb_populate_record(NULL::"asof_unrevised"._d_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "asof_unrevised"._c_fields := jsonb_populate_record(NULL::"asof_unrevised"._c_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"asof_unrevised"._c_fields)."t");
-    _rights "asof_unrevised"._d_rows[];
-    _lefts "asof_unrevised"._c_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"asof_unrevised"._d_rows) INTO _rights
-    FROM (SELECT * FROM "asof_unrevised"._d_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"asof_unrevised"._c_rows) INTO _lefts
-    FROM (SELECT * FROM "asof_unrevised"._c_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'asof_unrevised' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT _s._l, _s._r FROM unnest(_lefts) x JOIN "asof_unrevised"._results _s ON _s._part = _p AND _s._l = x._row WHERE _s._r > 0
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._at, 'c', '#' || (abs(x._row) & (1::bigint << 52) - 1), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched d ' || found.names, 'matched a d that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'd ' || '#' || (abs(y._row) & (1::bigint << 52) - 1) || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN miss.early > 0 THEN ' is ' || pgjoin._span(miss.early, _unit) || ' too early for the window'
-                        WHEN miss.late > 0 THEN ' is ' || pgjoin._span(miss.late, _unit) || ' too late for the window'
-                        WHEN y._seq > x._row THEN ' came, or was last changed, after it'
-                        WHEN NOT ((y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = y._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1))) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - y._t AS early, y._t - w.last AS late
-                        FROM (SELECT NULL::bigint, x._t) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._seq > x._row, y._row DESC
-                    LIMIT 1
-                ), 'no d is stored for this key') END,
-                NULL),
-            CASE WHEN isfinite(x._at) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, NULL::bigint, x._t
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg('#' || (abs(y._row) & (1::bigint << 52) - 1) ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'unmatched' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._at, 'd', '#' || (abs(x._row) & (1::bigint << 52) - 1), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched c ' || found.names, 'matched a c that is no longer listed')
-                ELSE 'no listed c has picked it' END,
-                NULL),
-            CASE WHEN isfinite(x._at) AND NOT x._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = x._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg('#' || (abs(y._row) & (1::bigint << 52) - 1) ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT ((x._at > _m.state_horizon OR x._row IN (SELECT z._row FROM "asof_unrevised"._d_rows z WHERE z._part = _p AND z._key = x._key AND z._t IS NOT NULL ORDER BY z._t DESC, z._seq DESC LIMIT 1))) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'stored' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "asof_unrevised".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "asof_unrevised".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "asof_unrevised".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('asof_unrevised');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_unrevised" FROM PUBLIC;
 
-SELECT pgjoin._register('asof_unrevised', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('asof_unrevised', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
       "event": {
         "name": "c",
         "source": "default",
-        "fields": [
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
-        ],
+        "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
       "keep_message": true
     },
@@ -814,29 +559,10 @@ SELECT pgjoin._register('asof_unrevised', E'{
       "event": {
         "name": "d",
         "source": "default",
-        "fields": [
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
-        ],
+        "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ],
+      "routes": [{"key": ["k"]}],
       "needs_time": true,
       "keep_message": true
     }
@@ -845,41 +571,17 @@ SELECT pgjoin._register('asof_unrevised', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {}
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('asof_unrevised', 'state', '30 days');
 SELECT pgjoin.set_ttl('asof_unrevised', 'changes', '7 days');
 SELECT pgjoin.set_ttl('asof_unrevised', 'dead_letters', '30 days');

@@ -1,4 +1,8 @@
--- custom: hand-written join of a, c.
+-- custom: hand-written join of a, c, in 8 partition(s).
+--
+-- Workers call apply with each batch of events, which passes them to the join's own on_ functions, and sweep to free the
+-- rows of the tables that were given to expire.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "custom";
 
@@ -36,13 +40,12 @@ CREATE TYPE "custom"."c_event" AS (
 
 CREATE TABLE "custom"._expiring (_part integer NOT NULL, entry pgjoin._expiring NOT NULL);
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "custom"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._a_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "custom"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._c_fields
@@ -58,132 +61,114 @@ BEGIN
 END
 $$;
 
--- The horizons as of the last commit, for views.
-CREATE VIEW "custom"."horizons" AS
-SELECT partition AS _part, pending_horizon AS pending, state_horizon AS state, results_horizon AS results
-FROM pgjoin._partitions
-WHERE join_name = 'custom';
-
--- Applies a stretch of one lane to one partition, exactly once. Nothing falls due later, so it returns false.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "custom".apply(
-    _p integer, _batch pgjoin._batch, _a_events "custom"._a_event[], _c_events "custom"._c_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _a_events "custom"._a_event[], _c_events "custom"._c_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('custom', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('custom', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _call record;
     _duplicate integer := 0;
     _filtered integer := 0;
 BEGIN
-    PERFORM pgjoin._check_wire('custom', _wire, 2);
     -- An event that fails its `where` may correct a stored row, so one with an id goes as a delete. It has a call
     -- of its own, because it counts as filtered whatever the function returns.
     FOR _call IN
         WITH events AS (
-            SELECT e.n, e.key, e.id AS id, 0 AS input, f.filtered,
-                   ROW((e.fields).*, e.deleted OR f.filtered, greatest(e.at, _m.now), _m.arrivals + e.n,
-                       greatest(_m.pending_horizon, t.now - _m.pending_ttl), greatest(_m.state_horizon, t.now - _m.state_ttl),
-                       greatest(_m.results_horizon, t.now - _m.results_ttl))::"custom"."a_event" AS event_0,
+            SELECT event.n, event.key, event.id AS id, 0 AS input, filtered,
+                   ROW((event.fields).*, event.deleted OR filtered, greatest(event.at, _moment.now), _moment.arrivals + event.n,
+                       greatest(_moment.pending_horizon, reached.now - _moment.pending_ttl),
+                       greatest(_moment.state_horizon, reached.now - _moment.state_ttl),
+                       greatest(_moment.results_horizon, reached.now - _moment.results_ttl))::"custom"."a_event" AS event_0,
                    NULL::"custom"."c_event" AS event_1
-            FROM unnest(_a_events) e,
-            LATERAL (SELECT greatest(_m.now, least(e.at, _m.others_time)) AS now) t,
-            (SELECT false AS filtered) f
+            FROM unnest(_a_events) event,
+            LATERAL (SELECT greatest(_moment.now, least(event.at, _moment.others_time)) AS now) reached,
+            (SELECT false AS filtered) tested
             UNION ALL
-            SELECT e.n, e.key, NULL::bytea AS id, 1 AS input, f.filtered,
+            SELECT event.n, event.key, NULL::bytea AS id, 1 AS input, filtered,
                    NULL::"custom"."a_event" AS event_0,
-                   ROW((e.fields).*, e.deleted OR f.filtered, greatest(e.at, _m.now), _m.arrivals + e.n,
-                       greatest(_m.pending_horizon, t.now - _m.pending_ttl), greatest(_m.state_horizon, t.now - _m.state_ttl),
-                       greatest(_m.results_horizon, t.now - _m.results_ttl))::"custom"."c_event" AS event_1
-            FROM unnest(_c_events) e,
-            LATERAL (SELECT greatest(_m.now, least(e.at, _m.others_time)) AS now) t,
-            (SELECT false AS filtered) f
+                   ROW((event.fields).*, event.deleted OR filtered, greatest(event.at, _moment.now), _moment.arrivals + event.n,
+                       greatest(_moment.pending_horizon, reached.now - _moment.pending_ttl),
+                       greatest(_moment.state_horizon, reached.now - _moment.state_ttl),
+                       greatest(_moment.results_horizon, reached.now - _moment.results_ttl))::"custom"."c_event" AS event_1
+            FROM unnest(_c_events) event,
+            LATERAL (SELECT greatest(_moment.now, least(event.at, _moment.others_time)) AS now) reached,
+            (SELECT false AS filtered) tested
         ), plan AS MATERIALIZED (
             SELECT pgjoin._delivery_rounds(array_agg(ROW(n, key, id, 2 * input + filtered::integer)::pgjoin._delivery), _batch.events) AS rounds
             FROM events
             WHERE NOT filtered OR id IS NOT NULL
         )
         SELECT input, filtered, count(*)::integer AS size,
-               array_agg(event_0 ORDER BY n) FILTER (WHERE input = 0) AS events_0,
-               array_agg(event_1 ORDER BY n) FILTER (WHERE input = 1) AS events_1
-        FROM (SELECT *, (SELECT rounds FROM plan)[n] AS round FROM events) e
+               array_agg(event_0 ORDER BY n) FILTER (WHERE input = 0) AS event_0,
+               array_agg(event_1 ORDER BY n) FILTER (WHERE input = 1) AS event_1
+        FROM (SELECT *, (SELECT rounds FROM plan)[n] AS round FROM events) numbered
         GROUP BY round, input, filtered
         ORDER BY round, input, filtered
     LOOP
-        CASE
-            WHEN _call.input = 0 THEN
-                _duplicate := _duplicate + pgjoin._duplicates(
-                    'on_a', "custom".on_a(_p, _call.events_0)::text, _call.size);
-            WHEN _call.input = 1 THEN
-                _duplicate := _duplicate + pgjoin._duplicates(
-                    'on_c', "custom".on_c(_p, _call.events_1)::text, _call.size);
-        END CASE;
+        IF _call.input = 0 AND NOT _call.filtered THEN
+            _duplicate := _duplicate + pgjoin._duplicates(
+                'on_a', "custom".on_a(_partition, _call.event_0)::text, _call.size);
+        END IF;
+        IF _call.input = 1 AND NOT _call.filtered THEN
+            _duplicate := _duplicate + pgjoin._duplicates(
+                'on_c', "custom".on_c(_partition, _call.event_1)::text, _call.size);
+        END IF;
     END LOOP;
-
-    _end.arrivals := _end.arrivals + _batch.events;
     PERFORM pgjoin._close(_end, _batch, _batch.events - _duplicate - _filtered, _duplicate, _filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each table, and returns how many it looked at.
-CREATE FUNCTION "custom".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "custom".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('custom', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('custom', _partition, _generation, -1);
     _count integer := 0;
     _table pgjoin._expiring;
 BEGIN
-    FOR _table IN SELECT (entry).* FROM "custom"._expiring WHERE _part = _p LOOP
+    FOR _table IN SELECT (entry).* FROM "custom"._expiring WHERE _part = _partition LOOP
         -- A later migration may have dropped it.
         CONTINUE WHEN to_regclass(_table.relation) IS NULL;
-        _count := _count + pgjoin._sweep_table(_m, _table, _limit);
+        _count := _count + pgjoin._sweep_table(_moment, _table, _limit);
     END LOOP;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    RETURN _count + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
 
-CREATE VIEW "custom"."dead_letters" AS
-SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'custom';
-
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "custom"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _typed_0 "custom"._a_fields := jsonb_populate_record(NULL::"custom"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "custom"._c_fields := jsonb_populate_record(NULL::"custom"._c_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
+    _keys bytea[];
 BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('custom', _values);
 END
 $$;
 
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "custom".apply SECURITY DEFINER SET search_path = "custom", public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "custom".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "custom".sweep SECURITY DEFINER SET search_path = "custom", public, pg_temp;
+CREATE VIEW "custom"."horizons" AS
+SELECT partition AS _part, pending_horizon AS pending, state_horizon AS state, results_horizon AS results
+FROM pgjoin._partitions WHERE join_name = 'custom';
+
+CREATE VIEW "custom"."dead_letters" AS
+SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
+FROM pgjoin._dead_letters WHERE join_name = 'custom';
+
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('custom');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom" FROM PUBLIC;
 
-SELECT pgjoin._register('custom', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('custom', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -191,103 +176,40 @@ SELECT pgjoin._register('custom', E'{
         "name": "a",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}]
     },
     {
       "event": {
         "name": "c",
         "source": "default",
-        "fields": [
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
-        ],
+        "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('custom', 'state', '30 days');
 SELECT pgjoin.set_ttl('custom', 'changes', '7 days');
 SELECT pgjoin.set_ttl('custom', 'dead_letters', '30 days');

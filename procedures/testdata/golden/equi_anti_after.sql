@@ -1,4 +1,15 @@
--- equi_anti_after: equi anti join of a (l) and b (r).
+-- equi_anti_after: equi anti join of a (l) and b (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "equi_anti_after";
 
@@ -16,17 +27,7 @@ CREATE TYPE "equi_anti_after"._b_fields AS (
     "v" bigint
 );
 
--- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.equi_anti_after.select.id', 'value', 'l."id"'),
-    ('joins.equi_anti_after.select.k', 'value', 'l."k"'),
-    ('joins.equi_anti_after.select.t', 'value', 'l."t"'),
-    ('joins.equi_anti_after.select.v', 'value', 'l."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"equi_anti_after"._a_fields).*) l, (SELECT (NULL::"equi_anti_after"._b_fields).*) r')) visible (scope);
-
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_anti_after', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -35,45 +36,36 @@ SELECT pgjoin._create_type('equi_anti_after', '_output', $sql$
     FROM (SELECT (NULL::"equi_anti_after"._a_fields).*) l, (SELECT (NULL::"equi_anti_after"._b_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('equi_anti_after', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"equi_anti_after"._output).*
+$sql$);
 
 CREATE TABLE "equi_anti_after"._a_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "equi_anti_after"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_anti_after"._a_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_anti_after"._a_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_anti_after"._a_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the a rows that have no partner.
 CREATE TABLE "equi_anti_after"._a_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by stream time
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by stream time
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_anti_after"._a_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_anti_after"._a_pending (_row);
 CREATE INDEX ON "equi_anti_after"._a_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "equi_anti_after"._a_pending (_part, _met, _dated) WHERE NOT _shown;
@@ -83,62 +75,42 @@ CREATE TABLE "equi_anti_after"._b_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "equi_anti_after"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_anti_after"._b_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_anti_after"._b_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_anti_after"._b_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the b rows that have no partner.
 CREATE TABLE "equi_anti_after"._b_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_anti_after"._b_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_anti_after"._b_pending (_row);
 CREATE INDEX ON "equi_anti_after"._b_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('equi_anti_after');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('equi_anti_after', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"equi_anti_after"._output).*
-$sql$);
-
 CREATE TABLE "equi_anti_after"._results (LIKE "equi_anti_after"._delta, _part integer NOT NULL);
-ALTER TABLE "equi_anti_after"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "equi_anti_after"._results DROP _diff;
 CREATE INDEX ON "equi_anti_after"._results (_l, _r);
 CREATE INDEX ON "equi_anti_after"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "equi_anti_after"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('equi_anti_after');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_anti_after"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_anti_after"._a_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_anti_after"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_anti_after"._b_fields
@@ -146,23 +118,19 @@ CREATE TYPE "equi_anti_after"._b_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "equi_anti_after"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "equi_anti_after"._a_fields,
-    r "equi_anti_after"._b_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "equi_anti_after"._a_fields, r "equi_anti_after"._b_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "equi_anti_after"._pair AS (diff integer, l "equi_anti_after"._a_rows, r "equi_anti_after"._b_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "equi_anti_after"._outcome AS (deltas "equi_anti_after"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "equi_anti_after"._outcome AS (
+    deltas "equi_anti_after"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "equi_anti_after"._project("equi_anti_after"._a_fields, "equi_anti_after"._b_fields)
 RETURNS SETOF "equi_anti_after"._output LANGUAGE sql STABLE
@@ -175,723 +143,464 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "equi_anti_after"._write(_m pgjoin._moment, _deltas "equi_anti_after"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "equi_anti_after"._write(_partition integer, _moment pgjoin._moment, _deltas "equi_anti_after"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v"
-            FROM ends _e, LATERAL (SELECT * FROM "equi_anti_after"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"equi_anti_after"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "equi_anti_after"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"equi_anti_after"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v")::"equi_anti_after"._delta
+                 FROM "equi_anti_after"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "equi_anti_after"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "equi_anti_after"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-END
-$$;
-
--- Accounts for a rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_anti_after"._a_settle(_m pgjoin._moment, _leaving "equi_anti_after"._a_rows[], _entering "equi_anti_after"._a_rows[])
-RETURNS "equi_anti_after"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := coalesce(pgjoin._ticks(_m.now), -9223372036854775808);
-    _deltas "equi_anti_after"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "equi_anti_after"._a_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."t", o."v")::"equi_anti_after"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"equi_anti_after"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "equi_anti_after"._a_pending
-        SELECT s._row, s._since, d.due, CASE WHEN s._met THEN s._at ELSE s._since END, _p,
-               s._met, d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT pgjoin._ticks(s._since) + 900000000 AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE pgjoin._ticks(s._since) + 900000000 <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."t", o."v")::"equi_anti_after"._delta
-                FROM unnest(_entering) s,
-                "equi_anti_after"._project(s._fields, NULL) o);
-    END IF;
-    RETURN _deltas;
+    SELECT _l, _r, _key, "id", "k", "t", "v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
 -- Makes results of unmatched a rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "equi_anti_after"._a_show(_m pgjoin._moment, _rows "equi_anti_after"._a_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "equi_anti_after"._a_emit(_partition integer, _moment pgjoin._moment, _due_rows "equi_anti_after"._a_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "equi_anti_after"._write(_m,
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."t", o."v")::"equi_anti_after"._delta
-                FROM unnest(_rows) s,
-                "equi_anti_after"._project(s._fields, NULL) o)
-        );
+        PERFORM "equi_anti_after"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
+            FROM unnest(_due_rows) this, "equi_anti_after"._project(this._fields, NULL) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "equi_anti_after"._a_show(_m, _rows[:_half]), "equi_anti_after"._a_show(_m, _rows[_half + 1:]);
+            PERFORM "equi_anti_after"._a_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "equi_anti_after"._a_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'a', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'a', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "equi_anti_after"._a_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "equi_anti_after"._a_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired a rows. Their results stay, frozen.
-CREATE FUNCTION "equi_anti_after"._a_drop(_m pgjoin._moment, _rows "equi_anti_after"._a_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_anti_after"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "equi_anti_after"._a_rows[];
+    _expired "equi_anti_after"._a_rows[];
+    _waiting "equi_anti_after"._a_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_anti_after"._a_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "equi_anti_after"._a_show(_m, _unshown);
-    DELETE FROM "equi_anti_after"._a_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_anti_after"._a_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_anti_after"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that a rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_anti_after"._a_link(_m pgjoin._moment, _pairs "equi_anti_after"._pair[]) RETURNS "equi_anti_after"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_anti_after"._b_rows[];
-    _lost "equi_anti_after"._b_rows[];
-    _deltas "equi_anti_after"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_anti_after"._b_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_anti_after"._b_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "equi_anti_after"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_anti_after"._a_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_anti_after"._b_settle(_m, _found, _lost);
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "equi_anti_after"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "equi_anti_after"._a_emit(_partition, _moment, _waiting);
+    DELETE FROM "equi_anti_after"._a_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_anti_after".on_a(_m pgjoin._moment, _changes "equi_anti_after"._change[], INOUT _out "equi_anti_after"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_anti_after".on_a(
+    _partition integer, _moment pgjoin._moment, _changes "equi_anti_after"._change[], INOUT _outcome "equi_anti_after"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "equi_anti_after"._a_rows[];
-    _news "equi_anti_after"._a_rows[];
+    _old_rows "equi_anti_after"._a_rows[];
+    _new_rows "equi_anti_after"._a_rows[];
     _pairs "equi_anti_after"._pair[];
-    _lone "equi_anti_after"._a_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.l
-           )::"equi_anti_after"._a_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_anti_after"._a_rows AS o, o.* FROM "equi_anti_after"._a_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"equi_anti_after"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_anti_after"._b_rows AS y, y.* FROM "equi_anti_after"._b_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        WHERE (x._fields)."k" IS NOT NULL
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"equi_anti_after"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_anti_after"._b_rows AS y, y.* FROM "equi_anti_after"._b_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                    WHERE (x._fields)."k" IS NOT NULL
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"equi_anti_after"._a_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_anti_after"._write(_m, _out.deltas || "equi_anti_after"._a_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_anti_after"._a_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_anti_after"._a_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"equi_anti_after"._a_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_anti_after"._a_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "equi_anti_after"._a_link(_m, _pairs);
-END
-$$;
-
--- Accounts for b rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_anti_after"._b_settle(_m pgjoin._moment, _leaving "equi_anti_after"._b_rows[], _entering "equi_anti_after"._b_rows[])
-RETURNS "equi_anti_after"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "equi_anti_after"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "equi_anti_after"._b_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "equi_anti_after"._b_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired b rows. Their results stay, frozen.
-CREATE FUNCTION "equi_anti_after"._b_drop(_m pgjoin._moment, _rows "equi_anti_after"._b_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "equi_anti_after"._b_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_anti_after"._b_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'b', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no a came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_anti_after"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that b rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_anti_after"._b_link(_m pgjoin._moment, _pairs "equi_anti_after"._pair[]) RETURNS "equi_anti_after"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_anti_after"._a_rows[];
-    _lost "equi_anti_after"._a_rows[];
-    _deltas "equi_anti_after"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_anti_after"._a_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_anti_after"._a_rows AS s, s._matches, c.gain
-    )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_anti_after"._a_settle(_m, _found, _lost);
-    RETURN _deltas;
-END
-$$;
-
--- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_anti_after".on_b(_m pgjoin._moment, _changes "equi_anti_after"._change[], INOUT _out "equi_anti_after"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "equi_anti_after"._b_rows[];
-    _news "equi_anti_after"._b_rows[];
-    _pairs "equi_anti_after"._pair[];
-    _lone "equi_anti_after"._b_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.r
-           )::"equi_anti_after"._b_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_anti_after"._b_rows AS o, o.* FROM "equi_anti_after"._b_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"equi_anti_after"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_anti_after"._a_rows AS y, y.* FROM "equi_anti_after"._a_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"equi_anti_after"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_anti_after"._a_rows AS y, y.* FROM "equi_anti_after"._a_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"equi_anti_after"._b_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_anti_after"._write(_m, _out.deltas || "equi_anti_after"._b_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_anti_after"._b_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_anti_after"._b_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"equi_anti_after"._b_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_anti_after"._b_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "equi_anti_after"._b_link(_m, _pairs);
-END
-$$;
-
--- Emits and retracts what time has made due. Returns whether more is.
-CREATE FUNCTION "equi_anti_after"._fall_due(_m pgjoin._moment) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _limit integer := 10000;
-    _more boolean := false;
-    _left_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_m.now), -9223372036854775808) END;
+    _matched "equi_anti_after"._b_rows[];
+    _unmatched "equi_anti_after"._b_rows[];
     _left_rows "equi_anti_after"._a_rows[];
 BEGIN
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _left_rows, _more
-    FROM (
-        (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _p AND NOT _shown AND _due <= _left_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _p AND NOT _shown AND NOT _met AND _dated <= _m.pending_horizon ORDER BY _dated LIMIT _limit)
-        UNION (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _p AND NOT _shown AND _met AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"equi_anti_after"._a_rows AS s FROM "equi_anti_after"._a_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s;
-    PERFORM "equi_anti_after"._a_show(_m, _left_rows);
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.l
+           )::"equi_anti_after"._a_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"equi_anti_after"._a_rows AS whole, * FROM "equi_anti_after"._a_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    RETURN _more;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"equi_anti_after"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_anti_after"._b_rows AS whole, * FROM "equi_anti_after"._b_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+            WHERE (this._fields)."k" IS NOT NULL
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._a_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
+
+        -- Finds the b rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_anti_after"._b_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_anti_after"._b_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "equi_anti_after"._b_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "equi_anti_after"._b_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_anti_after"._a_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_anti_after"._a_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "equi_anti_after"._a_pending entry USING unnest(_old_rows) this
+        WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "equi_anti_after"._a_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT pgjoin._ticks(this._since) + 900000000 AS due) timer WHERE this._matches = 0;
+
+    -- An unmatched a row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_anti_after"._output).*)::"equi_anti_after"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
+        FROM unnest(_new_rows) this, "equi_anti_after"._project(this._fields, NULL) result WHERE this._matches = 0
+          AND pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "equi_anti_after"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "equi_anti_after"._change[], _rights "equi_anti_after"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "equi_anti_after"._change[], rights "equi_anti_after"._change[])
-LANGUAGE plpgsql STABLE AS $$
+-- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_anti_after"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _changes "equi_anti_after"._change[];
-    _turns pgjoin._turn[];
+    _expired "equi_anti_after"._b_rows[];
 BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
+    WITH removed AS (
+        DELETE FROM "equi_anti_after"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_anti_after"._b_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "equi_anti_after"._b_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
-CREATE FUNCTION "equi_anti_after".apply(
-    _p integer, _batch pgjoin._batch, _a_events "equi_anti_after"._a_event[], _b_events "equi_anti_after"._b_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_anti_after".on_b(
+    _partition integer, _moment pgjoin._moment, _changes "equi_anti_after"._change[], INOUT _outcome "equi_anti_after"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('equi_anti_after', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _old_rows "equi_anti_after"._b_rows[];
+    _new_rows "equi_anti_after"._b_rows[];
+    _pairs "equi_anti_after"._pair[];
+    _matched "equi_anti_after"._a_rows[];
+    _unmatched "equi_anti_after"._a_rows[];
+    _left_rows "equi_anti_after"._a_rows[];
+BEGIN
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.r
+           )::"equi_anti_after"._b_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"equi_anti_after"._b_rows AS whole, * FROM "equi_anti_after"._b_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"equi_anti_after"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_anti_after"._a_rows AS whole, * FROM "equi_anti_after"._a_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._b_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
+
+        -- Finds the a rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_anti_after"._a_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_anti_after"._a_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+
+        -- Only a row that had become a result is retracted.
+        WITH gone AS (
+            DELETE FROM "equi_anti_after"._a_pending entry USING unnest(_matched) this
+            WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+            RETURNING this, entry._shown
+        )
+        SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+        INSERT INTO "equi_anti_after"._a_pending
+        SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+               this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
+        LATERAL (SELECT pgjoin._ticks(this._since) + 900000000 AS due) timer;
+
+        -- An unmatched a row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_anti_after"._output).*)::"equi_anti_after"._delta
+            FROM unnest(_left_rows) this
+            UNION ALL
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
+            FROM unnest(_unmatched) this, "equi_anti_after"._project(this._fields, NULL) result WHERE pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_anti_after"._b_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_anti_after"._b_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "equi_anti_after"._b_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "equi_anti_after"._b_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+END
+$$;
+
+-- Emits and retracts the results whose time has come, and says whether there are more.
+CREATE FUNCTION "equi_anti_after"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit integer := 10000;
+    _left_rows "equi_anti_after"._a_rows[];
+BEGIN
+    -- The unmatched a rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _left_rows, _more
+    FROM (
+        (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_moment.now), -9223372036854775808) END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _partition AND NOT _shown
+         AND NOT _met AND _dated <= _moment.pending_horizon ORDER BY _dated LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "equi_anti_after"._a_pending WHERE _part = _partition AND NOT _shown
+         AND _met AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"equi_anti_after"._a_rows AS whole, * FROM "equi_anti_after"._a_rows stored
+             WHERE stored._part = _partition AND stored._key = entry._key AND stored._id = entry._id OFFSET 0) stored;
+    PERFORM "equi_anti_after"._a_emit(_partition, _moment, _left_rows);
+END
+$$;
+
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
+CREATE FUNCTION "equi_anti_after".apply(
+    _partition integer, _batch pgjoin._batch,
+    _a_events "equi_anti_after"._a_event[], _b_events "equi_anti_after"._b_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _moment pgjoin._moment := pgjoin._begin_batch('equi_anti_after', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_anti_after"._change[];
     _rights "equi_anti_after"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "equi_anti_after"._outcome;
-    _left_expired "equi_anti_after"._a_rows[];
-    _right_expired "equi_anti_after"._b_rows[];
+    _outcome "equi_anti_after"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('equi_anti_after', _wire, 2);
-    IF _a_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"equi_anti_after"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "equi_anti_after"._a_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_a_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+               NULL::"equi_anti_after"._b_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "equi_anti_after"._a_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_a_events) event
+    ) change;
 
-    IF _b_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"equi_anti_after"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "equi_anti_after"._b_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_b_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, event.key, event.id,
+               NULL::"equi_anti_after"._a_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "equi_anti_after"._b_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_b_events) event
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "equi_anti_after"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"equi_anti_after"._a_rows AS s FROM "equi_anti_after"._a_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "equi_anti_after"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "equi_anti_after"._a_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"equi_anti_after"._b_rows AS s FROM "equi_anti_after"._b_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "equi_anti_after"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "equi_anti_after"._b_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "equi_anti_after".on_a(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "equi_anti_after".on_b(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "equi_anti_after"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
-    RETURN "equi_anti_after"._fall_due(_end);
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "equi_anti_after"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "equi_anti_after"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "equi_anti_after".on_a(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "equi_anti_after".on_b(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "equi_anti_after"._write(_partition, _end, _outcome.deltas);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    RETURN "equi_anti_after"._run_timers(_partition, _end);
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "equi_anti_after".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "equi_anti_after".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('equi_anti_after', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_anti_after', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The a rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_anti_after"._a_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_anti_after"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The a rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "equi_anti_after"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_anti_after"._b_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_anti_after"._b_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "equi_anti_after"._b_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "equi_anti_after"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "equi_anti_after"._a_rows[];
     _right_rows "equi_anti_after"._b_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_anti_after"._a_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_anti_after"._a_rows AS s FROM "equi_anti_after"._a_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_anti_after"._a_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_anti_after"._a_rows AS s FROM "equi_anti_after"._a_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_anti_after"._a_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_anti_after"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_anti_after"._b_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_anti_after"._b_rows AS s FROM "equi_anti_after"._b_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_anti_after"._b_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_anti_after"._b_rows AS s FROM "equi_anti_after"._b_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_anti_after"._b_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_anti_after"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('equi_anti_after', _values);
+    SELECT array_agg(ROW(stored.*)::"equi_anti_after"._a_rows) INTO _left_rows
+    FROM (SELECT * FROM "equi_anti_after"._a_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"equi_anti_after"._b_rows) INTO _right_rows
+    FROM (SELECT * FROM "equi_anti_after"._b_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AS matchable,
+               (SELECT 'at ' || pgjoin._time(entry._due, now())
+                FROM "equi_anti_after"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission
+        FROM unnest(_left_rows) this) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle
+        FROM unnest(_right_rows) this) facts;
+    _rows := pgjoin._explain_rows('equi_anti_after', 'a', _lefts, 'b', _rights);
 END
 $$;
 
@@ -899,131 +608,36 @@ CREATE VIEW "equi_anti_after"."results" AS
 SELECT "id", "k", "t", "v" FROM "equi_anti_after"._results;
 
 CREATE VIEW "equi_anti_after"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_anti_after"._a_pending w
-JOIN "equi_anti_after"._a_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_anti_after'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL
+SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_anti_after"._a_pending entry
+JOIN "equi_anti_after"._a_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_anti_after'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL
 UNION ALL
-SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_anti_after"._b_pending w
-JOIN "equi_anti_after"._b_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_anti_after'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_anti_after"._b_pending entry
+JOIN "equi_anti_after"._b_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_anti_after'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
 
 CREATE VIEW "equi_anti_after"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'equi_anti_after';
+FROM pgjoin._dead_letters WHERE join_name = 'equi_anti_after';
 
-CREATE FUNCTION "equi_anti_after"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "equi_anti_after"._a_fields := jsonb_populate_record(NULL::"equi_anti_after"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "equi_anti_after"._b_fields := jsonb_populate_record(NULL::"equi_anti_after"._b_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _lefts "equi_anti_after"._a_rows[];
-    _rights "equi_anti_after"._b_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"equi_anti_after"._a_rows) INTO _lefts
-    FROM (SELECT * FROM "equi_anti_after"._a_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"equi_anti_after"._b_rows) INTO _rights
-    FROM (SELECT * FROM "equi_anti_after"._b_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'equi_anti_after' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon) AND (x._fields)."k" IS NOT NULL
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'a', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched b ' || found.names, 'matched a b that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'b ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no b is stored for this key') END,
-                (SELECT 'it becomes an unmatched result at ' || pgjoin._time(w._due, now())
-                 FROM "equi_anti_after"._a_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'b', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'a ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no a is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "equi_anti_after".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "equi_anti_after".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "equi_anti_after".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('equi_anti_after');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_anti_after" FROM PUBLIC;
 
-SELECT pgjoin._register('equi_anti_after', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('equi_anti_after', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1031,112 +645,47 @@ SELECT pgjoin._register('equi_anti_after', E'{
         "name": "a",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ]
+      "routes": [{"key": ["k"], "outer": true}]
     },
     {
       "event": {
         "name": "b",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "timers": true
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('equi_anti_after', 'pending', '1 hour');
 SELECT pgjoin.set_ttl('equi_anti_after', 'state', '30 days');
 SELECT pgjoin.set_ttl('equi_anti_after', 'changes', '7 days');

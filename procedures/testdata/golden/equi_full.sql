@@ -1,4 +1,15 @@
--- equi_full: equi full join of e (l) and f (r).
+-- equi_full: equi full join of e (l) and f (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "equi_full";
 
@@ -33,27 +44,10 @@ SELECT pgjoin._check('joins.equi_full.match', 'condition', 'l.v < r.v',
     '(SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r');
 SELECT pgjoin._check_repeatable('joins.equi_full.match', 'l.v < r.v',
     '(SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.equi_full.select.id', 'value', 'l."id"'),
-    ('joins.equi_full.select.k', 'value', 'l."k"'),
-    ('joins.equi_full.select.k2', 'value', 'l."k2"'),
-    ('joins.equi_full.select.version', 'value', 'l."version"'),
-    ('joins.equi_full.select.at', 'value', 'l."at"'),
-    ('joins.equi_full.select.until', 'value', 'l."until"'),
-    ('joins.equi_full.select.v', 'value', 'l."v"'),
-    ('joins.equi_full.select.f_id', 'value', 'r."id"'),
-    ('joins.equi_full.select.f_k', 'value', 'r."k"'),
-    ('joins.equi_full.select.f_k2', 'value', 'r."k2"'),
-    ('joins.equi_full.select.f_version', 'value', 'r."version"'),
-    ('joins.equi_full.select.f_at', 'value', 'r."at"'),
-    ('joins.equi_full.select.f_until', 'value', 'r."until"'),
-    ('joins.equi_full.select.f_v', 'value', 'r."v"'),
-    ('joins.equi_full.filter', 'condition', 'l.v IS DISTINCT FROM 7')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r')) visible (scope);
+SELECT pgjoin._check('joins.equi_full.filter', 'condition', 'l.v IS DISTINCT FROM 7',
+    '(SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r');
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_full', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -72,12 +66,16 @@ SELECT pgjoin._create_type('equi_full', '_output', $sql$
     FROM (SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('equi_full', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"equi_full"._output).*
+$sql$);
 
 CREATE TABLE "equi_full"._e_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -85,31 +83,17 @@ CREATE TABLE "equi_full"._e_rows (
     _id         bytea NOT NULL,
     _fields     "equi_full"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_full"._e_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_full"._e_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_full"._e_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the e rows that have no partner.
 CREATE TABLE "equi_full"._e_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_full"._e_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_full"._e_pending (_row);
 CREATE INDEX ON "equi_full"._e_pending (_part, _since) WHERE NOT _met;
 
@@ -117,7 +101,7 @@ CREATE TABLE "equi_full"._f_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -125,45 +109,22 @@ CREATE TABLE "equi_full"._f_rows (
     _id         bytea NOT NULL,
     _fields     "equi_full"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_full"._f_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_full"._f_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_full"._f_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the f rows that have no partner.
 CREATE TABLE "equi_full"._f_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_full"._f_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_full"._f_pending (_row);
 CREATE INDEX ON "equi_full"._f_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('equi_full');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('equi_full', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"equi_full"._output).*
-$sql$);
-
 CREATE TABLE "equi_full"._results (LIKE "equi_full"._delta, _part integer NOT NULL);
-ALTER TABLE "equi_full"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "equi_full"._results DROP _diff;
 CREATE INDEX ON "equi_full"._results (_l, _r);
 CREATE INDEX ON "equi_full"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "equi_full"._results ("k", "k2");
@@ -181,63 +142,44 @@ CREATE TABLE "equi_full"._changes (
     PRIMARY KEY (_part, seq)
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('equi_full');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_full"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._e_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_full"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._f_fields
 );
 
-CREATE VIEW "equi_full"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "equi_full"._changes;
-
-CREATE FUNCTION "equi_full"._feed(_m pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _last bigint := pgjoin._claim(_m, cardinality(_rows));
-BEGIN
-    INSERT INTO "equi_full"._changes
-    SELECT _last + f.ordinality, _m.latest, _m.now, _p, f.diff, _relation, f.identity, f.fields
-    FROM unnest(_rows) WITH ORDINALITY f;
-END
-$$;
-
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "equi_full"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "equi_full"._e_fields,
-    r "equi_full"._f_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "equi_full"._e_fields, r "equi_full"._f_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "equi_full"._pair AS (diff integer, l "equi_full"._e_rows, r "equi_full"._f_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "equi_full"._outcome AS (deltas "equi_full"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "equi_full"._outcome AS (
+    deltas "equi_full"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "equi_full"._e_passes("equi_full"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0) AND EXISTS (SELECT FROM (SELECT ($1).*) l WHERE (l.v < 100));
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0) AND EXISTS (SELECT FROM (SELECT ($1).*) l WHERE (l.v < 100));
 END;
 
 CREATE FUNCTION "equi_full"._f_passes("equi_full"._f_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "f"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "f" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "equi_full"._match("equi_full"._e_fields, "equi_full"._f_fields)
@@ -268,856 +210,529 @@ BEGIN ATOMIC
 END;
 $sql$);
 
-CREATE FUNCTION "equi_full"._fed_rows(_p integer) RETURNS TABLE (relation text, identity bytea, fields jsonb)
-LANGUAGE plpgsql STABLE AS $$
-#variable_conflict use_column
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "equi_full"._write(_partition integer, _moment pgjoin._moment, _deltas "equi_full"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    RETURN QUERY
-    SELECT 'results', int8send(_d._l) || int8send(_d._r), to_jsonb(_f)
-    FROM "equi_full"._results _d, LATERAL (SELECT _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v") _f
-    WHERE _d._part = _p
-    ;
-END
-$$;
-
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "equi_full"._write(_m pgjoin._moment, _deltas "equi_full"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v"
-            FROM ends _e, LATERAL (SELECT * FROM "equi_full"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"equi_full"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "equi_full"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"equi_full"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+                            "f_until", "f_v")::"equi_full"._delta
+                 FROM "equi_full"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "equi_full"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "equi_full"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-    PERFORM "equi_full"._feed(_m, 'results', ARRAY(
-        SELECT ROW(_d._diff, int8send(_d._l) || int8send(_d._r), to_jsonb(_f))::pgjoin._feed_row
-        FROM unnest(_deltas) _d, LATERAL (SELECT _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v") _f
-        ORDER BY _d._diff, _d._l, _d._r));
+    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
+        SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r), to_jsonb(_shown))::pgjoin._feed_row
+        FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
+            _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
+            _delta."f_v") _shown
+        ORDER BY _delta._diff, _delta._l, _delta._r));
 END
 $$;
 
--- Accounts for e rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_full"._e_settle(_m pgjoin._moment, _leaving "equi_full"._e_rows[], _entering "equi_full"._e_rows[])
-RETURNS "equi_full"._delta[]
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_full"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _deltas "equi_full"._delta[];
+    _expired "equi_full"._e_rows[];
 BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "equi_full"._e_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"equi_full"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "equi_full"._e_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-                FROM unnest(_entering) s,
-                "equi_full"._project(s._fields, NULL) o);
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "equi_full"._e_drop(_m pgjoin._moment, _rows "equi_full"._e_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "equi_full"._e_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_full"._e_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_full"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_full"._e_link(_m pgjoin._moment, _pairs "equi_full"._pair[]) RETURNS "equi_full"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_full"._f_rows[];
-    _lost "equi_full"._f_rows[];
-    _deltas "equi_full"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_full"._f_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_full"._f_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "equi_full"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_full"._e_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_full"._f_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "equi_full"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"equi_full"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "equi_full"._e_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_full".on_e(_m pgjoin._moment, _changes "equi_full"._change[], INOUT _out "equi_full"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_full".on_e(
+    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "equi_full"._e_rows[];
-    _news "equi_full"._e_rows[];
+    _old_rows "equi_full"._e_rows[];
+    _new_rows "equi_full"._e_rows[];
     _pairs "equi_full"._pair[];
-    _lone "equi_full"._e_rows[];
+    _matched "equi_full"._f_rows[];
+    _unmatched "equi_full"._f_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.l)."version" IS NOT NULL THEN c.l ELSE o._fields END
-           )::"equi_full"._e_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.l)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+           )::"equi_full"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_full"._e_rows AS o, o.* FROM "equi_full"._e_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.l)."version" < (o._fields)."version" OR (o._deleted AND (c.l)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "equi_full"._e_passes(c.l)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
+        SELECT ROW(stored.*)::"equi_full"._e_rows AS whole, * FROM "equi_full"._e_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "equi_full"._e_passes(change.l)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
     -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.l)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"equi_full"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_full"._f_rows AS y, y.* FROM "equi_full"._f_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(x._fields, y._fields))
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"equi_full"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_full"._f_rows AS y, y.* FROM "equi_full"._f_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(x._fields, y._fields))
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields)::"equi_full"._e_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_full"._write(_m, _out.deltas || "equi_full"._e_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"equi_full"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_full"._f_rows AS whole, * FROM "equi_full"._f_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted OFFSET 0) partner
+            WHERE NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields))
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._e_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_full"._e_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_full"._e_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted THEN ROW(s.*)::"equi_full"._e_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_full"._e_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "equi_full"._e_link(_m, _pairs);
-END
-$$;
-
--- Accounts for f rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_full"._f_settle(_m pgjoin._moment, _leaving "equi_full"._f_rows[], _entering "equi_full"._f_rows[])
-RETURNS "equi_full"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "equi_full"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "equi_full"._f_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, 0, s._row, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"equi_full"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
+        -- Finds the f rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_full"._f_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_full"._f_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "equi_full"._f_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
         INSERT INTO "equi_full"._f_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, 0, s._row, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-                FROM unnest(_entering) s,
-                "equi_full"._project(NULL, s._fields) o);
-    END IF;
-    RETURN _deltas;
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- An unmatched f row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
+            FROM unnest(_matched) this
+            UNION ALL
+            SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
+            FROM unnest(_unmatched) this, "equi_full"._project(NULL, this._fields) result);
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"equi_full"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "equi_full"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"equi_full"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_full"._e_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_full"._e_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+    DELETE FROM "equi_full"._e_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "equi_full"._e_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
+        "equi_full"._project(this._fields, NULL) result);
 END
 $$;
 
--- Removes expired f rows. Their results stay, frozen.
-CREATE FUNCTION "equi_full"._f_drop(_m pgjoin._moment, _rows "equi_full"._f_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given f rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_full"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _expired "equi_full"._f_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "equi_full"._f_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_full"._f_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_full"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that f rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_full"._f_link(_m pgjoin._moment, _pairs "equi_full"._pair[]) RETURNS "equi_full"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_full"._e_rows[];
-    _lost "equi_full"._e_rows[];
-    _deltas "equi_full"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_full"._e_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_full"._e_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "equi_full"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_full"._f_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_full"._e_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"equi_full"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "equi_full"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"equi_full"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "equi_full"._f_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_full".on_f(_m pgjoin._moment, _changes "equi_full"._change[], INOUT _out "equi_full"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_full".on_f(
+    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "equi_full"._f_rows[];
-    _news "equi_full"._f_rows[];
+    _old_rows "equi_full"._f_rows[];
+    _new_rows "equi_full"._f_rows[];
     _pairs "equi_full"._pair[];
-    _lone "equi_full"._f_rows[];
+    _matched "equi_full"._e_rows[];
+    _unmatched "equi_full"._e_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.r)."version" IS NOT NULL THEN c.r ELSE o._fields END
-           )::"equi_full"._f_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.r)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+           )::"equi_full"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_full"._f_rows AS o, o.* FROM "equi_full"._f_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.r)."version" < (o._fields)."version" OR (o._deleted AND (c.r)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "equi_full"._f_passes(c.r)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
+        SELECT ROW(stored.*)::"equi_full"._f_rows AS whole, * FROM "equi_full"._f_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "equi_full"._f_passes(change.r)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
     -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.r)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"equi_full"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_full"._e_rows AS y, y.* FROM "equi_full"._e_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(y._fields, x._fields))
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"equi_full"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_full"._e_rows AS y, y.* FROM "equi_full"._e_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(y._fields, x._fields))
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields)::"equi_full"._f_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_full"._write(_m, _out.deltas || "equi_full"._f_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"equi_full"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_full"._e_rows AS whole, * FROM "equi_full"._e_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted OFFSET 0) partner
+            WHERE NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(partner._fields, this._fields))
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._f_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_full"._f_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_full"._f_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted THEN ROW(s.*)::"equi_full"._f_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_full"._f_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "equi_full"._f_link(_m, _pairs);
+        -- Finds the e rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_full"._e_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_full"._e_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "equi_full"._e_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "equi_full"._e_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- An unmatched e row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
+            FROM unnest(_matched) this
+            UNION ALL
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
+            FROM unnest(_unmatched) this, "equi_full"._project(this._fields, NULL) result);
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"equi_full"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "equi_full"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"equi_full"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_full"._f_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_full"._f_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "equi_full"._f_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "equi_full"._f_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
+
+    -- An unmatched f row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
+        UNION ALL
+        SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
+        "equi_full"._project(NULL, this._fields) result);
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "equi_full"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "equi_full"._change[], _rights "equi_full"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "equi_full"._change[], rights "equi_full"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "equi_full"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "equi_full".apply(
-    _p integer, _batch pgjoin._batch, _e_events "equi_full"._e_event[], _f_events "equi_full"._f_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _e_events "equi_full"._e_event[], _f_events "equi_full"._f_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('equi_full', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('equi_full', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_full"._change[];
     _rights "equi_full"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "equi_full"._outcome;
-    _left_expired "equi_full"._e_rows[];
-    _right_expired "equi_full"._f_rows[];
+    _outcome "equi_full"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('equi_full', _wire, 2);
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"equi_full"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "equi_full"._e_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_e_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"equi_full"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+               NULL::"equi_full"._f_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "equi_full"._e_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_e_events) event
+    ) change;
 
-    IF _f_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"equi_full"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "equi_full"._f_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_f_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"equi_full"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, event.key, event.id,
+               NULL::"equi_full"._e_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "equi_full"._f_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_f_events) event
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "equi_full"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"equi_full"._e_rows AS s FROM "equi_full"._e_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "equi_full"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "equi_full"._e_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"equi_full"._f_rows AS s FROM "equi_full"._f_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "equi_full"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "equi_full"._f_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "equi_full".on_e(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "equi_full".on_f(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "equi_full"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "equi_full"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "equi_full"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "equi_full".on_e(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "equi_full".on_f(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "equi_full"._write(_partition, _end, _outcome.deltas);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "equi_full".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "equi_full".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('equi_full', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_full', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The e rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_full"._e_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_full"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "equi_full"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_full"._f_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "equi_full"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "equi_full"._e_rows[];
     _right_rows "equi_full"._f_rows[];
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_full"._e_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_full"._e_rows AS s FROM "equi_full"._e_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_full"._e_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('equi_full', _values);
+    SELECT array_agg(ROW(stored.*)::"equi_full"._e_rows) INTO _left_rows
+    FROM (SELECT * FROM "equi_full"._e_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"equi_full"._f_rows) INTO _right_rows
+    FROM (SELECT * FROM "equi_full"._f_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AS matchable, true AS filter,
+               true AS other_where,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE NOT partner._deleted AND (partner._fields)."k" IS NOT NULL AND (partner._fields)."k2" IS NOT NULL
+                     AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields))) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN NOT EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields)) THEN 'fails the match condition' END AS unfit
+            FROM unnest(_right_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AS matchable, true AS filter,
+               true AS other_where, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN NOT EXISTS (SELECT FROM "equi_full"._match(partner._fields, this._fields)) THEN 'fails the match condition' END AS unfit
+            FROM unnest(_left_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('equi_full', 'e', _lefts, 'f', _rights);
+END
+$$;
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_full"._e_rows AS s FROM "equi_full"._e_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_full"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_full"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_full"._f_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_full"._f_rows AS s FROM "equi_full"._f_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_full"._f_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_full"._f_rows AS s FROM "equi_full"._f_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_full"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_full"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT max(seq), _count + count(*) INTO _read, _count
-    FROM (SELECT seq, at FROM "equi_full"._changes WHERE _part = _p AND seq <= _read ORDER BY seq LIMIT _limit) oldest
-    WHERE at <= _m.now - (SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _m.join_name AND partition = _p);
-    DELETE FROM "equi_full"._changes WHERE _part = _p AND seq <= _read;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- What the feed adds up to, as far as that is stored. When a successor takes this join's place, the feed gets the difference.
+-- A function in SQL would be inlined behind Citus's back, and read the coordinator's empty tables.
+CREATE FUNCTION "equi_full"._fed_rows(_partition integer) RETURNS TABLE (relation text, identity bytea, fields jsonb)
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT 'results', int8send(_delta._l) || int8send(_delta._r), to_jsonb(_shown)
+    FROM "equi_full"._results _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
+        _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
+        _delta."f_v") _shown
+    WHERE _delta._part = _partition;
 END
 $$;
 
 CREATE VIEW "equi_full"."results" AS
-SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until", "f_v" FROM "equi_full"._results;
+SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until",
+       "f_v" FROM "equi_full"._results;
 
 CREATE VIEW "equi_full"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k", 'k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_full"._e_pending w
-JOIN "equi_full"._e_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_full'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND (s._fields)."k2" IS NOT NULL
+SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k", 'k2', (stored._fields)."k2") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_full"._e_pending entry
+JOIN "equi_full"._e_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_full'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND (stored._fields)."k2" IS NOT NULL
 UNION ALL
-SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k", 'k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_full"._f_pending w
-JOIN "equi_full"._f_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_full'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND (s._fields)."k2" IS NOT NULL;
+SELECT 'f'::text AS event, jsonb_build_object('k', (stored._fields)."k", 'k2', (stored._fields)."k2") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_full"._f_pending entry
+JOIN "equi_full"._f_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_full'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND (stored._fields)."k2" IS NOT NULL;
+
+CREATE VIEW "equi_full"."changes" AS
+SELECT _part AS partition, seq, relation, diff, fields, at FROM "equi_full"._changes;
 
 CREATE VIEW "equi_full"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'equi_full';
+FROM pgjoin._dead_letters WHERE join_name = 'equi_full';
 
-CREATE FUNCTION "equi_full"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "equi_full"._e_fields := jsonb_populate_record(NULL::"equi_full"._e_fields,
-        jsonb_object(ARRAY['k', 'k2']::text[], _values));
-    _typed_1 "equi_full"._f_fields := jsonb_populate_record(NULL::"equi_full"._f_fields,
-        jsonb_object(ARRAY['k', 'k2']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k") || pgjoin._key(_typed_0."k2"), 8);
-    _lefts "equi_full"._e_rows[];
-    _rights "equi_full"._f_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k", 'k2', (_typed_0)."k2"), jsonb_build_object('k', (_typed_1)."k", 'k2', (_typed_1)."k2")];
-    SELECT array_agg(ROW(s.*)::"equi_full"._e_rows) INTO _lefts
-    FROM (SELECT * FROM "equi_full"._e_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"equi_full"._f_rows) INTO _rights
-    FROM (SELECT * FROM "equi_full"._f_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'equi_full' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon) AND NOT x._deleted AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted AND (y._fields)."k" IS NOT NULL AND (y._fields)."k2" IS NOT NULL
-          AND EXISTS (SELECT FROM "equi_full"._match(x._fields, y._fields))
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched f ' || found.names, 'matched a f that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'f ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        WHEN NOT EXISTS (SELECT FROM "equi_full"._match(x._fields, y._fields)) THEN ' fails the match condition'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no f is stored for this key; one that failed its where would have left no trace') END,
-                CASE WHEN v.status = 'joined' THEN 'a pair is a result only if it passes the filter' END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'f', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'e ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND (x._fields)."k2" IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        WHEN NOT EXISTS (SELECT FROM "equi_full"._match(y._fields, x._fields)) THEN ' fails the match condition'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no e is stored for this key; one that failed its where would have left no trace') END,
-                CASE WHEN v.status = 'joined' THEN 'a pair is a result only if it passes the filter' END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "equi_full".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "equi_full".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "equi_full".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('equi_full');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_full" FROM PUBLIC;
 
-SELECT pgjoin._register('equi_full', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('equi_full', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1125,152 +740,58 @@ SELECT pgjoin._register('equi_full', E'{
         "name": "e",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.e.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k",
-            "k2"
-          ],
-          "outer": true
-        }
-      ]
+      "routes": [{"key": ["k", "k2"], "outer": true}]
     },
     {
       "event": {
         "name": "f",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.f.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.f.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k",
-            "k2"
-          ],
-          "outer": true
-        }
-      ]
+      "routes": [{"key": ["k", "k2"], "outer": true}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "feed": true,
-  "publish": {
-    "subject": "changes.equi"
-  }
-}');
+  "publish": {"subject": "changes.equi"}
+}
+$sql$);
 SELECT pgjoin.set_ttl('equi_full', 'state', '30 days');
 SELECT pgjoin.set_ttl('equi_full', 'changes', '7 days');
 SELECT pgjoin.set_ttl('equi_full', 'dead_letters', '30 days');

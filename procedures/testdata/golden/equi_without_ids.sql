@@ -1,4 +1,15 @@
--- equi_without_ids: equi right join of c (l) and d (r).
+-- equi_without_ids: equi right join of c (l) and d (r), in 1 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "equi_without_ids";
 
@@ -14,19 +25,7 @@ CREATE TYPE "equi_without_ids"._d_fields AS (
     "v" bigint
 );
 
--- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.equi_without_ids.select.k', 'value', 'l."k"'),
-    ('joins.equi_without_ids.select.t', 'value', 'l."t"'),
-    ('joins.equi_without_ids.select.v', 'value', 'l."v"'),
-    ('joins.equi_without_ids.select.d_k', 'value', 'r."k"'),
-    ('joins.equi_without_ids.select.d_t', 'value', 'r."t"'),
-    ('joins.equi_without_ids.select.d_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"equi_without_ids"._c_fields).*) l, (SELECT (NULL::"equi_without_ids"._d_fields).*) r')) visible (scope);
-
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_without_ids', '_output', $sql$
     SELECT (l."k") AS "k",
            (l."t") AS "t",
@@ -37,42 +36,33 @@ SELECT pgjoin._create_type('equi_without_ids', '_output', $sql$
     FROM (SELECT (NULL::"equi_without_ids"._c_fields).*) l, (SELECT (NULL::"equi_without_ids"._d_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('equi_without_ids', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"equi_without_ids"._output).*
+$sql$);
 
 CREATE TABLE "equi_without_ids"._c_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "equi_without_ids"._c_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_without_ids"._c_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_without_ids"._c_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_without_ids"._c_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the c rows that have no partner.
 CREATE TABLE "equi_without_ids"._c_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_without_ids"._c_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_without_ids"._c_pending (_row);
 CREATE INDEX ON "equi_without_ids"._c_pending (_part, _since) WHERE NOT _met;
 
@@ -80,61 +70,41 @@ CREATE TABLE "equi_without_ids"._d_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "equi_without_ids"._d_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "equi_without_ids"._d_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "equi_without_ids"._d_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "equi_without_ids"._d_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the d rows that have no partner.
 CREATE TABLE "equi_without_ids"._d_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "equi_without_ids"._d_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "equi_without_ids"._d_pending (_row);
 CREATE INDEX ON "equi_without_ids"._d_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('equi_without_ids');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('equi_without_ids', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"equi_without_ids"._output).*
-$sql$);
-
 CREATE TABLE "equi_without_ids"._results (LIKE "equi_without_ids"._delta, _part integer NOT NULL);
-ALTER TABLE "equi_without_ids"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "equi_without_ids"._results DROP _diff;
 CREATE INDEX ON "equi_without_ids"._results (_l, _r);
 CREATE INDEX ON "equi_without_ids"._results (_r) WHERE _r > 0;
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('equi_without_ids');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_without_ids"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_without_ids"._c_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "equi_without_ids"._d_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_without_ids"._d_fields
@@ -142,23 +112,19 @@ CREATE TYPE "equi_without_ids"._d_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "equi_without_ids"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "equi_without_ids"._c_fields,
-    r "equi_without_ids"._d_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "equi_without_ids"._c_fields, r "equi_without_ids"._d_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "equi_without_ids"._pair AS (diff integer, l "equi_without_ids"._c_rows, r "equi_without_ids"._d_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "equi_without_ids"._outcome AS (deltas "equi_without_ids"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "equi_without_ids"._outcome AS (
+    deltas "equi_without_ids"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "equi_without_ids"._project("equi_without_ids"._c_fields, "equi_without_ids"._d_fields)
 RETURNS SETOF "equi_without_ids"._output LANGUAGE sql STABLE
@@ -173,647 +139,389 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "equi_without_ids"._write(_m pgjoin._moment, _deltas "equi_without_ids"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "equi_without_ids"._write(_partition integer, _moment pgjoin._moment, _deltas "equi_without_ids"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v"
-            FROM ends _e, LATERAL (SELECT * FROM "equi_without_ids"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"equi_without_ids"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "equi_without_ids"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"equi_without_ids"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v")::"equi_without_ids"._delta
+                 FROM "equi_without_ids"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "equi_without_ids"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "equi_without_ids"._results
-    SELECT _d._l, _d._r, _d._key, _d."k", _d."t", _d."v", _d."d_k", _d."d_t", _d."d_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
+    SELECT _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Accounts for c rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_without_ids"._c_settle(_m pgjoin._moment, _leaving "equi_without_ids"._c_rows[], _entering "equi_without_ids"._c_rows[])
-RETURNS "equi_without_ids"._delta[]
-LANGUAGE plpgsql AS $$
+-- Removes those of the given c rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_without_ids"._c_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _deltas "equi_without_ids"._delta[];
+    _expired "equi_without_ids"._c_rows[];
 BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._c_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "equi_without_ids"._c_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired c rows. Their results stay, frozen.
-CREATE FUNCTION "equi_without_ids"._c_drop(_m pgjoin._moment, _rows "equi_without_ids"._c_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "equi_without_ids"._c_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_without_ids"._c_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'c', 'expired',
-           jsonb_build_object(),
-           'no d came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_without_ids"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that c rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_without_ids"._c_link(_m pgjoin._moment, _pairs "equi_without_ids"._pair[]) RETURNS "equi_without_ids"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_without_ids"._d_rows[];
-    _lost "equi_without_ids"._d_rows[];
-    _deltas "equi_without_ids"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_without_ids"._d_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_without_ids"._d_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "equi_without_ids"._c_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_without_ids"._c_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_without_ids"._d_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."k", o."t", o."v", o."d_k", o."d_t", o."d_v")::"equi_without_ids"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "equi_without_ids"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"equi_without_ids"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "equi_without_ids"._c_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'd', ARRAY[]::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_without_ids".on_c(_m pgjoin._moment, _changes "equi_without_ids"._change[], INOUT _out "equi_without_ids"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_without_ids".on_c(
+    _partition integer, _moment pgjoin._moment, _changes "equi_without_ids"._change[], INOUT _outcome "equi_without_ids"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "equi_without_ids"._c_rows[];
-    _news "equi_without_ids"._c_rows[];
+    _old_rows "equi_without_ids"._c_rows[];
+    _new_rows "equi_without_ids"._c_rows[];
     _pairs "equi_without_ids"._pair[];
-    _lone "equi_without_ids"._c_rows[];
+    _matched "equi_without_ids"._d_rows[];
+    _unmatched "equi_without_ids"._d_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.l
-           )::"equi_without_ids"._c_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.l
+           )::"equi_without_ids"._c_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_without_ids"._c_rows AS o, o.* FROM "equi_without_ids"._c_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"equi_without_ids"._c_rows AS whole, * FROM "equi_without_ids"._c_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"equi_without_ids"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_without_ids"._d_rows AS y, y.* FROM "equi_without_ids"._d_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"equi_without_ids"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_without_ids"._d_rows AS y, y.* FROM "equi_without_ids"._d_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"equi_without_ids"._c_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_without_ids"._write(_m, _out.deltas || "equi_without_ids"._c_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"equi_without_ids"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_without_ids"._d_rows AS whole, * FROM "equi_without_ids"._d_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_without_ids"._c_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._c_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_without_ids"._c_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"equi_without_ids"._c_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_without_ids"._c_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "equi_without_ids"._c_link(_m, _pairs);
-END
-$$;
-
--- Accounts for d rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "equi_without_ids"._d_settle(_m pgjoin._moment, _leaving "equi_without_ids"._d_rows[], _entering "equi_without_ids"._d_rows[])
-RETURNS "equi_without_ids"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "equi_without_ids"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._d_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, 0, s._row, s._key, o."k", o."t", o."v", o."d_k", o."d_t", o."d_v")::"equi_without_ids"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"equi_without_ids"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
+        -- Finds the d rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_without_ids"._d_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_without_ids"._d_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "equi_without_ids"._d_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
         INSERT INTO "equi_without_ids"._d_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, 0, s._row, s._key, o."k", o."t", o."v", o."d_k", o."d_t", o."d_v")::"equi_without_ids"._delta
-                FROM unnest(_entering) s,
-                "equi_without_ids"._project(NULL, s._fields) o);
-    END IF;
-    RETURN _deltas;
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- An unmatched d row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_without_ids"._output).*)::"equi_without_ids"._delta
+            FROM unnest(_matched) this
+            UNION ALL
+            SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_without_ids"._delta
+            FROM unnest(_unmatched) this, "equi_without_ids"._project(NULL, this._fields) result);
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"equi_without_ids"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "equi_without_ids"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"equi_without_ids"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_without_ids"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_without_ids"._c_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_without_ids"._c_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+    DELETE FROM "equi_without_ids"._c_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "equi_without_ids"._c_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 END
 $$;
 
--- Removes expired d rows. Their results stay, frozen.
-CREATE FUNCTION "equi_without_ids"._d_drop(_m pgjoin._moment, _rows "equi_without_ids"._d_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given d rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "equi_without_ids"._d_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _expired "equi_without_ids"._d_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "equi_without_ids"._d_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "equi_without_ids"._d_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "equi_without_ids"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that d rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "equi_without_ids"._d_link(_m pgjoin._moment, _pairs "equi_without_ids"._pair[]) RETURNS "equi_without_ids"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "equi_without_ids"._c_rows[];
-    _lost "equi_without_ids"._c_rows[];
-    _deltas "equi_without_ids"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "equi_without_ids"._c_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"equi_without_ids"._c_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "equi_without_ids"._d_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"equi_without_ids"._d_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "equi_without_ids"._c_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."k", o."t", o."v", o."d_k", o."d_t", o."d_v")::"equi_without_ids"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "equi_without_ids"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"equi_without_ids"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "equi_without_ids"._d_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "equi_without_ids".on_d(_m pgjoin._moment, _changes "equi_without_ids"._change[], INOUT _out "equi_without_ids"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "equi_without_ids".on_d(
+    _partition integer, _moment pgjoin._moment, _changes "equi_without_ids"._change[], INOUT _outcome "equi_without_ids"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "equi_without_ids"._d_rows[];
-    _news "equi_without_ids"._d_rows[];
+    _old_rows "equi_without_ids"._d_rows[];
+    _new_rows "equi_without_ids"._d_rows[];
     _pairs "equi_without_ids"._pair[];
-    _lone "equi_without_ids"._d_rows[];
+    _matched "equi_without_ids"._c_rows[];
+    _unmatched "equi_without_ids"._c_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.r
-           )::"equi_without_ids"._d_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.r
+           )::"equi_without_ids"._d_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"equi_without_ids"._d_rows AS o, o.* FROM "equi_without_ids"._d_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"equi_without_ids"._d_rows AS whole, * FROM "equi_without_ids"._d_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"equi_without_ids"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"equi_without_ids"._c_rows AS y, y.* FROM "equi_without_ids"._c_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"equi_without_ids"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"equi_without_ids"._c_rows AS y, y.* FROM "equi_without_ids"._c_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"equi_without_ids"._d_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "equi_without_ids"._write(_m, _out.deltas || "equi_without_ids"._d_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"equi_without_ids"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"equi_without_ids"._c_rows AS whole, * FROM "equi_without_ids"._c_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_without_ids"._d_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._d_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "equi_without_ids"._d_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"equi_without_ids"._d_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "equi_without_ids"._d_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "equi_without_ids"._d_link(_m, _pairs);
+        -- Finds the c rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "equi_without_ids"._c_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"equi_without_ids"._c_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "equi_without_ids"._c_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "equi_without_ids"._c_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"equi_without_ids"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "equi_without_ids"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"equi_without_ids"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "equi_without_ids"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "equi_without_ids"._d_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "equi_without_ids"._d_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "equi_without_ids"._d_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "equi_without_ids"._d_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- An unmatched d row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_without_ids"._output).*)::"equi_without_ids"._delta
+        FROM unnest(_old_rows) this WHERE this._matches = 0
+        UNION ALL
+        SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_without_ids"._delta
+        FROM unnest(_new_rows) this, "equi_without_ids"._project(NULL, this._fields) result WHERE this._matches = 0);
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "equi_without_ids"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "equi_without_ids"._change[], _rights "equi_without_ids"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "equi_without_ids"._change[], rights "equi_without_ids"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "equi_without_ids"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "equi_without_ids".apply(
-    _p integer, _batch pgjoin._batch, _c_events "equi_without_ids"._c_event[], _d_events "equi_without_ids"._d_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _c_events "equi_without_ids"._c_event[], _d_events "equi_without_ids"._d_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('equi_without_ids', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('equi_without_ids', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_without_ids"._change[];
     _rights "equi_without_ids"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "equi_without_ids"._outcome;
+    _outcome "equi_without_ids"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('equi_without_ids', _wire, 2);
-    IF _c_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"equi_without_ids"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, false AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       int8send(_m.arrivals + e.n) AS id
-                FROM unnest(_c_events) e
-            ) c
-            ORDER BY c.key
-        ) c;
-    END IF;
+    -- Turns c events into changes.
+    SELECT array_agg(ROW(change.*)::"equi_without_ids"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
+               NULL::"equi_without_ids"._d_fields AS r, false AS known
+        FROM unnest(_c_events) event,
+        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+        ORDER BY key
+    ) change;
 
-    IF _d_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"equi_without_ids"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, false AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       int8send(_m.arrivals + e.n) AS id
-                FROM unnest(_d_events) e
-            ) c
-            ORDER BY c.key
-        ) c;
-    END IF;
+    -- Turns d events into changes.
+    SELECT array_agg(ROW(change.*)::"equi_without_ids"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, event.key, row_id AS id,
+               NULL::"equi_without_ids"._c_fields AS l, event.fields AS r, false AS known
+        FROM unnest(_d_events) event,
+        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+        ORDER BY key
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "equi_without_ids"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "equi_without_ids"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "equi_without_ids".on_c(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "equi_without_ids".on_d(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "equi_without_ids"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "equi_without_ids".on_c(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "equi_without_ids".on_d(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "equi_without_ids"._write(_partition, _end, _outcome.deltas);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "equi_without_ids".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "equi_without_ids".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('equi_without_ids', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_without_ids', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The c rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_without_ids"._c_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_without_ids"._c_expire(_partition, _moment, _keys, _ids);
+
+    -- The c rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "equi_without_ids"._c_expire(_partition, _moment, _keys, _ids);
+
+    -- The d rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "equi_without_ids"._d_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "equi_without_ids"._d_expire(_partition, _moment, _keys, _ids);
+
+    -- The d rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "equi_without_ids"._d_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "equi_without_ids"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "equi_without_ids"._c_rows[];
     _right_rows "equi_without_ids"._d_rows[];
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_without_ids"._c_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_without_ids"._c_rows AS s FROM "equi_without_ids"._c_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_without_ids"._c_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_without_ids"._c_rows AS s FROM "equi_without_ids"._c_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_without_ids"._c_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "equi_without_ids"._d_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"equi_without_ids"._d_rows AS s FROM "equi_without_ids"._d_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "equi_without_ids"._d_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"equi_without_ids"._d_rows AS s FROM "equi_without_ids"._d_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "equi_without_ids"._d_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "equi_without_ids"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('equi_without_ids', _values);
+    SELECT array_agg(ROW(stored.*)::"equi_without_ids"._c_rows) INTO _left_rows
+    FROM (SELECT * FROM "equi_without_ids"._c_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"equi_without_ids"._d_rows) INTO _right_rows
+    FROM (SELECT * FROM "equi_without_ids"._d_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'waiting' AS idle
+        FROM unnest(_left_rows) this) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'waiting' AS idle
+        FROM unnest(_right_rows) this) facts;
+    _rows := pgjoin._explain_rows('equi_without_ids', 'c', _lefts, 'd', _rights);
 END
 $$;
 
@@ -821,223 +529,70 @@ CREATE VIEW "equi_without_ids"."results" AS
 SELECT "k", "t", "v", "d_k", "d_t", "d_v" FROM "equi_without_ids"._results;
 
 CREATE VIEW "equi_without_ids"."pending" AS
-SELECT 'c'::text AS event, jsonb_build_object() AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_without_ids"._c_pending w
-JOIN "equi_without_ids"._c_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_without_ids'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+SELECT 'c'::text AS event, jsonb_build_object() AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_without_ids"._c_pending entry
+JOIN "equi_without_ids"._c_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_without_ids'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
 UNION ALL
-SELECT 'd'::text AS event, jsonb_build_object() AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "equi_without_ids"._d_pending w
-JOIN "equi_without_ids"._d_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_without_ids'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+SELECT 'd'::text AS event, jsonb_build_object() AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "equi_without_ids"._d_pending entry
+JOIN "equi_without_ids"._d_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_without_ids'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
 
 CREATE VIEW "equi_without_ids"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'equi_without_ids';
+FROM pgjoin._dead_letters WHERE join_name = 'equi_without_ids';
 
-CREATE FUNCTION "equi_without_ids"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "equi_without_ids"._c_fields := jsonb_populate_record(NULL::"equi_without_ids"._c_fields,
-        jsonb_object(ARRAY[]::text[], _values));
-    _typed_1 "equi_without_ids"._d_fields := jsonb_populate_record(NULL::"equi_without_ids"._d_fields,
-        jsonb_object(ARRAY[]::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea, 1);
-    _lefts "equi_without_ids"._c_rows[];
-    _rights "equi_without_ids"._d_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object(), jsonb_build_object()];
-    SELECT array_agg(ROW(s.*)::"equi_without_ids"._c_rows) INTO _lefts
-    FROM (SELECT * FROM "equi_without_ids"._c_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"equi_without_ids"._d_rows) INTO _rights
-    FROM (SELECT * FROM "equi_without_ids"._d_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'equi_without_ids' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'c', '#' || (abs(x._row) & (1::bigint << 52) - 1), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched d ' || found.names, 'matched a d that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'd ' || '#' || (abs(y._row) & (1::bigint << 52) - 1) || CASE
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no d is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg('#' || (abs(y._row) & (1::bigint << 52) - 1) ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'd', '#' || (abs(x._row) & (1::bigint << 52) - 1), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched c ' || found.names, 'matched a c that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'c ' || '#' || (abs(y._row) & (1::bigint << 52) - 1) || CASE
-                        WHEN NOT (true) THEN ' cannot match a null key or time'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no c is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg('#' || (abs(y._row) & (1::bigint << 52) - 1) ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "equi_without_ids".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "equi_without_ids".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "equi_without_ids".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('equi_without_ids');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_without_ids" FROM PUBLIC;
 
-SELECT pgjoin._register('equi_without_ids', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('equi_without_ids', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 1,
   "inputs": [
     {
       "event": {
         "name": "c",
         "source": "default",
-        "fields": [
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
-        ],
+        "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": []
-        }
-      ]
+      "routes": [{"key": []}]
     },
     {
       "event": {
         "name": "d",
         "source": "default",
-        "fields": [
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
-        ],
+        "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [],
-          "outer": true
-        }
-      ]
+      "routes": [{"key": [], "outer": true}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('equi_without_ids', 'state', '30 days');
 SELECT pgjoin.set_ttl('equi_without_ids', 'changes', '7 days');
 SELECT pgjoin.set_ttl('equi_without_ids', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- interval_delayed: interval left join of a (l) and b (r).
+-- interval_delayed: interval left join of a (l) and b (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "interval_delayed";
 
@@ -16,23 +27,7 @@ CREATE TYPE "interval_delayed"._b_fields AS (
     "v" bigint
 );
 
--- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.interval_delayed.select.id', 'value', 'l."id"'),
-    ('joins.interval_delayed.select.k', 'value', 'l."k"'),
-    ('joins.interval_delayed.select.t', 'value', 'l."t"'),
-    ('joins.interval_delayed.select.v', 'value', 'l."v"'),
-    ('joins.interval_delayed.select.b_id', 'value', 'r."id"'),
-    ('joins.interval_delayed.select.b_k', 'value', 'r."k"'),
-    ('joins.interval_delayed.select.b_t', 'value', 'r."t"'),
-    ('joins.interval_delayed.select.b_v', 'value', 'r."v"'),
-    ('joins.interval_delayed.aggregates.totals.group_by.k', 'group', 'l.k'),
-    ('joins.interval_delayed.aggregates.totals.values.total.sum', 'sum', 'r.v')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"interval_delayed"._a_fields).*) l, (SELECT (NULL::"interval_delayed"._b_fields).*) r')) visible (scope);
-
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('interval_delayed', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -47,13 +42,17 @@ SELECT pgjoin._create_type('interval_delayed', '_output', $sql$
     FROM (SELECT (NULL::"interval_delayed"._a_fields).*) l, (SELECT (NULL::"interval_delayed"._b_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('interval_delayed', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"interval_delayed"._output).*
+$sql$);
 
 CREATE TABLE "interval_delayed"._a_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _held       boolean NOT NULL,     -- waits for its delay
@@ -61,38 +60,23 @@ CREATE TABLE "interval_delayed"._a_rows (
     _id         bytea NOT NULL,
     _fields     "interval_delayed"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "interval_delayed"._a_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "interval_delayed"._a_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _held SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "interval_delayed"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "interval_delayed"._a_rows (_key, _t);
 CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE _held;
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the a rows that have no partner.
 CREATE TABLE "interval_delayed"._a_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by stream time
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by stream time
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "interval_delayed"._a_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "interval_delayed"._a_pending (_row);
 CREATE INDEX ON "interval_delayed"._a_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "interval_delayed"._a_pending (_part, _met, _dated) WHERE NOT _shown;
@@ -103,7 +87,7 @@ CREATE TABLE "interval_delayed"._b_rows (
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _held       boolean NOT NULL,     -- waits for its delay
@@ -111,49 +95,25 @@ CREATE TABLE "interval_delayed"._b_rows (
     _id         bytea NOT NULL,
     _fields     "interval_delayed"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "interval_delayed"._b_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "interval_delayed"._b_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _held SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "interval_delayed"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "interval_delayed"._b_rows (_key, _t);
 CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE _held;
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the b rows that have no partner.
 CREATE TABLE "interval_delayed"._b_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "interval_delayed"._b_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "interval_delayed"._b_pending (_row);
 CREATE INDEX ON "interval_delayed"._b_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('interval_delayed');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('interval_delayed', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"interval_delayed"._output).*
-$sql$);
-
 CREATE TABLE "interval_delayed"._results (LIKE "interval_delayed"._delta, _part integer NOT NULL);
-ALTER TABLE "interval_delayed"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "interval_delayed"._results DROP _diff;
 CREATE INDEX ON "interval_delayed"._results (_l, _r);
 CREATE INDEX ON "interval_delayed"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "interval_delayed"._results ("k");
@@ -166,26 +126,23 @@ CREATE TABLE "interval_delayed"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The tables of totals take their types from the queries that feed them.
+-- The groups of totals. The table takes its types from the outputs that feed it.
 CREATE TABLE "interval_delayed"._totals_groups WITH (fillfactor = 80) AS
-SELECT 0 AS _part, _d._key, _d._v9 AS "k",
-       coalesce(sum(_d._diff), 0) AS _rows,
-       sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v10) ELSE -pgjoin._exact(_d._v10) END) AS _sum_1,
-       coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS _count_1
-FROM unnest(NULL::"interval_delayed"._delta[]) _d
-GROUP BY _d._key, _d._v9
-WITH NO DATA;
-ALTER TABLE "interval_delayed"._totals_groups REPLICA IDENTITY FULL;
+SELECT 0 AS _part, _delta._key, _delta._v9 AS "k", 0::bigint AS _rows, pgjoin._exact(_delta._v10) AS _sum_1,
+       0::bigint AS _count_1
+FROM unnest(NULL::"interval_delayed"._delta[]) _delta WITH NO DATA;
 CREATE INDEX ON "interval_delayed"._totals_groups (_key) WITH (deduplicate_items = off);
 CREATE INDEX ON "interval_delayed"._totals_groups ("k") WITH (deduplicate_items = off);
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('interval_delayed');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "interval_delayed"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._a_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "interval_delayed"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._b_fields
@@ -193,31 +150,20 @@ CREATE TYPE "interval_delayed"._b_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "interval_delayed"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    clock bigint,
-    own_clock bigint,
-    other_clock bigint,
-    seq bigint,
-    ticket bigint,
-    early boolean,
-    releases boolean,
-    key bytea,
-    id bytea,
-    l "interval_delayed"._a_fields,
-    r "interval_delayed"._b_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean,
+    early boolean, t bigint, clock bigint, own_clock bigint, other_clock bigint, seq bigint, ticket bigint,
+    key bytea, id bytea, l "interval_delayed"._a_fields, r "interval_delayed"._b_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "interval_delayed"._pair AS (diff integer, l "interval_delayed"._a_rows, r "interval_delayed"._b_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "interval_delayed"._outcome AS (deltas "interval_delayed"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "interval_delayed"._outcome AS (
+    deltas "interval_delayed"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "interval_delayed"._project("interval_delayed"._a_fields, "interval_delayed"._b_fields)
 RETURNS SETOF "interval_delayed"._output LANGUAGE sql STABLE
@@ -236,1228 +182,869 @@ BEGIN ATOMIC
 END;
 $sql$);
 
-CREATE FUNCTION "interval_delayed"._totals_write(_m pgjoin._moment, _deltas "interval_delayed"._delta[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Adds deltas to their groups of totals.
+CREATE FUNCTION "interval_delayed"._totals_write(_partition integer, _moment pgjoin._moment, _deltas "interval_delayed"._delta[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _born "interval_delayed"._totals_groups[];
-    _changed "interval_delayed"._totals_groups[];
-    _emptied "interval_delayed"._totals_groups[];
+    _new_groups "interval_delayed"._totals_groups[];
+    _changed_groups "interval_delayed"._totals_groups[];
+    _emptied_groups "interval_delayed"._totals_groups[];
 BEGIN
-    SELECT array_agg(_n) FILTER (WHERE _g._part IS NULL AND _has_rows),
-           array_agg(_n) FILTER (WHERE _g._part IS NOT NULL AND _has_rows AND _n <> _g._whole),
-           array_agg(_g._whole) FILTER (WHERE _g._part IS NOT NULL AND NOT _has_rows)
-    INTO _born, _changed, _emptied
+    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
+           array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
+           array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
+    INTO _new_groups, _changed_groups, _emptied_groups
     FROM (
-        SELECT _d._key, _d._v9 AS "k",
-               coalesce(sum(_d._diff), 0) AS _rows,
-               sum(CASE WHEN _d._diff > 0 THEN pgjoin._exact(_d._v10) ELSE -pgjoin._exact(_d._v10) END) AS _sum_1,
-               coalesce(sum(_d._diff) FILTER (WHERE _d._v10 IS NOT NULL), 0) AS _count_1
-        FROM unnest(_deltas) _d
-        GROUP BY _d._key, _d._v9
-        ORDER BY 1
-    ) _c
-    LEFT JOIN LATERAL (SELECT ROW(_g.*)::"interval_delayed"._totals_groups AS _whole, _g.* FROM "interval_delayed"._totals_groups _g WHERE _g._part = _p AND _g._key = _c._key OFFSET 0) _g ON true,
-    LATERAL (
-        SELECT ROW(
-            _p, _c._key, coalesce(_g."k", _c."k"), coalesce(_g._rows, 0) + _c._rows,
-            coalesce(_g._sum_1 + _c._sum_1, _g._sum_1, _c._sum_1), coalesce(_g._count_1, 0) + _c._count_1
-        )::"interval_delayed"._totals_groups AS _n OFFSET 0
-    ) _next,
-    LATERAL (SELECT (_n)._rows > 0 AS _has_rows) _alive;
-
-    INSERT INTO "interval_delayed"._totals_groups SELECT * FROM unnest(_born);
-    IF _changed IS NOT NULL THEN
-        UPDATE "interval_delayed"._totals_groups _g
-        SET _rows = _n._rows, _sum_1 = _n._sum_1, _count_1 = _n._count_1
-        FROM unnest(_changed) _n
-        WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]);
-    END IF;
-    IF _emptied IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._totals_groups _g USING unnest(_emptied) _n WHERE _g._part = _p AND _g._key = ANY (ARRAY[_n._key]);
-    END IF;
+        SELECT _delta._key, _delta._v9 AS "k",
+               coalesce(sum(_delta._diff), 0) AS _rows,
+               sum(CASE WHEN _delta._diff > 0 THEN pgjoin._exact(_delta._v10) ELSE -pgjoin._exact(_delta._v10) END) AS _sum_1,
+               coalesce(sum(_delta._diff) FILTER (WHERE _delta._v10 IS NOT NULL), 0) AS _count_1
+        FROM unnest(_deltas) _delta GROUP BY _delta._key, _delta._v9 ORDER BY 1
+    ) _sums
+    LEFT JOIN LATERAL (
+        SELECT ROW(_group.*)::"interval_delayed"._totals_groups AS _whole, * FROM "interval_delayed"._totals_groups _group
+        WHERE _group._part = _partition AND _group._key = _sums._key OFFSET 0
+    ) _group ON true,
+    LATERAL (SELECT ROW(
+        _partition, _sums._key, coalesce(_group."k", _sums."k"), coalesce(_group._rows, 0) + _sums._rows,
+        coalesce(_group._sum_1 + _sums._sum_1, _group._sum_1, _sums._sum_1),
+        coalesce(_group._count_1, 0) + _sums._count_1
+    )::"interval_delayed"._totals_groups AS _next OFFSET 0) _merged;
+    INSERT INTO "interval_delayed"._totals_groups SELECT * FROM unnest(_new_groups);
+    UPDATE "interval_delayed"._totals_groups _group
+    SET _rows = _next._rows, _sum_1 = _next._sum_1, _count_1 = _next._count_1
+    FROM unnest(_changed_groups) _next
+    WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]);
+    DELETE FROM "interval_delayed"._totals_groups _group USING unnest(_emptied_groups) _next
+    WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]);
 END
 $$;
 
-CREATE VIEW "interval_delayed"."totals" AS
-SELECT _g."k",
-       CASE WHEN _g._count_1 > 0 THEN pgjoin._like(_g._sum_1, (NULL::"interval_delayed"._output)._v10) END AS "total"
-FROM "interval_delayed"._totals_groups _g;
-
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "interval_delayed"._write(_m pgjoin._moment, _deltas "interval_delayed"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "interval_delayed"._write(_partition integer, _moment pgjoin._moment, _deltas "interval_delayed"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10
-            FROM ends _e, LATERAL (SELECT * FROM "interval_delayed"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10 FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"interval_delayed"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10)::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "interval_delayed"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"interval_delayed"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10)::"interval_delayed"._delta
+                 FROM "interval_delayed"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "interval_delayed"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "interval_delayed"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _d._v9, _d._v10, _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-    PERFORM "interval_delayed"._totals_write(_m, _deltas);
-END
-$$;
-
--- Accounts for a rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "interval_delayed"._a_settle(_m pgjoin._moment, _leaving "interval_delayed"._a_rows[], _entering "interval_delayed"._a_rows[])
-RETURNS "interval_delayed"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := coalesce(pgjoin._ticks(_m.now), -9223372036854775808);
-    _deltas "interval_delayed"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "interval_delayed"._a_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10)::"interval_delayed"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"interval_delayed"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "interval_delayed"._a_pending
-        SELECT s._row, s._since, d.due, CASE WHEN s._met THEN s._at ELSE s._since END, _p,
-               s._met, d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT pgjoin._ticks(s._since) + 60000000 AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE pgjoin._ticks(s._since) + 60000000 <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10)::"interval_delayed"._delta
-                FROM unnest(_entering) s,
-                "interval_delayed"._project(s._fields, NULL) o);
-    END IF;
-    RETURN _deltas;
+    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _partition FROM unnest(_deltas) WHERE _diff > 0;
+    PERFORM "interval_delayed"._totals_write(_partition, _moment, _deltas);
 END
 $$;
 
 -- Makes results of unmatched a rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "interval_delayed"._a_show(_m pgjoin._moment, _rows "interval_delayed"._a_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "interval_delayed"._a_emit(_partition integer, _moment pgjoin._moment, _due_rows "interval_delayed"._a_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "interval_delayed"._write(_m,
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10)::"interval_delayed"._delta
-                FROM unnest(_rows) s,
-                "interval_delayed"._project(s._fields, NULL) o)
-        );
+        PERFORM "interval_delayed"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
+            FROM unnest(_due_rows) this, "interval_delayed"._project(this._fields, NULL) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "interval_delayed"._a_show(_m, _rows[:_half]), "interval_delayed"._a_show(_m, _rows[_half + 1:]);
+            PERFORM "interval_delayed"._a_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "interval_delayed"._a_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'a', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'a', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "interval_delayed"._a_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "interval_delayed"._a_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired a rows. Their results stay, frozen.
-CREATE FUNCTION "interval_delayed"._a_drop(_m pgjoin._moment, _rows "interval_delayed"._a_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "interval_delayed"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "interval_delayed"._a_rows[];
+    _expired "interval_delayed"._a_rows[];
+    _waiting "interval_delayed"._a_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "interval_delayed"._a_show(_m, _unshown);
-    DELETE FROM "interval_delayed"._a_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "interval_delayed"._a_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._held AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "interval_delayed"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-
-    PERFORM "interval_delayed"._depart(_m, array_agg(s._key), array_agg(least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now)))
-    FROM unnest(_rows) s;
-END
-$$;
-
--- What the pairs that a rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "interval_delayed"._a_link(_m pgjoin._moment, _pairs "interval_delayed"._pair[]) RETURNS "interval_delayed"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "interval_delayed"._b_rows[];
-    _lost "interval_delayed"._b_rows[];
-    _deltas "interval_delayed"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "interval_delayed"._b_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"interval_delayed"._b_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "interval_delayed"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
+        RETURNING ROW(stored.*)::"interval_delayed"._a_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "interval_delayed"._b_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10)::"interval_delayed"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "interval_delayed"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"interval_delayed"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "interval_delayed"._a_emit(_partition, _moment, _waiting);
+    DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._held
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended)),
+            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "interval_delayed".on_a(_m pgjoin._moment, _changes "interval_delayed"._change[], INOUT _out "interval_delayed"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "interval_delayed".on_a(
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "interval_delayed"._a_rows[];
-    _news "interval_delayed"._a_rows[];
+    _old_rows "interval_delayed"._a_rows[];
+    _new_rows "interval_delayed"._a_rows[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
     _pairs "interval_delayed"._pair[];
-    _lone "interval_delayed"._a_rows[];
-    _removed_keys bytea[];
-    _removed_at timestamptz[];
+    _matched "interval_delayed"._b_rows[];
+    _unmatched "interval_delayed"._b_rows[];
+    _left_rows "interval_delayed"._a_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row WHEN k.held THEN -c.ticket ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               c.t,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               k.held,
-               c.key,
-               c.id,
-               c.l
-           )::"interval_delayed"._a_rows) FILTER (WHERE w.writes AND v.stays),
-           array_agg(c.key) FILTER (WHERE w.writes AND NOT v.stays), array_agg(d.date) FILTER (WHERE w.writes AND NOT v.stays),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _removed_keys, _removed_at, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               held, change.key, change.id, change.l
+           )::"interval_delayed"._a_rows) FILTER (WHERE stays),
+           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"interval_delayed"._a_rows AS o, o.* FROM "interval_delayed"._a_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.releases THEN CASE WHEN o._row = -c.ticket THEN 'applied' ELSE 'void' END
-            WHEN c.t + 20 <= c.clock OR (was.present AND o._t + 20 <= c.clock) THEN 'late'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
+        SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+        WHEN change.t + 20 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
     -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT was.present AND v.stays AND NOT o._held AS corrects,
-                    v.stays AND c.early AND (NOT was.present OR o._held) AS held) k,
-    LATERAL (SELECT CASE WHEN k.held THEN 'infinity' ELSE pgjoin._dated(greatest(c.at, _m.now)) END AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"interval_delayed"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"interval_delayed"._b_rows AS y, y.* FROM "interval_delayed"._b_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._t BETWEEN x._t AND x._t + 10
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._held
-            OFFSET 0
-        ) y
-        WHERE NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"interval_delayed"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"interval_delayed"._b_rows AS y, y.* FROM "interval_delayed"._b_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._t BETWEEN x._t AND x._t + 10
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._held
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._held, n._key, n._id, n._fields)::"interval_delayed"._a_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "interval_delayed"._write(_m, _out.deltas || "interval_delayed"._a_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._a_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-        PERFORM "interval_delayed"._depart(_m, _removed_keys, _removed_at);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "interval_delayed"._a_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._held, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._held THEN ROW(s.*)::"interval_delayed"._a_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    WHERE NOT s._held
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "interval_delayed"._a_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._held), _lone);
-    _out.deltas := _out.deltas || "interval_delayed"._a_link(_m, _pairs);
-END
-$$;
-
--- No event is to blame if a released row fails, so halving finds it here.
-CREATE FUNCTION "interval_delayed"._a_guarded(_m pgjoin._moment, _changes "interval_delayed"._change[], _all "interval_delayed"._outcome) RETURNS "interval_delayed"._outcome
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_changes) / 2;
-BEGIN
-    RETURN "interval_delayed".on_a(_m, _changes, _all);
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF NOT EXISTS (SELECT FROM unnest(_changes) c WHERE c.releases) THEN
-        RAISE;
-    ELSIF _half > 0 THEN
-        _changes := ARRAY(SELECT c FROM unnest(_changes) c ORDER BY c.arrival);
-        _all := "interval_delayed"._a_guarded(_m, _changes[:_half], _all);
-        RETURN "interval_delayed"._a_guarded(_m, _changes[_half + 1:], _all);
-    END IF;
-    DELETE FROM "interval_delayed"._a_rows s USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) c WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id]);
-    PERFORM pgjoin._fail(_m, 'a', jsonb_build_object('k', (c.l)."k"), to_jsonb(c.l), SQLERRM)
-    FROM unnest(_changes) c;
-    RETURN _all;
-END
-$$;
-
--- Accounts for b rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "interval_delayed"._b_settle(_m pgjoin._moment, _leaving "interval_delayed"._b_rows[], _entering "interval_delayed"._b_rows[])
-RETURNS "interval_delayed"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "interval_delayed"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._b_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "interval_delayed"._b_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired b rows. Their results stay, frozen.
-CREATE FUNCTION "interval_delayed"._b_drop(_m pgjoin._moment, _rows "interval_delayed"._b_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "interval_delayed"._b_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "interval_delayed"._b_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._held AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'b', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no a came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "interval_delayed"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-
-    PERFORM "interval_delayed"._depart(_m, array_agg(s._key), array_agg(least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now)))
-    FROM unnest(_rows) s;
-END
-$$;
-
--- What the pairs that b rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "interval_delayed"._b_link(_m pgjoin._moment, _pairs "interval_delayed"._pair[]) RETURNS "interval_delayed"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "interval_delayed"._a_rows[];
-    _lost "interval_delayed"._a_rows[];
-    _deltas "interval_delayed"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "interval_delayed"._a_rows s
-        SET _matches = s._matches + c.gain, _met = true
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"interval_delayed"._a_rows AS s, s._matches, c.gain
-    )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "interval_delayed"._a_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v", o._v9, o._v10)::"interval_delayed"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "interval_delayed"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"interval_delayed"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
-END
-$$;
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"interval_delayed"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key AND partner._t BETWEEN this._t AND this._t + 10
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._held OFFSET 0) partner
+            WHERE NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"interval_delayed"._a_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
--- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "interval_delayed".on_b(_m pgjoin._moment, _changes "interval_delayed"._change[], INOUT _out "interval_delayed"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "interval_delayed"._b_rows[];
-    _news "interval_delayed"._b_rows[];
-    _pairs "interval_delayed"._pair[];
-    _lone "interval_delayed"._b_rows[];
-    _removed_keys bytea[];
-    _removed_at timestamptz[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row WHEN k.held THEN -c.ticket ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               c.t,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               k.held,
-               c.key,
-               c.id,
-               c.r
-           )::"interval_delayed"._b_rows) FILTER (WHERE w.writes AND v.stays),
-           array_agg(c.key) FILTER (WHERE w.writes AND NOT v.stays), array_agg(d.date) FILTER (WHERE w.writes AND NOT v.stays),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _removed_keys, _removed_at, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"interval_delayed"._b_rows AS o, o.* FROM "interval_delayed"._b_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.releases THEN CASE WHEN o._row = -c.ticket THEN 'applied' ELSE 'void' END
-            WHEN c.t + 20 <= c.clock OR (was.present AND o._t + 20 <= c.clock) THEN 'late'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT was.present AND v.stays AND NOT o._held AS corrects,
-                    v.stays AND c.early AND (NOT was.present OR o._held) AS held) k,
-    LATERAL (SELECT CASE WHEN k.held THEN 'infinity' ELSE pgjoin._dated(greatest(c.at, _m.now)) END AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"interval_delayed"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"interval_delayed"._a_rows AS y, y.* FROM "interval_delayed"._a_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._t BETWEEN x._t - 10 AND x._t
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._held
-            OFFSET 0
-        ) y
-        WHERE NOT x._held
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"interval_delayed"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"interval_delayed"._a_rows AS y, y.* FROM "interval_delayed"._a_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._t BETWEEN x._t - 10 AND x._t
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._held
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._held
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._held, n._key, n._id, n._fields)::"interval_delayed"._b_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "interval_delayed"._write(_m, _out.deltas || "interval_delayed"._b_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._b_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-        PERFORM "interval_delayed"._depart(_m, _removed_keys, _removed_at);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "interval_delayed"._b_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._held, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._held THEN ROW(s.*)::"interval_delayed"._b_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    WHERE NOT s._held
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "interval_delayed"._b_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._held), _lone);
-    _out.deltas := _out.deltas || "interval_delayed"._b_link(_m, _pairs);
-END
-$$;
-
--- No event is to blame if a released row fails, so halving finds it here.
-CREATE FUNCTION "interval_delayed"._b_guarded(_m pgjoin._moment, _changes "interval_delayed"._change[], _all "interval_delayed"._outcome) RETURNS "interval_delayed"._outcome
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_changes) / 2;
-BEGIN
-    RETURN "interval_delayed".on_b(_m, _changes, _all);
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF NOT EXISTS (SELECT FROM unnest(_changes) c WHERE c.releases) THEN
-        RAISE;
-    ELSIF _half > 0 THEN
-        _changes := ARRAY(SELECT c FROM unnest(_changes) c ORDER BY c.arrival);
-        _all := "interval_delayed"._b_guarded(_m, _changes[:_half], _all);
-        RETURN "interval_delayed"._b_guarded(_m, _changes[_half + 1:], _all);
-    END IF;
-    DELETE FROM "interval_delayed"._b_rows s USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) c WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id]);
-    PERFORM pgjoin._fail(_m, 'b', jsonb_build_object('k', (c.r)."k"), to_jsonb(c.r), SQLERRM)
-    FROM unnest(_changes) c;
-    RETURN _all;
-END
-$$;
-
--- Adds a change for each row that the batch's clocks release, and numbers the arrivals afresh.
-CREATE FUNCTION "interval_delayed"._with_releases(_m pgjoin._moment, _batch pgjoin._batch, _changes "interval_delayed"._change[])
-RETURNS "interval_delayed"._change[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _seqs bigint[];
-    _times timestamptz[];
-    _left_clocks bigint[];
-    _left_last bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE pgjoin._behind(_m.clock_0, 5) END;
-    _right_clocks bigint[];
-    _right_last bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE pgjoin._behind(_m.clock_1, 5) END;
-BEGIN
-    -- The end of the batch is the last step, and takes whatever no earlier one released.
-    SELECT array_agg(s.seq) || _batch.seq, array_agg(s.at) || coalesce(_batch.stream_time, _m.latest),
-           array_agg(pgjoin._slowest(_m.carries_0, s.clock_0, _m.others_clock_0)),
-           array_agg(pgjoin._slowest(_m.carries_1, s.clock_1, _m.others_clock_1))
-    INTO _seqs, _times, _left_clocks, _right_clocks
-    FROM unnest(_batch.steps) s;
-
-    RETURN ARRAY(
-        WITH due AS (
-            SELECT true AS is_left, h.t, h.ticket, h.key, h.id,
-                   h.fields AS l, NULL::"interval_delayed"._b_fields AS r,
-                   coalesce(width_bucket(h.t + 4, _left_clocks), 0) + 1 AS step
-            FROM (SELECT s._t, -s._row, s._key, s._id, s._fields FROM "interval_delayed"._a_rows s
-                  WHERE s._part = _p AND s._held AND s._t <= _left_last
-                  UNION ALL
-                  SELECT c.t, c.ticket, c.key, c.id, c.l FROM unnest(_changes) c
-                  WHERE c.is_left AND c.early AND c.t <= _left_last) h (t, ticket, key, id, fields)
-            UNION ALL
-            SELECT false AS is_left, h.t, h.ticket, h.key, h.id,
-                   NULL::"interval_delayed"._a_fields AS l, h.fields AS r,
-                   coalesce(width_bucket(h.t + 4, _right_clocks), 0) + 1 AS step
-            FROM (SELECT s._t, -s._row, s._key, s._id, s._fields FROM "interval_delayed"._b_rows s
-                  WHERE s._part = _p AND s._held AND s._t <= _right_last
-                  UNION ALL
-                  SELECT c.t, c.ticket, c.key, c.id, c.r FROM unnest(_changes) c
-                  WHERE NOT c.is_left AND c.early AND c.t <= _right_last) h (t, ticket, key, id, fields)
-        ), merged AS (
-            SELECT c.*, 0 AS step FROM unnest(_changes) c
-            UNION ALL
-            SELECT 0, _times[d.step], NULL, false, true, d.is_left, d.t, NULL, NULL, NULL, _seqs[d.step], d.ticket, false, true,
-                   d.key, d.id, d.l, d.r, d.step
-            FROM due d
+        -- Finds the b rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "interval_delayed"._b_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"interval_delayed"._b_rows AS whole, stored._matches, gain
         )
-        SELECT ROW(_m.arrivals + dense_rank() OVER (ORDER BY c.seq, c.step, c.t, c.ticket), c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, c.l, c.r)::"interval_delayed"._change
-        FROM merged c);
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "interval_delayed"._b_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "interval_delayed"._b_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"interval_delayed"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "interval_delayed"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"interval_delayed"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "interval_delayed"._a_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "interval_delayed"._a_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "interval_delayed"._a_pending entry USING unnest(_old_rows) this
+        WHERE this._matches = 0 AND NOT this._held
+          AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "interval_delayed"._a_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer WHERE this._matches = 0 AND NOT this._held;
+
+    -- An unmatched a row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
+        FROM unnest(_new_rows) this, "interval_delayed"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._held
+          AND pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
 END
 $$;
 
--- Emits and retracts what time has made due. Returns whether more is.
-CREATE FUNCTION "interval_delayed"._fall_due(_m pgjoin._moment) RETURNS boolean
+-- No event is to blame if a released row fails, so halving finds it here.
+CREATE FUNCTION "interval_delayed"._a_guarded(
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], _outcome "interval_delayed"._outcome
+) RETURNS "interval_delayed"._outcome LANGUAGE plpgsql AS $$
+DECLARE
+    _half integer := cardinality(_changes) / 2;
+BEGIN
+    RETURN "interval_delayed".on_a(_partition, _moment, _changes, _outcome);
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    IF NOT EXISTS (SELECT FROM unnest(_changes) WHERE releases) THEN
+        RAISE;
+    ELSIF _half > 0 THEN
+        _changes := ARRAY(SELECT change FROM unnest(_changes) change ORDER BY arrival);
+        _outcome := "interval_delayed"._a_guarded(_partition, _moment, _changes[:_half], _outcome);
+        RETURN "interval_delayed"._a_guarded(_partition, _moment, _changes[_half + 1:], _outcome);
+    END IF;
+    DELETE FROM "interval_delayed"._a_rows stored USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) change
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[change._key || change._id]);
+    PERFORM pgjoin._fail(_moment, 'a', jsonb_build_object('k', (l)."k"), to_jsonb(l), SQLERRM) FROM unnest(_changes);
+    RETURN _outcome;
+END
+$$;
+
+-- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "interval_delayed"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _expired "interval_delayed"._b_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "interval_delayed"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
+        RETURNING ROW(stored.*)::"interval_delayed"._b_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._held
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
+            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+END
+$$;
+
+-- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "interval_delayed".on_b(
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "interval_delayed"._b_rows[];
+    _new_rows "interval_delayed"._b_rows[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
+    _pairs "interval_delayed"._pair[];
+    _matched "interval_delayed"._a_rows[];
+    _unmatched "interval_delayed"._a_rows[];
+    _left_rows "interval_delayed"._a_rows[];
+BEGIN
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               held, change.key, change.id, change.r
+           )::"interval_delayed"._b_rows) FILTER (WHERE stays),
+           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+        WHEN change.t + 20 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"interval_delayed"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key AND partner._t BETWEEN this._t - 10 AND this._t
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._held OFFSET 0) partner
+            WHERE NOT this._held
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"interval_delayed"._b_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
+
+        -- Finds the a rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "interval_delayed"._a_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"interval_delayed"._a_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+
+        -- Only a row that had become a result is retracted.
+        WITH gone AS (
+            DELETE FROM "interval_delayed"._a_pending entry USING unnest(_matched) this
+            WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+            RETURNING this, entry._shown
+        )
+        SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+        INSERT INTO "interval_delayed"._a_pending
+        SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+               this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
+        LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer;
+
+        -- An unmatched a row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
+            FROM unnest(_left_rows) this
+            UNION ALL
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
+            FROM unnest(_unmatched) this, "interval_delayed"._project(this._fields, NULL) result WHERE pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"interval_delayed"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "interval_delayed"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"interval_delayed"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "interval_delayed"._b_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "interval_delayed"._b_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    DELETE FROM "interval_delayed"._b_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND NOT this._held
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "interval_delayed"._b_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._held;
+END
+$$;
+
+-- No event is to blame if a released row fails, so halving finds it here.
+CREATE FUNCTION "interval_delayed"._b_guarded(
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], _outcome "interval_delayed"._outcome
+) RETURNS "interval_delayed"._outcome LANGUAGE plpgsql AS $$
+DECLARE
+    _half integer := cardinality(_changes) / 2;
+BEGIN
+    RETURN "interval_delayed".on_b(_partition, _moment, _changes, _outcome);
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    IF NOT EXISTS (SELECT FROM unnest(_changes) WHERE releases) THEN
+        RAISE;
+    ELSIF _half > 0 THEN
+        _changes := ARRAY(SELECT change FROM unnest(_changes) change ORDER BY arrival);
+        _outcome := "interval_delayed"._b_guarded(_partition, _moment, _changes[:_half], _outcome);
+        RETURN "interval_delayed"._b_guarded(_partition, _moment, _changes[_half + 1:], _outcome);
+    END IF;
+    DELETE FROM "interval_delayed"._b_rows stored USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) change
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[change._key || change._id]);
+    PERFORM pgjoin._fail(_moment, 'b', jsonb_build_object('k', (r)."k"), to_jsonb(r), SQLERRM) FROM unnest(_changes);
+    RETURN _outcome;
+END
+$$;
+
+-- Adds a change for each held row that the batch's clocks release, and numbers the arrivals afresh.
+CREATE FUNCTION "interval_delayed"._with_releases(
+    _partition integer, _moment pgjoin._moment, _batch pgjoin._batch, _changes "interval_delayed"._change[]
+) RETURNS "interval_delayed"._change[] LANGUAGE plpgsql AS $$
+DECLARE
+    _seqs bigint[];
+    _left_clocks bigint[];
+    _right_clocks bigint[];
+    _times timestamptz[];
+BEGIN
+    -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
+    SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
+           array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)),
+           array_agg(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))
+    INTO _seqs, _times, _left_clocks, _right_clocks
+    FROM unnest(_batch.steps) step;
+    RETURN ARRAY(
+        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
+            SELECT true, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1, t, ticket, key, id,
+                   fields, NULL::"interval_delayed"._b_fields
+            FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._a_rows stored
+                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                  UNION ALL
+                  SELECT t, ticket, key, id, l FROM unnest(_changes)
+                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END) held (t, ticket, key, id, fields)
+            UNION ALL
+            SELECT false, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1, t, ticket, key, id,
+                   NULL::"interval_delayed"._a_fields, fields
+            FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._b_rows stored
+                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
+                  UNION ALL
+                  SELECT t, ticket, key, id, r FROM unnest(_changes)
+                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END) held (t, ticket, key, id, fields)
+        ), merged AS (
+            SELECT *, 0 AS step FROM unnest(_changes)
+            UNION ALL
+            SELECT NULL, _times[due.step], NULL, false, due.is_left, true, false, due.t, NULL, NULL, NULL, _seqs[due.step],
+                   due.ticket, due.key, due.id, due.l, due.r, true, due.step
+            FROM due
+        )
+        SELECT ROW(_moment.arrivals + dense_rank() OVER (ORDER BY seq, step, t, ticket),
+                   at, n, deleted, is_left, releases, early, t, clock, own_clock, other_clock, seq, ticket, key, id, l, r,
+                   known)::"interval_delayed"._change
+        FROM merged);
+END
+$$;
+
+-- Emits and retracts the results whose time has come, and says whether there are more.
+CREATE FUNCTION "interval_delayed"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
     _limit integer := 10000;
-    _more boolean := false;
-    _left_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_m.now), -9223372036854775808) END;
     _left_rows "interval_delayed"._a_rows[];
 BEGIN
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _left_rows, _more
+    -- The unmatched a rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _left_rows, _more
     FROM (
-        (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _p AND NOT _shown AND _due <= _left_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _p AND NOT _shown AND NOT _met AND _dated <= _m.pending_horizon ORDER BY _dated LIMIT _limit)
-        UNION (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _p AND NOT _shown AND _met AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"interval_delayed"._a_rows AS s FROM "interval_delayed"._a_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s;
-    PERFORM "interval_delayed"._a_show(_m, _left_rows);
-
-    RETURN _more;
+        (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_moment.now), -9223372036854775808) END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _partition AND NOT _shown
+         AND NOT _met AND _dated <= _moment.pending_horizon ORDER BY _dated LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "interval_delayed"._a_pending WHERE _part = _partition AND NOT _shown
+         AND _met AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = entry._key || entry._id OFFSET 0) stored;
+    PERFORM "interval_delayed"._a_emit(_partition, _moment, _left_rows);
 END
 $$;
 
--- Notes that keys lost a row at the given times.
-CREATE FUNCTION "interval_delayed"._depart(_m pgjoin._moment, _keys bytea[], _times timestamptz[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+-- Removes the groups of those of the keys whose last row went a results TTL ago.
+CREATE FUNCTION "interval_delayed"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _keys bytea[];
+    _ids bytea[];
 BEGIN
-    INSERT INTO "interval_delayed"._departures AS d
-    SELECT k.key, _p, max(k.at) FROM unnest(_keys, _times) k (key, at) GROUP BY k.key ORDER BY k.key
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE d._at < excluded._at;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys)
-    SELECT _m.join_name, _p, 'groups', k.at, array_agg(DISTINCT k.key) FROM unnest(_keys, _times) k (key, at) GROUP BY k.at;
+    SELECT array_agg(DISTINCT key) INTO _given FROM unnest(_given) key
+    WHERE NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored
+                      WHERE stored._part = _partition AND stored._key = key
+                        AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "interval_delayed"._b_rows stored
+                      WHERE stored._part = _partition AND stored._key = key
+                        AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0);
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM "interval_delayed"._a_rows stored WHERE stored._part = _partition AND stored._key = ANY (_given);
+    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key = ANY (_given);
+    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
+    _keys := pgjoin._end_departures(_moment, _given);
+    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _partition AND _key = ANY (_keys);
 END
 $$;
 
--- Removes the groups of those keys whose last row went a results TTL ago.
-CREATE FUNCTION "interval_delayed"._retire(_m pgjoin._moment, _keys bytea[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _left_rows "interval_delayed"._a_rows[];
-    _right_rows "interval_delayed"._b_rows[];
-BEGIN
-    _keys := ARRAY(
-        SELECT DISTINCT k FROM unnest(_keys) k
-        WHERE NOT EXISTS (SELECT FROM "interval_delayed"._a_rows s
-                          WHERE s._part = _p AND s._key = k AND s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) OFFSET 0)
-          AND NOT EXISTS (SELECT FROM "interval_delayed"._b_rows s
-                          WHERE s._part = _p AND s._key = k AND s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) OFFSET 0));
-    SELECT INTO _left_rows ARRAY(SELECT ROW(s.*)::"interval_delayed"._a_rows FROM "interval_delayed"._a_rows s WHERE s._part = _p AND s._key = ANY (_keys));
-    PERFORM "interval_delayed"._a_drop(_m, _left_rows);
-    SELECT INTO _right_rows ARRAY(SELECT ROW(s.*)::"interval_delayed"._b_rows FROM "interval_delayed"._b_rows s WHERE s._part = _p AND s._key = ANY (_keys));
-    PERFORM "interval_delayed"._b_drop(_m, _right_rows);
-
-    WITH due AS (
-        DELETE FROM "interval_delayed"._departures WHERE _part = _p AND _key = ANY (_keys) AND _at <= _m.results_horizon RETURNING _key
-    )
-    SELECT array_agg(_key) INTO _keys FROM due;
-    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _p AND _key = ANY (_keys);
-END
-$$;
-
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "interval_delayed"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "interval_delayed"._change[], _rights "interval_delayed"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "interval_delayed"._change[], rights "interval_delayed"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "interval_delayed"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known AND NOT c.releases, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "interval_delayed".apply(
-    _p integer, _batch pgjoin._batch, _a_events "interval_delayed"._a_event[], _b_events "interval_delayed"._b_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _a_events "interval_delayed"._a_event[], _b_events "interval_delayed"._b_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('interval_delayed', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('interval_delayed', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "interval_delayed"._change[];
     _rights "interval_delayed"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "interval_delayed"._outcome;
-    _left_expired "interval_delayed"._a_rows[];
-    _right_expired "interval_delayed"._b_rows[];
+    _outcome "interval_delayed"._outcome;
+    _keys bytea[];
+    _ids bytea[];
 BEGIN
-    PERFORM pgjoin._check_wire('interval_delayed', _wire, 2);
-    IF _a_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, c.l, NULL)::"interval_delayed"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "interval_delayed"._a_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_0 AS clock,
-                       pgjoin._slowest(true, e.clock_0, _m.others_clock_0) AS own_clock,
-                       pgjoin._slowest(_m.carries_1, e.clock_1, _m.others_clock_1) AS other_clock,
-                       e.seq, _m.arrivals + e.n AS ticket, false AS releases,
-                       (NOT e.deleted AND t.t + 5 > least(greatest(e.clock_0, t.t), _m.others_clock_0)) IS TRUE AS early,
-                       e.id AS id
-                FROM unnest(_a_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."t") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"interval_delayed"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases,
+               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
+               pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
+               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+               _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
+               NULL::"interval_delayed"._b_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "interval_delayed"._a_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_a_events) event
+    ) change;
 
-    IF _b_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, NULL, c.r)::"interval_delayed"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "interval_delayed"._b_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_1 AS clock,
-                       pgjoin._slowest(true, e.clock_1, _m.others_clock_1) AS own_clock,
-                       pgjoin._slowest(_m.carries_0, e.clock_0, _m.others_clock_0) AS other_clock,
-                       e.seq, _m.arrivals + e.n AS ticket, false AS releases,
-                       (NOT e.deleted AND t.t + 5 > least(greatest(e.clock_1, t.t), _m.others_clock_1)) IS TRUE AS early,
-                       e.id AS id
-                FROM unnest(_b_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."t") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"interval_delayed"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases,
+               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
+               pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
+               pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+               _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"interval_delayed"._a_fields AS l,
+               event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "interval_delayed"._b_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_b_events) event
+    ) change;
+    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival))
+    INTO _lefts, _rights, _end.arrivals
+    FROM unnest("interval_delayed"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    SELECT array_agg(c) FILTER (WHERE c.is_left), array_agg(c) FILTER (WHERE NOT c.is_left),
-           array_agg(c.key), min(c.at), bool_or(c.known),
-           greatest(_end.arrivals, max(c.arrival))
-    INTO _lefts, _rights, _keys, _start, _ordered, _end.arrivals
-    FROM unnest("interval_delayed"._with_releases(_m, _batch, _lefts || _rights)) c;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "interval_delayed"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "interval_delayed"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "interval_delayed"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "interval_delayed"._a_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+                  AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
+                  AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"interval_delayed"._a_rows AS s FROM "interval_delayed"._a_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-              AND s._t <= pgjoin._behind(c.other_clock, 30)
-              AND NOT (s._matches = 0 AND NOT s._held AND s._since + '1 minute' > c.at))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "interval_delayed"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "interval_delayed"._a_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"interval_delayed"._b_rows AS s FROM "interval_delayed"._b_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-              AND s._t <= pgjoin._behind(c.other_clock, 20))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "interval_delayed"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "interval_delayed"._b_drop(_m, _right_expired);
-                END IF;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "interval_delayed"._b_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+                  AND stored._t <= pgjoin._behind(clocks.other_clock, 20) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            IF isfinite(_m.results_horizon) THEN
-                -- A key that returns after its groups expired starts them afresh.
-                IF _round.at IS NOT NULL THEN
-                    PERFORM "interval_delayed"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                END IF;
-                _keys := ARRAY(SELECT c.key FROM unnest(_lefts || _rights) c);
-                PERFORM "interval_delayed"._retire(_m, _keys);
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "interval_delayed"._a_guarded(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "interval_delayed"._b_guarded(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "interval_delayed"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not a release, nor the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    IF _all.late <> '{}' THEN
+        END IF;
+        IF isfinite(_moment.results_horizon) THEN
+            -- A key that returns after its groups expired starts them afresh.
+            SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change;
+            PERFORM "interval_delayed"._expire_groups(_partition, _moment, _keys);
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "interval_delayed"._a_guarded(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "interval_delayed"._b_guarded(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "interval_delayed"._write(_partition, _end, _outcome.deltas);
+    IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'a', 'late', 't', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."t") + 20 <= e.clock_0 THEN (e.fields)."t"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_0 - 20, (e.fields)."t")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_a_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 20 <= event.clock_0 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_0 - 20, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'b', 'late', 't', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."t") + 20 <= e.clock_1 THEN (e.fields)."t"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_1 - 20, (e.fields)."t")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_b_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 20 <= event.clock_1 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_1 - 20, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
-    RETURN "interval_delayed"._fall_due(_end);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    RETURN "interval_delayed"._run_timers(_partition, _end);
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "interval_delayed".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "interval_delayed".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('interval_delayed', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('interval_delayed', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+    _dates timestamptz[];
     _left_rows "interval_delayed"._a_rows[];
     _right_rows "interval_delayed"._b_rows[];
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT ROW(s.*)::"interval_delayed"._a_rows
-        FROM "interval_delayed"._a_rows s, (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-      AND s._t <= pgjoin._behind(c.other_clock, 30)
-      AND NOT (s._matches = 0 AND NOT s._held AND s._since + '1 minute' > c.at)
-        ORDER BY s._t LIMIT _limit);
-    IF _left_rows <> '{}' THEN
-        PERFORM "interval_delayed"._a_drop(_m, _left_rows);
-        _count := _count + cardinality(_left_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+    -- The a rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "interval_delayed"._a_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
+          AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    IF _keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'left'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_left_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _left_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"interval_delayed"._a_rows AS s FROM "interval_delayed"._a_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_left_rows) s
-        WHERE NOT s._held
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _left_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "interval_delayed"._a_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"interval_delayed"._a_rows AS s FROM "interval_delayed"._a_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "interval_delayed"._a_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
+    -- The a rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "interval_delayed"._a_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    -- The a rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "interval_delayed"._b_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
     IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"interval_delayed"._a_rows AS s FROM "interval_delayed"._a_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "interval_delayed"._a_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+        PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT ROW(s.*)::"interval_delayed"._b_rows
-        FROM "interval_delayed"._b_rows s, (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-      AND s._t <= pgjoin._behind(c.other_clock, 20)
-        ORDER BY s._t LIMIT _limit);
-    IF _right_rows <> '{}' THEN
-        PERFORM "interval_delayed"._b_drop(_m, _right_rows);
-        _count := _count + cardinality(_right_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'right'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_right_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _right_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"interval_delayed"._b_rows AS s FROM "interval_delayed"._b_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_right_rows) s
-        WHERE NOT s._held
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _right_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "interval_delayed"._b_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"interval_delayed"._b_rows AS s FROM "interval_delayed"._b_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "interval_delayed"._b_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
+    -- The b rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "interval_delayed"._b_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"interval_delayed"._b_rows AS s FROM "interval_delayed"._b_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "interval_delayed"._b_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The b rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "interval_delayed"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
+    -- The groups of keys that lost a row a results TTL ago.
+    SELECT keys, _count + taken INTO _keys, _count FROM pgjoin._take_keys(_moment, _limit);
+    PERFORM "interval_delayed"._expire_groups(_partition, _moment, _keys);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
 
-    SELECT array_agg(k) INTO _keys FROM pgjoin._take_expiry(_m, 'groups', _m.results_horizon, _limit) e, unnest(e.keys) k;
-    _count := _count + coalesce(cardinality(_keys), 0);
-    -- A key that has lost another row since has a later entry too.
-    SELECT array_agg(_key) INTO _keys FROM "interval_delayed"._departures WHERE _part = _p AND _key = ANY (_keys) AND _at <= _m.results_horizon;
-    PERFORM "interval_delayed"._retire(_m, _keys);
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "interval_delayed"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+    _left_rows "interval_delayed"._a_rows[];
+    _right_rows "interval_delayed"._b_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
+BEGIN
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('interval_delayed', _values);
+    SELECT array_agg(ROW(stored.*)::"interval_delayed"._a_rows) INTO _left_rows
+    FROM (SELECT * FROM "interval_delayed"._a_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"interval_delayed"._b_rows) INTO _right_rows
+    FROM (SELECT * FROM "interval_delayed"._b_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable,
+               pgjoin._unit((NULL::"interval_delayed"._a_fields)."t") AS unit, this._t AS window_from,
+               this._t + 10 AS window_to, pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
+               (SELECT 'at ' || pgjoin._time(entry._due, now())
+                FROM "interval_delayed"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE NOT partner._held AND partner._t BETWEEN this._t AND this._t + 10
+                     AND NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
+                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 10)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               pgjoin._unit((NULL::"interval_delayed"._a_fields)."t") AS unit, this._t - 10 AS window_from,
+               this._t AS window_to, pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
+                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_left_rows) partner,
+            LATERAL (SELECT this._t - 10 - partner._t, partner._t - (this._t)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('interval_delayed', 'a', _lefts, 'b', _rights);
 END
 $$;
 
 CREATE VIEW "interval_delayed"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "interval_delayed"._results;
 
+CREATE VIEW "interval_delayed"."totals" AS
+SELECT _g."k",
+       CASE WHEN _g._count_1 > 0 THEN pgjoin._like(_g._sum_1, (NULL::"interval_delayed"._output)._v10) END AS "total"
+FROM "interval_delayed"._totals_groups _g;
+
 CREATE VIEW "interval_delayed"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "interval_delayed"._a_pending w
-JOIN "interval_delayed"._a_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval_delayed'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
-  AND NOT EXISTS (SELECT FROM (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.stream_time AS at) c
-                  WHERE s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-  AND s._t <= pgjoin._behind(c.other_clock, 30)
-  AND NOT (s._matches = 0 AND NOT s._held AND s._since + '1 minute' > c.at))
+SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "interval_delayed"._a_pending entry
+JOIN "interval_delayed"._a_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'interval_delayed'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
+  AND NOT EXISTS (
+      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
+      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+        AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
+        AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at))
 UNION ALL
-SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "interval_delayed"._b_pending w
-JOIN "interval_delayed"._b_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval_delayed'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
-  AND NOT EXISTS (SELECT FROM (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.stream_time AS at) c
-                  WHERE s._t <= pgjoin._behind(c.own_clock, 20) AND isfinite(s._at)
-  AND s._t <= pgjoin._behind(c.other_clock, 20));
+SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "interval_delayed"._b_pending entry
+JOIN "interval_delayed"._b_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'interval_delayed'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND NOT EXISTS (
+      SELECT FROM (SELECT _moment.clock_1, _moment.clock_0, _moment.stream_time) clocks (own_clock, other_clock, at)
+      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+        AND stored._t <= pgjoin._behind(clocks.other_clock, 20));
 
 CREATE VIEW "interval_delayed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'interval_delayed';
+FROM pgjoin._dead_letters WHERE join_name = 'interval_delayed';
 
-CREATE FUNCTION "interval_delayed"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "interval_delayed"._a_fields := jsonb_populate_record(NULL::"interval_delayed"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "interval_delayed"._b_fields := jsonb_populate_record(NULL::"interval_delayed"._b_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"interval_delayed"._a_fields)."t");
-    _lefts "interval_delayed"._a_rows[];
-    _rights "interval_delayed"._b_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"interval_delayed"._a_rows) INTO _lefts
-    FROM (SELECT * FROM "interval_delayed"._a_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"interval_delayed"._b_rows) INTO _rights
-    FROM (SELECT * FROM "interval_delayed"._b_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'interval_delayed' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon) AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._held
-          AND y._t BETWEEN x._t AND x._t + 10
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            nullif(x._since, 'infinity'), 'a', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'held' THEN 'held until its side''s clock reaches ' || pgjoin._time(x._t + 5, (x._fields)."t")
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched b ' || found.names, 'matched a b that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'b ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN miss.early > 0 THEN ' is ' || pgjoin._span(miss.early, _unit) || ' too early for the window'
-                        WHEN miss.late > 0 THEN ' is ' || pgjoin._span(miss.late, _unit) || ' too late for the window'
-                        WHEN y._held THEN ' is still held by the delay'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - y._t AS early, y._t - w.last AS late
-                        FROM (SELECT x._t, x._t + 10) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no b is stored for this key') END,
-                (SELECT 'it becomes an unmatched result at ' || pgjoin._time(w._due, now())
-                 FROM "interval_delayed"._a_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, x._t, x._t + 10
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._held THEN 'held'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            nullif(x._since, 'infinity'), 'b', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'held' THEN 'held until its side''s clock reaches ' || pgjoin._time(x._t + 5, (x._fields)."t")
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'a ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN miss.early > 0 THEN ' is ' || pgjoin._span(miss.early, _unit) || ' too early for the window'
-                        WHEN miss.late > 0 THEN ' is ' || pgjoin._span(miss.late, _unit) || ' too late for the window'
-                        WHEN y._held THEN ' is still held by the delay'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - y._t AS early, y._t - w.last AS late
-                        FROM (SELECT x._t - 10, x._t) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no a is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, x._t - 10, x._t
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._held THEN 'held'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "interval_delayed".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "interval_delayed".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "interval_delayed".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('interval_delayed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "interval_delayed" FROM PUBLIC;
 
-SELECT pgjoin._register('interval_delayed', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('interval_delayed', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1465,36 +1052,15 @@ SELECT pgjoin._register('interval_delayed', E'{
         "name": "a",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
       "keep_message": true
     },
@@ -1503,35 +1069,15 @@ SELECT pgjoin._register('interval_delayed', E'{
         "name": "b",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ],
+      "routes": [{"key": ["k"]}],
       "needs_time": true,
       "keep_message": true
     }
@@ -1540,44 +1086,18 @@ SELECT pgjoin._register('interval_delayed', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
-  "clock": {
-    "steps": true
-  },
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "clock": {"steps": true},
   "timers": true
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('interval_delayed', 'state', '30 days');
 SELECT pgjoin.set_ttl('interval_delayed', 'changes', '7 days');
 SELECT pgjoin.set_ttl('interval_delayed', 'dead_letters', '30 days');

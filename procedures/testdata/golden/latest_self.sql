@@ -1,4 +1,15 @@
--- latest_self: latest inner join of a (l) and a (r).
+-- latest_self: latest inner join of a (l) and a (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "latest_self";
 
@@ -14,20 +25,8 @@ SELECT pgjoin._check('joins.latest_self.match', 'condition', 'l.v < r.v',
     '(SELECT (NULL::"latest_self"._a_fields).*) l, (SELECT (NULL::"latest_self"._a_fields).*) r');
 SELECT pgjoin._check_repeatable('joins.latest_self.match', 'l.v < r.v',
     '(SELECT (NULL::"latest_self"._a_fields).*) l, (SELECT (NULL::"latest_self"._a_fields).*) r');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.latest_self.select.id', 'value', 'l."id"'),
-    ('joins.latest_self.select.k', 'value', 'l."k"'),
-    ('joins.latest_self.select.t', 'value', 'l."t"'),
-    ('joins.latest_self.select.v', 'value', 'l."v"'),
-    ('joins.latest_self.select.a_id', 'value', 'r."id"'),
-    ('joins.latest_self.select.a_k', 'value', 'r."k"'),
-    ('joins.latest_self.select.a_t', 'value', 'r."t"'),
-    ('joins.latest_self.select.a_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"latest_self"._a_fields).*) l, (SELECT (NULL::"latest_self"._a_fields).*) r')) visible (scope);
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('latest_self', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -40,26 +39,20 @@ SELECT pgjoin._create_type('latest_self', '_output', $sql$
     FROM (SELECT (NULL::"latest_self"._a_fields).*) l, (SELECT (NULL::"latest_self"._a_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('latest_self', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"latest_self"._output).*
+$sql$);
 
 CREATE TABLE "latest_self"._right_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "latest_self"._a_fields NOT NULL
 );
-ALTER TABLE "latest_self"._right_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "latest_self"._right_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "latest_self"._right_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "latest_self"._right_rows (_key, _seq);
 
@@ -67,39 +60,23 @@ CREATE TABLE "latest_self"._left_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "latest_self"._a_fields NOT NULL
 );
-ALTER TABLE "latest_self"._left_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "latest_self"._left_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "latest_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('latest_self');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('latest_self', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"latest_self"._output).*
-$sql$);
-
 CREATE TABLE "latest_self"._results (LIKE "latest_self"._delta, _part integer NOT NULL);
-ALTER TABLE "latest_self"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "latest_self"._results DROP _diff;
 CREATE INDEX ON "latest_self"._results (_l, _r);
 CREATE INDEX ON "latest_self"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "latest_self"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('latest_self');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "latest_self"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "latest_self"._a_fields
@@ -107,23 +84,19 @@ CREATE TYPE "latest_self"._a_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "latest_self"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "latest_self"._a_fields,
-    r "latest_self"._a_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "latest_self"._a_fields, r "latest_self"._a_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "latest_self"._pair AS (diff integer, l "latest_self"._left_rows, r "latest_self"._right_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "latest_self"._outcome AS (deltas "latest_self"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "latest_self"._outcome AS (
+    deltas "latest_self"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "latest_self"._match("latest_self"._a_fields, "latest_self"._a_fields)
 RETURNS SETOF boolean LANGUAGE sql STABLE
@@ -146,486 +119,359 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "latest_self"._write(_m pgjoin._moment, _deltas "latest_self"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "latest_self"._write(_partition integer, _moment pgjoin._moment, _deltas "latest_self"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."a_id", _d."a_k", _d."a_t", _d."a_v"
-            FROM ends _e, LATERAL (SELECT * FROM "latest_self"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."a_id", _d."a_k", _d."a_t", _d."a_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"latest_self"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."a_id", _d."a_k", _d."a_t", _d."a_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "latest_self"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
-    END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
-    INSERT INTO "latest_self"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."a_id", _d."a_k", _d."a_t", _d."a_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-END
-$$;
-
--- Removes expired a rows. Their results stay, frozen.
-CREATE FUNCTION "latest_self"._right_drop(_m pgjoin._moment, _rows "latest_self"._right_rows[], _displaced_at timestamptz DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "latest_self"._right_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', coalesce(_displaced_at, least(s._at + _m.state_ttl, _m.now)), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "latest_self"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "latest_self"._on_right(_m pgjoin._moment, _changes "latest_self"._change[], INOUT _out "latest_self"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "latest_self"._right_rows[];
-    _news "latest_self"._right_rows[];
-    _pairs "latest_self"._pair[];
-    _buried "latest_self"._right_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               _p,
-               c.key,
-               c.id,
-               c.r
-           )::"latest_self"._right_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"latest_self"._right_rows AS o, o.* FROM "latest_self"._right_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        -- When the newest row goes, one that expired behind it must not come back as the newest.
-        SELECT INTO _buried ARRAY(
-            SELECT s.s
-            FROM (SELECT * FROM unnest(_olds) o
-                  WHERE ((o._row) IN (SELECT _row FROM unnest(_news))) IS NOT TRUE
-                    AND (o._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = o._key ORDER BY z._seq DESC LIMIT 1)) IS TRUE OFFSET 0) o,
-            LATERAL (SELECT ROW(s.*)::"latest_self"._right_rows AS s FROM "latest_self"._right_rows s
-                     WHERE s._part = _p AND s._key = o._key AND s._at <= _m.state_horizon AND s._row <> o._row
-                       -- Those behind a live row that stays are safe.
-                       AND s._seq >= coalesce((
-                           SELECT y._seq FROM "latest_self"._right_rows y
-                           WHERE y._part = _p AND y._key = o._key AND y._at > _m.state_horizon
-                             AND (y._row IN (SELECT _row FROM unnest(_olds))) IS NOT TRUE
-                           ORDER BY y._seq DESC LIMIT 1), -9223372036854775808)
-                     OFFSET 0) s);
-        PERFORM "latest_self"._right_drop(_m, _buried);
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "latest_self"._right_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    INSERT INTO "latest_self"._right_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-END
-$$;
-
--- Removes expired a rows. Their results stay, frozen.
-CREATE FUNCTION "latest_self"._left_drop(_m pgjoin._moment, _rows "latest_self"._left_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "latest_self"._left_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(s._at + _m.state_ttl, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "latest_self"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that a rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "latest_self"._left_link(_m pgjoin._moment, _pairs "latest_self"._pair[]) RETURNS "latest_self"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _deltas "latest_self"._delta[];
-BEGIN
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, coalesce((p.r)._row, 0), (p.l)._key, o."id", o."k", o."t", o."v", o."a_id", o."a_k", o."a_t", o."a_v")::"latest_self"._delta
-        FROM unnest(_pairs) p,
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
         -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "latest_self"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"latest_self"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT (NULL::"latest_self"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "a_id", "a_k", "a_t", "a_v")::"latest_self"._delta
+                 FROM "latest_self"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "latest_self"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
+    END IF;
+    INSERT INTO "latest_self"._results
+    SELECT _l, _r, _key, "id", "k", "t", "v", "a_id", "a_k", "a_t", "a_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "latest_self"._on_left(_m pgjoin._moment, _changes "latest_self"._change[], INOUT _out "latest_self"._outcome)
-LANGUAGE plpgsql AS $$
+-- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "latest_self"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _displaced_at timestamptz DEFAULT '-infinity')
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "latest_self"._left_rows[];
-    _news "latest_self"._left_rows[];
+    _expired "latest_self"._right_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "latest_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND NOT ((stored._at > _moment.state_horizon OR stored._row IN (
+              SELECT newest._row FROM "latest_self"._right_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key
+              ORDER BY newest._seq DESC LIMIT 1)))
+        RETURNING ROW(stored.*)::"latest_self"._right_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+END
+$$;
+
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "latest_self".on_a_right(
+    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "latest_self"._right_rows[];
+    _new_rows "latest_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+BEGIN
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+               change.key, change.id, change.r
+           )::"latest_self"._right_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _old_rows IS NOT NULL THEN
+        -- When a key's newest row goes, one that expired behind it must not come back as the newest.
+        SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
+        FROM (SELECT * FROM unnest(_old_rows) this
+              WHERE ((this._row) IN (SELECT _row FROM unnest(_new_rows))) IS NOT TRUE
+                AND (this._row IN (
+                    SELECT newest._row FROM "latest_self"._right_rows newest
+                    WHERE newest._part = _partition AND newest._key = this._key
+                    ORDER BY newest._seq DESC LIMIT 1)) IS TRUE OFFSET 0) this,
+        LATERAL (
+            SELECT * FROM "latest_self"._right_rows stored
+            WHERE stored._part = _partition AND stored._key = this._key AND stored._at <= _moment.state_horizon AND stored._row <> this._row
+              -- Those behind a live row that stays are safe.
+              AND stored._seq >= coalesce((
+                  SELECT live._seq FROM "latest_self"._right_rows live
+                  WHERE live._part = _partition AND live._key = this._key AND live._at > _moment.state_horizon
+                    AND (live._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                  ORDER BY live._seq DESC LIMIT 1), -9223372036854775808)
+            OFFSET 0
+        ) stored;
+        PERFORM "latest_self"._right_expire(_partition, _moment, _keys, _ids);
+    END IF;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "latest_self"._right_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "latest_self"._right_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+END
+$$;
+
+-- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "latest_self"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _expired "latest_self"._left_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "latest_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon)
+        RETURNING ROW(stored.*)::"latest_self"._left_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+END
+$$;
+
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "latest_self".on_a_left(
+    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "latest_self"._left_rows[];
+    _new_rows "latest_self"._left_rows[];
     _pairs "latest_self"._pair[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               _p,
-               c.key,
-               c.id,
-               c.l
-           )::"latest_self"._left_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+               change.key, change.id, change.l
+           )::"latest_self"._left_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"latest_self"._left_rows AS o, o.* FROM "latest_self"._left_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"latest_self"._left_rows AS whole, * FROM "latest_self"._left_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    -- Only a new row makes a result. Without a partner, the pair has no right row.
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(1, x, best.y)::"latest_self"._pair
-        FROM unnest(_news) x
-        LEFT JOIN LATERAL (
-            SELECT y.y
-            FROM (SELECT ROW(y.*)::"latest_self"._right_rows AS y, y.* FROM "latest_self"._right_rows y
-                  WHERE y._part = _p AND y._key = x._key AND y._seq < x._seq
-                    AND (y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = y._key ORDER BY z._seq DESC LIMIT 1))
-                  ORDER BY y._seq DESC LIMIT 1) y
-            WHERE y._key = x._key AND (y._id <> x._id) AND EXISTS (SELECT FROM "latest_self"._match(x._fields, y._fields))
-        ) best ON true
-        WHERE x._row = x._seq AND (best.y)._row IS NOT NULL
-    );
+    -- Only a new row makes a result. Without a partner, its pair has no right row.
+    SELECT array_agg(ROW(1, this, best.whole)::"latest_self"._pair) INTO _pairs FROM unnest(_new_rows) this
+    LEFT JOIN LATERAL (
+        SELECT partner.whole
+        FROM (SELECT ROW(partner.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows partner
+              WHERE partner._part = _partition AND partner._key = this._key AND partner._seq < this._seq
+                AND (partner._at > _moment.state_horizon OR partner._row IN (
+                  SELECT newest._row FROM "latest_self"._right_rows newest
+                  WHERE newest._part = _partition AND newest._key = partner._key
+                  ORDER BY newest._seq DESC LIMIT 1))
+              ORDER BY partner._seq DESC LIMIT 1) partner
+        WHERE partner._key = this._key
+          AND (this._id <> partner._id) AND EXISTS (SELECT FROM "latest_self"._match(this._fields, partner._fields))
+    ) best ON true
+    WHERE this._row = this._seq AND (best.whole)._row IS NOT NULL;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "latest_self"._left_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    INSERT INTO "latest_self"._left_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "latest_self"._left_link(_m, _pairs);
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, coalesce((pair.r)._row, 0), (pair.l)._key, result.*)::"latest_self"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "latest_self"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"latest_self"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "latest_self"._left_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "latest_self"._left_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
--- Both sides are a events.
-CREATE FUNCTION "latest_self".on_a(_m pgjoin._moment, _lefts "latest_self"._change[], _rights "latest_self"._change[], INOUT _all "latest_self"._outcome)
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF _rights IS NOT NULL THEN
-        _all := "latest_self"._on_right(_m, _rights, _all);
-    END IF;
-    IF _lefts IS NOT NULL THEN
-        _all := "latest_self"._on_left(_m, _lefts, _all);
-    END IF;
-END
-$$;
-
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "latest_self"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "latest_self"._change[], _rights "latest_self"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "latest_self"._change[], rights "latest_self"._change[], alone boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _p integer := _m.part;
-    _aged bytea[];
-    _changes "latest_self"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    _aged := ARRAY(
-        SELECT k.key FROM (SELECT DISTINCT c.key FROM unnest(_rights) c) k
-        WHERE _m.now <= _end.state_horizon OR _end.state_horizon >= (
-            SELECT s._at FROM "latest_self"._right_rows s WHERE s._part = _p AND s._key = k.key
-            ORDER BY s._seq DESC LIMIT 1));
-    IF NOT _ordered AND _deadlines = '{}' AND _aged = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, NOT c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               NOT c.is_left AND ((c.key IN (SELECT unnest(_aged))) IS TRUE
-                                  OR (s.slice > 0 AND bool_or(c.known AND NOT c.is_left) OVER (PARTITION BY c.key))) AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left),
-           bool_or((t.turn).alone)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "latest_self".apply(
-    _p integer, _batch pgjoin._batch, _a_events "latest_self"._a_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _a_events "latest_self"._a_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('latest_self', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
-    _lefts "latest_self"._change[];
+    _moment pgjoin._moment := pgjoin._begin_batch('latest_self', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "latest_self"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
+    _lefts "latest_self"._change[];
+    _aged_keys bytea[];
     _round record;
-    _elders "latest_self"._right_rows[];
-    _elder record;
-    _displaced "latest_self"._right_rows[];
+    _outcome "latest_self"._outcome;
+    _outlived_keys bytea[];
+    _outlived_ids bytea[];
     _times timestamptz[];
-    _all "latest_self"._outcome;
-    _right_expired "latest_self"._right_rows[];
-    _left_expired "latest_self"._left_rows[];
 BEGIN
-    PERFORM pgjoin._check_wire('latest_self', _wire, 2);
-    IF _a_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"latest_self"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "latest_self"._right_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.second_key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_a_events) e
-                WHERE e.second_key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"latest_self"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
+               NULL::"latest_self"._a_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "latest_self"._right_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
+        FROM unnest(_a_events) event
+        WHERE event.second_key IS NOT NULL
+    ) change;
 
-    IF _a_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"latest_self"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "latest_self"._left_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_a_events) e
-                WHERE e.key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"latest_self"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+               NULL::"latest_self"._a_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "latest_self"._left_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_a_events) event
+        WHERE event.key IS NOT NULL
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- A key's newest a row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
+    SELECT INTO _aged_keys ARRAY(
+        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
+        LATERAL (SELECT * FROM "latest_self"._right_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key
+                 ORDER BY stored._seq DESC LIMIT 1) stored
+        WHERE stored._at <= _end.state_horizon);
+
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _aged_keys => _aged_keys) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "latest_self"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"latest_self"._right_rows AS s FROM "latest_self"._right_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT ((s._at > _m.state_horizon OR s._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = s._key ORDER BY z._seq DESC LIMIT 1)))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "latest_self"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "latest_self"._right_drop(_m, _right_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"latest_self"._left_rows AS s FROM "latest_self"._left_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon)) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "latest_self"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "latest_self"._left_drop(_m, _left_expired);
-                END IF;
-            END IF;
-            SELECT array_agg(s.s), array_agg(pgjoin._dated(greatest(c.at, _m.now))) INTO _elders, _times
-            FROM unnest(_rights) c,
-            LATERAL (SELECT ROW(s.*)::"latest_self"._right_rows AS s, s._at FROM "latest_self"._right_rows s WHERE s._part = _p AND s._key = c.key
-                     ORDER BY s._seq DESC LIMIT 1) s
-            WHERE _round.alone AND s._at <= _m.state_horizon;
-            _all := "latest_self".on_a(_m, _lefts, _rights, _all);
-            IF _elders IS NOT NULL THEN
-                PERFORM "latest_self"._write(_m, _all.deltas);
-                _all.deltas := NULL;
-                FOR _elder IN SELECT unnest(_elders) AS o, unnest(_times) AS at LOOP
-                    SELECT array_agg(ROW(s.*)::"latest_self"._right_rows) INTO _displaced
-                    FROM "latest_self"._right_rows s WHERE s._part = _p AND s._key || s._id = (_elder.o)._key || (_elder.o)._id AND NOT (s._at > _m.state_horizon OR s._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = s._key ORDER BY z._seq DESC LIMIT 1));
-                    PERFORM "latest_self"._right_drop(_m, _displaced, _elder.at);
-                END LOOP;
-            END IF;
-        END LOOP;
-        PERFORM "latest_self"._write(_end, _all.deltas);
-    END IF;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "latest_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            PERFORM "latest_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+        END IF;
 
-    -- An event went to both sides, and counts once.
+        -- The newest rows that have outlived their TTL, and that this round may displace.
+        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
+        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
+        LATERAL (SELECT * FROM "latest_self"._right_rows stored
+                 WHERE stored._part = _partition AND stored._key = change.key
+                 ORDER BY stored._seq DESC LIMIT 1) stored
+        WHERE _round.alone AND stored._at <= _moment.state_horizon;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "latest_self".on_a_right(_partition, _moment, _round.rights, _outcome);
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "latest_self".on_a_left(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _outlived_keys IS NOT NULL THEN
+            PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+            PERFORM "latest_self"._right_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
+            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
+        END IF;
+    END LOOP;
+    PERFORM "latest_self"._write(_partition, _end, _outcome.deltas);
 
-    _all.applied := ARRAY(SELECT unnest(_all.applied) EXCEPT SELECT unnest('{NULL}'::integer[]));
-    _all.duplicate := ARRAY(SELECT unnest(_all.duplicate) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied));
-    _all.filtered := ARRAY(SELECT unnest(_all.filtered) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied || _all.duplicate));
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+    -- An event went to both sides, and counts under one heading.
+    _outcome.applied := ARRAY(SELECT unnest(_outcome.applied) EXCEPT SELECT unnest(_outcome.late));
+    _outcome.duplicate := ARRAY(SELECT unnest(_outcome.duplicate) EXCEPT SELECT unnest(_outcome.late || _outcome.applied));
+    _outcome.filtered := ARRAY(
+        SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "latest_self".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "latest_self".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('latest_self', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('latest_self', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
     _right_rows "latest_self"._right_rows[];
-    _left_rows "latest_self"._left_rows[];
 BEGIN
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"latest_self"._right_rows AS s FROM "latest_self"._right_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        -- A key's newest row stays, and is looked at again one TTL from now.
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', pgjoin._dated(_m.now), array_agg(s._key), array_agg(s._id)
-        FROM unnest(ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = s._key ORDER BY z._seq DESC LIMIT 1)) IS TRUE)) s
-        GROUP BY 4;
-        SELECT INTO _right_rows ARRAY(SELECT s FROM unnest(_right_rows) s WHERE (s._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = s._key ORDER BY z._seq DESC LIMIT 1)) IS NOT TRUE);
-        PERFORM "latest_self"._right_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The a rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "latest_self"._right_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "latest_self"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
+    -- A key's newest row has stayed, and is looked at again one TTL from now.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
+    LATERAL (SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"latest_self"._left_rows AS s FROM "latest_self"._left_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "latest_self"._left_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The a rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "latest_self"._left_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "latest_self"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "latest_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+    _left_rows "latest_self"._left_rows[];
+    _right_rows "latest_self"._right_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
+BEGIN
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('latest_self', _values);
+    SELECT array_agg(ROW(stored.*)::"latest_self"._left_rows) INTO _left_rows
+    FROM (SELECT * FROM "latest_self"._left_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"latest_self"._right_rows) INTO _right_rows
+    FROM (SELECT * FROM "latest_self"._right_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'unmatched' AS idle,
+               ARRAY(
+                   SELECT _r FROM "latest_self"._results WHERE _part = _partition AND _l = this._row AND _r > 0) AS partners,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN partner._seq > this._row THEN 'came, or was last changed, after it' END AS mistimed,
+                   CASE WHEN NOT EXISTS (SELECT FROM "latest_self"._match(this._fields, partner._fields)) THEN 'fails the match condition' END AS unfit
+            FROM unnest(_right_rows) partner
+            WHERE (this._id <> partner._id)
+            ORDER BY partner._seq > this._row, partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'stored' AS idle,
+               this._row IN (
+                   SELECT newest._row FROM "latest_self"._right_rows newest
+                   WHERE newest._part = _partition AND newest._key = this._key
+                   ORDER BY newest._seq DESC LIMIT 1) AS newest
+        FROM unnest(_right_rows) this) facts;
+    _rows := pgjoin._explain_rows('latest_self', 'a', _lefts, 'a', _rights);
 END
 $$;
 
@@ -638,105 +484,17 @@ WHERE false;
 
 CREATE VIEW "latest_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'latest_self';
+FROM pgjoin._dead_letters WHERE join_name = 'latest_self';
 
-CREATE FUNCTION "latest_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "latest_self"._a_fields := jsonb_populate_record(NULL::"latest_self"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "latest_self"._a_fields := jsonb_populate_record(NULL::"latest_self"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _rights "latest_self"._right_rows[];
-    _lefts "latest_self"._left_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"latest_self"._right_rows) INTO _rights
-    FROM (SELECT * FROM "latest_self"._right_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"latest_self"._left_rows) INTO _lefts
-    FROM (SELECT * FROM "latest_self"._left_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'latest_self' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT _s._l, _s._r FROM unnest(_lefts) x JOIN "latest_self"._results _s ON _s._part = _p AND _s._l = x._row WHERE _s._r > 0
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._at, 'a', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'a ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN y._seq > x._row THEN ' came, or was last changed, after it'
-                        WHEN NOT ((y._at > _m.state_horizon OR y._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = y._key ORDER BY z._seq DESC LIMIT 1))) THEN ' has expired'
-                        WHEN NOT EXISTS (SELECT FROM "latest_self"._match(x._fields, y._fields)) THEN ' fails the match condition'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    WHERE (x._id <> y._id)
-                    ORDER BY y._seq > x._row, y._row DESC
-                    LIMIT 1
-                ), 'no a is stored for this key') END,
-                NULL),
-            CASE WHEN isfinite(x._at) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'unmatched' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._at, 'a', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
-                ELSE 'no listed a has picked it' END,
-                NULL),
-            CASE WHEN isfinite(x._at) AND NOT x._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = x._key ORDER BY z._seq DESC LIMIT 1) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT ((x._at > _m.state_horizon OR x._row IN (SELECT z._row FROM "latest_self"._right_rows z WHERE z._part = _p AND z._key = x._key ORDER BY z._seq DESC LIMIT 1))) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'stored' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "latest_self".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "latest_self".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "latest_self".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('latest_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "latest_self" FROM PUBLIC;
 
-SELECT pgjoin._register('latest_self', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('latest_self', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -744,79 +502,31 @@ SELECT pgjoin._register('latest_self', E'{
         "name": "a",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        },
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}, {"key": ["k"]}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('latest_self', 'state', '30 days');
 SELECT pgjoin.set_ttl('latest_self', 'changes', '7 days');
 SELECT pgjoin.set_ttl('latest_self', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- once: once inner join of a (l) and b (r).
+-- once: once inner join of a (l) and b (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "once";
 
@@ -16,21 +27,7 @@ CREATE TYPE "once"._b_fields AS (
     "v" bigint
 );
 
--- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.once.select.id', 'value', 'l."id"'),
-    ('joins.once.select.k', 'value', 'l."k"'),
-    ('joins.once.select.t', 'value', 'l."t"'),
-    ('joins.once.select.v', 'value', 'l."v"'),
-    ('joins.once.select.b_id', 'value', 'r."id"'),
-    ('joins.once.select.b_k', 'value', 'r."k"'),
-    ('joins.once.select.b_t', 'value', 'r."t"'),
-    ('joins.once.select.b_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"once"._a_fields).*) l, (SELECT (NULL::"once"._b_fields).*) r')) visible (scope);
-
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('once', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -43,42 +40,33 @@ SELECT pgjoin._create_type('once', '_output', $sql$
     FROM (SELECT (NULL::"once"._a_fields).*) l, (SELECT (NULL::"once"._b_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('once', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"once"._output).*
+$sql$);
 
 CREATE TABLE "once"._a_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "once"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "once"._a_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "once"._a_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "once"._a_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the a rows that have no partner.
 CREATE TABLE "once"._a_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "once"._a_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "once"._a_pending (_key, _row);
 CREATE INDEX ON "once"._a_pending (_part, _since) WHERE NOT _met;
 
@@ -86,62 +74,42 @@ CREATE TABLE "once"._b_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "once"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "once"._b_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "once"._b_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "once"._b_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the b rows that have no partner.
 CREATE TABLE "once"._b_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "once"._b_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "once"._b_pending (_key, _row);
 CREATE INDEX ON "once"._b_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('once');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('once', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"once"._output).*
-$sql$);
-
 CREATE TABLE "once"._results (LIKE "once"._delta, _part integer NOT NULL);
-ALTER TABLE "once"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "once"._results DROP _diff;
 CREATE INDEX ON "once"._results (_l, _r);
 CREATE INDEX ON "once"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "once"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('once');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "once"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "once"._a_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "once"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "once"._b_fields
@@ -149,23 +117,19 @@ CREATE TYPE "once"._b_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "once"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "once"._a_fields,
-    r "once"._b_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "once"._a_fields, r "once"._b_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "once"._pair AS (diff integer, l "once"._a_rows, r "once"._b_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "once"._outcome AS (deltas "once"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "once"._outcome AS (
+    deltas "once"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "once"._project("once"._a_fields, "once"._b_fields)
 RETURNS SETOF "once"._output LANGUAGE sql STABLE
@@ -182,605 +146,401 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "once"._write(_m pgjoin._moment, _deltas "once"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "once"._write(_partition integer, _moment pgjoin._moment, _deltas "once"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v"
-            FROM ends _e, LATERAL (SELECT * FROM "once"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"once"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "once"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"once"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"once"._delta
+                 FROM "once"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "once"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "once"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."t", _d."v", _d."b_id", _d."b_k", _d."b_t", _d."b_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
+    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Accounts for a rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "once"._a_settle(_m pgjoin._moment, _leaving "once"._a_rows[], _entering "once"._a_rows[])
-RETURNS "once"._delta[]
-LANGUAGE plpgsql AS $$
+-- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "once"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _deltas "once"._delta[];
+    _expired "once"._a_rows[];
 BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "once"._a_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._key = ANY (ARRAY[s._key]) AND w._row = s._row;
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "once"._a_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired a rows. Their results stay, frozen.
-CREATE FUNCTION "once"._a_drop(_m pgjoin._moment, _rows "once"._a_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "once"._a_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "once"._a_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._key = ANY (ARRAY[s._key]) AND w._row = s._row;
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'a', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no b came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "once"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that a rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "once"._a_link(_m pgjoin._moment, _pairs "once"._pair[]) RETURNS "once"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "once"._b_rows[];
-    _lost "once"._b_rows[];
-    _deltas "once"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "once"._b_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"once"._b_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "once"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"once"._a_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "once"._b_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v")::"once"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "once"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"once"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "once"._a_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0
+      AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    PERFORM pgjoin._report_expired(_moment, _expired, 'a', 'b', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "once".on_a(_m pgjoin._moment, _changes "once"._change[], INOUT _out "once"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "once".on_a(
+    _partition integer, _moment pgjoin._moment, _changes "once"._change[], INOUT _outcome "once"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "once"._a_rows[];
-    _news "once"._a_rows[];
+    _old_rows "once"._a_rows[];
+    _new_rows "once"._a_rows[];
     _pairs "once"._pair[];
-    _lone "once"._a_rows[];
+    _matched "once"._b_rows[];
+    _unmatched "once"._b_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.l
-           )::"once"._a_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.l
+           )::"once"._a_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"once"._a_rows AS o, o.* FROM "once"._a_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
+        SELECT ROW(stored.*)::"once"._a_rows AS whole, * FROM "once"._a_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- A key's nth unmatched row takes the nth in the other side's pending buffer.
+    SELECT array_agg(ROW(1, taker, taken)::"once"._pair) INTO _pairs
+    FROM (SELECT this._key, array_agg(this ORDER BY this._row) AS arrivals FROM unnest(_new_rows) this
+          WHERE this._matches = 0
+          GROUP BY this._key) queue,
+    LATERAL (SELECT (queue.arrivals[1]).*) this,
     LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT unnest(queue.arrivals) AS taker, unnest(ARRAY(
+            SELECT partner.whole
+            FROM (SELECT * FROM "once"._b_pending WHERE _part = _partition AND _key = queue._key ORDER BY _row OFFSET 0) entry,
+            LATERAL (SELECT ROW(partner.*)::"once"._b_rows AS whole, * FROM "once"._b_rows partner
+                     WHERE partner._part = _partition AND partner._key = entry._key AND partner._id = entry._id
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+            WHERE true
+            LIMIT cardinality(queue.arrivals))) AS taken
+    ) ranked
+    WHERE (taken)._row IS NOT NULL;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(1, z.x, z.y)::"once"._pair
-        FROM (SELECT x._key, array_agg(x ORDER BY x._row) AS arrivals
-              FROM unnest(_news) x
-              WHERE x._matches = 0
-              GROUP BY x._key) q,
-        LATERAL (
-            SELECT unnest(q.arrivals) AS x, unnest(ARRAY(
-                SELECT y.y
-                FROM (SELECT * FROM "once"._b_pending w WHERE w._part = _p AND w._key = q._key ORDER BY w._row OFFSET 0) w,
-                LATERAL (SELECT ROW(y.*)::"once"._b_rows AS y, y.* FROM "once"._b_rows y
-                         WHERE y._part = _p AND y._key = w._key AND y._id = w._id AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) OFFSET 0) y
-                WHERE true
-                LIMIT cardinality(q.arrivals))) AS y
-        ) z
-        WHERE (z.y)._row IS NOT NULL
-    );
+    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                         this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"once"._a_rows)
+    INTO _new_rows FROM unnest(_new_rows) this
+    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "once"._a_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "once"._a_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"once"._a_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "once"._a_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "once"._a_link(_m, _pairs);
-END
-$$;
-
--- Accounts for b rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "once"._b_settle(_m pgjoin._moment, _leaving "once"._b_rows[], _entering "once"._b_rows[])
-RETURNS "once"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "once"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "once"._b_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._key = ANY (ARRAY[s._key]) AND w._row = s._row;
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "once"._b_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired b rows. Their results stay, frozen.
-CREATE FUNCTION "once"._b_drop(_m pgjoin._moment, _rows "once"._b_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "once"._b_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "once"._b_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._key = ANY (ARRAY[s._key]) AND w._row = s._row;
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'b', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no a came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "once"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that b rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "once"._b_link(_m pgjoin._moment, _pairs "once"._pair[]) RETURNS "once"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "once"._a_rows[];
-    _lost "once"._a_rows[];
-    _deltas "once"._delta[];
-BEGIN
+    -- Finds the b rows that gain their first partner, and those that lose their last.
     WITH recounted AS (
-        UPDATE "once"._a_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"once"._a_rows AS s, s._matches, c.gain
+        UPDATE "once"._b_rows stored SET _matches = stored._matches + gain, _met = true
+        FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+        WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+        RETURNING ROW(stored.*)::"once"._b_rows AS whole, stored._matches, gain
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "once"._a_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."t", o."v", o."b_id", o."b_k", o."b_t", o."b_v")::"once"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "once"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"once"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+    INTO _matched, _unmatched FROM recounted;
+    DELETE FROM "once"._b_pending entry USING unnest(_matched) this
+    WHERE entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    INSERT INTO "once"._b_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"once"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "once"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"once"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "once"._a_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "once"._a_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+    DELETE FROM "once"._a_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0
+      AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    INSERT INTO "once"._a_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 END
 $$;
 
--- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "once".on_b(_m pgjoin._moment, _changes "once"._change[], INOUT _out "once"._outcome)
-LANGUAGE plpgsql AS $$
+-- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "once"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "once"._b_rows[];
-    _news "once"._b_rows[];
+    _expired "once"._b_rows[];
+BEGIN
+    WITH removed AS (
+        DELETE FROM "once"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"once"._b_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "once"._b_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0
+      AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+END
+$$;
+
+-- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "once".on_b(
+    _partition integer, _moment pgjoin._moment, _changes "once"._change[], INOUT _outcome "once"._outcome
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _old_rows "once"._b_rows[];
+    _new_rows "once"._b_rows[];
     _pairs "once"._pair[];
-    _lone "once"._b_rows[];
+    _matched "once"._a_rows[];
+    _unmatched "once"._a_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.r
-           )::"once"._b_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.r
+           )::"once"._b_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"once"._b_rows AS o, o.* FROM "once"._b_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
+        SELECT ROW(stored.*)::"once"._b_rows AS whole, * FROM "once"._b_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- A key's nth unmatched row takes the nth in the other side's pending buffer.
+    SELECT array_agg(ROW(1, taken, taker)::"once"._pair) INTO _pairs
+    FROM (SELECT this._key, array_agg(this ORDER BY this._row) AS arrivals FROM unnest(_new_rows) this
+          WHERE this._matches = 0
+          GROUP BY this._key) queue,
+    LATERAL (SELECT (queue.arrivals[1]).*) this,
     LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT unnest(queue.arrivals) AS taker, unnest(ARRAY(
+            SELECT partner.whole
+            FROM (SELECT * FROM "once"._a_pending WHERE _part = _partition AND _key = queue._key ORDER BY _row OFFSET 0) entry,
+            LATERAL (SELECT ROW(partner.*)::"once"._a_rows AS whole, * FROM "once"._a_rows partner
+                     WHERE partner._part = _partition AND partner._key = entry._key AND partner._id = entry._id
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+            WHERE true
+            LIMIT cardinality(queue.arrivals))) AS taken
+    ) ranked
+    WHERE (taken)._row IS NOT NULL;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(1, z.y, z.x)::"once"._pair
-        FROM (SELECT x._key, array_agg(x ORDER BY x._row) AS arrivals
-              FROM unnest(_news) x
-              WHERE x._matches = 0
-              GROUP BY x._key) q,
-        LATERAL (
-            SELECT unnest(q.arrivals) AS x, unnest(ARRAY(
-                SELECT y.y
-                FROM (SELECT * FROM "once"._a_pending w WHERE w._part = _p AND w._key = q._key ORDER BY w._row OFFSET 0) w,
-                LATERAL (SELECT ROW(y.*)::"once"._a_rows AS y, y.* FROM "once"._a_rows y
-                         WHERE y._part = _p AND y._key = w._key AND y._id = w._id AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) OFFSET 0) y
-                WHERE true
-                LIMIT cardinality(q.arrivals))) AS y
-        ) z
-        WHERE (z.y)._row IS NOT NULL
-    );
+    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
+                         this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"once"._b_rows)
+    INTO _new_rows FROM unnest(_new_rows) this
+    FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "once"._b_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "once"._b_rows AS s
-        SELECT n._row, n._at, n._since, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"once"._b_rows END AS lone
+    -- Finds the a rows that gain their first partner, and those that lose their last.
+    WITH recounted AS (
+        UPDATE "once"._a_rows stored SET _matches = stored._matches + gain, _met = true
+        FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+        WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+        RETURNING ROW(stored.*)::"once"._a_rows AS whole, stored._matches, gain
     )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "once"._b_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "once"._b_link(_m, _pairs);
+    SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+    INTO _matched, _unmatched FROM recounted;
+    DELETE FROM "once"._a_pending entry USING unnest(_matched) this
+    WHERE entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    INSERT INTO "once"._a_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"once"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "once"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"once"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "once"._b_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "once"._b_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "once"._b_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0
+      AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+    INSERT INTO "once"._b_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "once"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "once"._change[], _rights "once"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "once"._change[], rights "once"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "once"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "once".apply(
-    _p integer, _batch pgjoin._batch, _a_events "once"._a_event[], _b_events "once"._b_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _a_events "once"._a_event[], _b_events "once"._b_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('once', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('once', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "once"._change[];
     _rights "once"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "once"._outcome;
-    _left_expired "once"._a_rows[];
-    _right_expired "once"._b_rows[];
+    _outcome "once"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('once', _wire, 2);
-    IF _a_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"once"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "once"._a_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_a_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"once"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+               NULL::"once"._b_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "once"._a_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_a_events) event
+    ) change;
 
-    IF _b_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"once"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "once"._b_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_b_events) e
-            ) c
-        ) c;
-    END IF;
+    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"once"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, event.key, event.id, NULL::"once"._a_fields AS l,
+               event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "once"._b_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_b_events) event
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "once"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "once"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"once"._a_rows AS s FROM "once"._a_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "once"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "once"._a_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"once"._b_rows AS s FROM "once"._b_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "once"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "once"._b_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "once".on_a(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "once".on_b(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "once"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "once"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "once"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "once".on_a(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "once".on_b(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "once"._write(_partition, _end, _outcome.deltas);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "once".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "once".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('once', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('once', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The a rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "once"._a_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "once"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The a rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "once"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "once"._b_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "once"._b_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "once"._b_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "once"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "once"._a_rows[];
     _right_rows "once"._b_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "once"._a_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"once"._a_rows AS s FROM "once"._a_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "once"._a_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"once"._a_rows AS s FROM "once"._a_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "once"._a_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "once"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "once"._b_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"once"._b_rows AS s FROM "once"._b_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "once"._b_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"once"._b_rows AS s FROM "once"._b_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "once"._b_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "once"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('once', _values);
+    SELECT array_agg(ROW(stored.*)::"once"._a_rows) INTO _left_rows
+    FROM (SELECT * FROM "once"._a_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"once"._b_rows) INTO _right_rows
+    FROM (SELECT * FROM "once"._b_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               ARRAY(
+                   SELECT _r FROM "once"._results WHERE _part = _partition AND _l = this._row AND _r > 0) AS partners,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' END AS unfit
+            FROM unnest(_right_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' END AS unfit
+            FROM unnest(_left_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('once', 'a', _lefts, 'b', _rights);
 END
 $$;
 
@@ -788,127 +548,35 @@ CREATE VIEW "once"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "once"._results;
 
 CREATE VIEW "once"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "once"._a_pending w
-JOIN "once"._a_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'once'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "once"._a_pending entry
+JOIN "once"._a_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'once'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
 UNION ALL
-SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "once"._b_pending w
-JOIN "once"._b_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'once'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "once"._b_pending entry
+JOIN "once"._b_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'once'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
 
 CREATE VIEW "once"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'once';
+FROM pgjoin._dead_letters WHERE join_name = 'once';
 
-CREATE FUNCTION "once"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "once"._a_fields := jsonb_populate_record(NULL::"once"._a_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "once"._b_fields := jsonb_populate_record(NULL::"once"._b_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _lefts "once"._a_rows[];
-    _rights "once"._b_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"once"._a_rows) INTO _lefts
-    FROM (SELECT * FROM "once"._a_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"once"._b_rows) INTO _rights
-    FROM (SELECT * FROM "once"._b_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'once' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT _s._l, _s._r FROM unnest(_lefts) x JOIN "once"._results _s ON _s._part = _p AND _s._l = x._row WHERE _s._r > 0
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'a', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched b ' || found.names, 'matched a b that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'b ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        WHEN y._matches > 0 THEN ' has been used by another row'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no b is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'b', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched a ' || found.names, 'matched a a that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'a ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        WHEN y._matches > 0 THEN ' has been used by another row'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no a is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "once".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "once".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "once".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('once');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "once" FROM PUBLIC;
 
-SELECT pgjoin._register('once', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('once', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -916,110 +584,46 @@ SELECT pgjoin._register('once', E'{
         "name": "a",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}]
     },
     {
       "event": {
         "name": "b",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "bigint"
-          },
-          {
-            "name": "k",
-            "type": "bigint"
-          },
-          {
-            "name": "t",
-            "type": "bigint"
-          },
-          {
-            "name": "v",
-            "type": "bigint"
-          }
+          {"name": "id", "type": "bigint"},
+          {"name": "k", "type": "bigint"},
+          {"name": "t", "type": "bigint"},
+          {"name": "v", "type": "bigint"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "t"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('once', 'state', '30 days');
 SELECT pgjoin.set_ttl('once', 'changes', '7 days');
 SELECT pgjoin.set_ttl('once', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- one_to_many_delayed: one_to_many full join of e (l) and f (r).
+-- one_to_many_delayed: one_to_many full join of e (l) and f (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "one_to_many_delayed";
 
@@ -31,26 +42,8 @@ SELECT pgjoin._check('joins.one_to_many_delayed.match', 'condition', 'l.v < r.v'
     '(SELECT (NULL::"one_to_many_delayed"._e_fields).*) l, (SELECT (NULL::"one_to_many_delayed"._f_fields).*) r');
 SELECT pgjoin._check_repeatable('joins.one_to_many_delayed.match', 'l.v < r.v',
     '(SELECT (NULL::"one_to_many_delayed"._e_fields).*) l, (SELECT (NULL::"one_to_many_delayed"._f_fields).*) r');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.one_to_many_delayed.select.id', 'value', 'l."id"'),
-    ('joins.one_to_many_delayed.select.k', 'value', 'l."k"'),
-    ('joins.one_to_many_delayed.select.k2', 'value', 'l."k2"'),
-    ('joins.one_to_many_delayed.select.version', 'value', 'l."version"'),
-    ('joins.one_to_many_delayed.select.at', 'value', 'l."at"'),
-    ('joins.one_to_many_delayed.select.until', 'value', 'l."until"'),
-    ('joins.one_to_many_delayed.select.v', 'value', 'l."v"'),
-    ('joins.one_to_many_delayed.select.f_id', 'value', 'r."id"'),
-    ('joins.one_to_many_delayed.select.f_k', 'value', 'r."k"'),
-    ('joins.one_to_many_delayed.select.f_k2', 'value', 'r."k2"'),
-    ('joins.one_to_many_delayed.select.f_version', 'value', 'r."version"'),
-    ('joins.one_to_many_delayed.select.f_at', 'value', 'r."at"'),
-    ('joins.one_to_many_delayed.select.f_until', 'value', 'r."until"'),
-    ('joins.one_to_many_delayed.select.f_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"one_to_many_delayed"._e_fields).*) l, (SELECT (NULL::"one_to_many_delayed"._f_fields).*) r')) visible (scope);
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('one_to_many_delayed', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -69,13 +62,17 @@ SELECT pgjoin._create_type('one_to_many_delayed', '_output', $sql$
     FROM (SELECT (NULL::"one_to_many_delayed"._e_fields).*) l, (SELECT (NULL::"one_to_many_delayed"._f_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('one_to_many_delayed', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"one_to_many_delayed"._output).*
+$sql$);
 
 CREATE TABLE "one_to_many_delayed"._e_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _deleted    boolean NOT NULL,     -- stays only to remember its version
     _held       boolean NOT NULL,     -- waits for its delay
@@ -83,35 +80,20 @@ CREATE TABLE "one_to_many_delayed"._e_rows (
     _id         bytea NOT NULL,
     _fields     "one_to_many_delayed"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "one_to_many_delayed"._e_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "one_to_many_delayed"._e_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _held SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "one_to_many_delayed"._e_rows (_key, _id) WITH (deduplicate_items = off);
 CREATE INDEX ON "one_to_many_delayed"._e_rows (_part, _t) WHERE _held;
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the e rows that have no partner.
 CREATE TABLE "one_to_many_delayed"._e_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by stream time
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by stream time
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "one_to_many_delayed"._e_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "one_to_many_delayed"._e_pending (_row);
 CREATE INDEX ON "one_to_many_delayed"._e_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "one_to_many_delayed"._e_pending (_part, _dated) WHERE NOT _shown;
@@ -121,7 +103,7 @@ CREATE TABLE "one_to_many_delayed"._f_rows (
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -130,65 +112,42 @@ CREATE TABLE "one_to_many_delayed"._f_rows (
     _id         bytea NOT NULL,
     _fields     "one_to_many_delayed"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "one_to_many_delayed"._f_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "one_to_many_delayed"._f_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _held SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "one_to_many_delayed"._f_rows (_key, _id) WITH (deduplicate_items = off);
 CREATE INDEX ON "one_to_many_delayed"._f_rows (_part, _t) WHERE _held;
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the f rows that have no partner.
 CREATE TABLE "one_to_many_delayed"._f_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by stream time
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by stream time
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "one_to_many_delayed"._f_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "one_to_many_delayed"._f_pending (_row);
 CREATE INDEX ON "one_to_many_delayed"._f_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "one_to_many_delayed"._f_pending (_part, _met, _dated) WHERE NOT _shown;
 CREATE INDEX ON "one_to_many_delayed"._f_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('one_to_many_delayed');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('one_to_many_delayed', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"one_to_many_delayed"._output).*
-$sql$);
-
 CREATE TABLE "one_to_many_delayed"._results (LIKE "one_to_many_delayed"._delta, _part integer NOT NULL);
-ALTER TABLE "one_to_many_delayed"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "one_to_many_delayed"._results DROP _diff;
 CREATE INDEX ON "one_to_many_delayed"._results (_l, _r);
 CREATE INDEX ON "one_to_many_delayed"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "one_to_many_delayed"._results ("k");
 CREATE INDEX ON "one_to_many_delayed"._results ("f_k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('one_to_many_delayed');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "one_to_many_delayed"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._e_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "one_to_many_delayed"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._f_fields
@@ -196,42 +155,29 @@ CREATE TYPE "one_to_many_delayed"._f_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "one_to_many_delayed"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    clock bigint,
-    own_clock bigint,
-    other_clock bigint,
-    seq bigint,
-    ticket bigint,
-    early boolean,
-    releases boolean,
-    key bytea,
-    id bytea,
-    l "one_to_many_delayed"._e_fields,
-    r "one_to_many_delayed"._f_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean,
+    early boolean, t bigint, clock bigint, own_clock bigint, other_clock bigint, seq bigint, ticket bigint,
+    key bytea, id bytea, l "one_to_many_delayed"._e_fields, r "one_to_many_delayed"._f_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "one_to_many_delayed"._pair AS (diff integer, l "one_to_many_delayed"._e_rows, r "one_to_many_delayed"._f_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "one_to_many_delayed"._outcome AS (deltas "one_to_many_delayed"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "one_to_many_delayed"._outcome AS (
+    deltas "one_to_many_delayed"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "one_to_many_delayed"._e_passes("one_to_many_delayed"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "one_to_many_delayed"._f_passes("one_to_many_delayed"._f_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "f"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "f" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "one_to_many_delayed"._match("one_to_many_delayed"._e_fields, "one_to_many_delayed"._f_fields)
@@ -261,1035 +207,747 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "one_to_many_delayed"._write(_m pgjoin._moment, _deltas "one_to_many_delayed"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "one_to_many_delayed"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_delayed"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v"
-            FROM ends _e, LATERAL (SELECT * FROM "one_to_many_delayed"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"one_to_many_delayed"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "one_to_many_delayed"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"one_to_many_delayed"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+                            "f_until", "f_v")::"one_to_many_delayed"._delta
+                 FROM "one_to_many_delayed"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "one_to_many_delayed"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "one_to_many_delayed"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-END
-$$;
-
--- Accounts for e rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "one_to_many_delayed"._e_settle(_m pgjoin._moment, _leaving "one_to_many_delayed"._e_rows[], _entering "one_to_many_delayed"._e_rows[])
-RETURNS "one_to_many_delayed"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := coalesce(pgjoin._ticks(_m.now), -9223372036854775808);
-    _deltas "one_to_many_delayed"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "one_to_many_delayed"._e_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"one_to_many_delayed"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "one_to_many_delayed"._e_pending
-        SELECT s._row, s._since, d.due, s._at, _p,
-               d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT pgjoin._ticks(s._since) + 300000000 AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE pgjoin._ticks(s._since) + 300000000 <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_entering) s,
-                "one_to_many_delayed"._project(s._fields, NULL) o);
-    END IF;
-    RETURN _deltas;
+    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
 -- Makes results of unmatched e rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "one_to_many_delayed"._e_show(_m pgjoin._moment, _rows "one_to_many_delayed"._e_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "one_to_many_delayed"._e_emit(_partition integer, _moment pgjoin._moment, _due_rows "one_to_many_delayed"._e_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "one_to_many_delayed"._write(_m,
-            ARRAY(
-                SELECT ROW(1, s._row, 0, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_rows) s,
-                "one_to_many_delayed"._project(s._fields, NULL) o)
-        );
+        PERFORM "one_to_many_delayed"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
+            FROM unnest(_due_rows) this, "one_to_many_delayed"._project(this._fields, NULL) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "one_to_many_delayed"._e_show(_m, _rows[:_half]), "one_to_many_delayed"._e_show(_m, _rows[_half + 1:]);
+            PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'e', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'e', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "one_to_many_delayed"._e_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "one_to_many_delayed"._e_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "one_to_many_delayed"._e_drop(_m pgjoin._moment, _rows "one_to_many_delayed"._e_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "one_to_many_delayed"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "one_to_many_delayed"._e_rows[];
+    _expired "one_to_many_delayed"._e_rows[];
+    _waiting "one_to_many_delayed"._e_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "one_to_many_delayed"._e_show(_m, _unshown);
-    DELETE FROM "one_to_many_delayed"._e_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "one_to_many_delayed"._e_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND NOT s._held AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(s._at + _m.state_ttl, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "one_to_many_delayed"._e_link(_m pgjoin._moment, _pairs "one_to_many_delayed"._pair[]) RETURNS "one_to_many_delayed"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "one_to_many_delayed"._f_rows[];
-    _lost "one_to_many_delayed"._f_rows[];
-    _deltas "one_to_many_delayed"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "one_to_many_delayed"._f_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"one_to_many_delayed"._f_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "one_to_many_delayed"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon)
+        RETURNING ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "one_to_many_delayed"._f_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "one_to_many_delayed"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"one_to_many_delayed"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _waiting);
+    DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "one_to_many_delayed".on_e(_m pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _out "one_to_many_delayed"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "one_to_many_delayed".on_e(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "one_to_many_delayed"._e_rows[];
-    _news "one_to_many_delayed"._e_rows[];
+    _old_rows "one_to_many_delayed"._e_rows[];
+    _new_rows "one_to_many_delayed"._e_rows[];
     _pairs "one_to_many_delayed"._pair[];
-    _lone "one_to_many_delayed"._e_rows[];
+    _matched "one_to_many_delayed"._f_rows[];
+    _unmatched "one_to_many_delayed"._f_rows[];
+    _right_rows "one_to_many_delayed"._f_rows[];
+    _left_rows "one_to_many_delayed"._e_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row WHEN k.held THEN -c.ticket ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               NOT v.stays,
-               k.held,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.l)."version" IS NOT NULL THEN c.l ELSE o._fields END
-           )::"one_to_many_delayed"._e_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.l)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+               dated, CASE WHEN corrects THEN stored._since ELSE dated END,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, NOT stays, held, change.key, change.id,
+               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+           )::"one_to_many_delayed"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"one_to_many_delayed"._e_rows AS o, o.* FROM "one_to_many_delayed"._e_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.l)."version" < (o._fields)."version" OR (o._deleted AND (c.l)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.releases THEN CASE WHEN o._row = -c.ticket THEN 'applied' ELSE 'void' END
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._e_passes(c.l)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
+        SELECT ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, * FROM "one_to_many_delayed"._e_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._e_passes(change.l)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
     -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.l)."version" IS NOT NULL) AS writes) w,
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
     -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT was.present AND v.stays AND NOT o._held AS corrects,
-                    v.stays AND c.early AND (NOT was.present OR o._held) AS held) k,
-    LATERAL (SELECT CASE WHEN k.held THEN 'infinity' ELSE pgjoin._dated(greatest(c.at, _m.now)) END AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"one_to_many_delayed"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"one_to_many_delayed"._f_rows AS y, y.* FROM "one_to_many_delayed"._f_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted AND NOT y._held AND y._t IS NOT NULL
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(x._fields, y._fields))
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"one_to_many_delayed"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"one_to_many_delayed"._f_rows AS y, y.* FROM "one_to_many_delayed"._f_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted AND NOT y._held AND y._t IS NOT NULL
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(x._fields, y._fields))
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._deleted, n._held, n._key, n._id, n._fields)::"one_to_many_delayed"._e_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "one_to_many_delayed"._write(_m, _out.deltas || "one_to_many_delayed"._e_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"one_to_many_delayed"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key AND partner._t IS NOT NULL
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted AND NOT partner._held OFFSET 0) partner
+            WHERE NOT this._deleted AND NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(this._fields, partner._fields))
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0), this._deleted,
+                             this._held, this._key, this._id, this._fields)::"one_to_many_delayed"._e_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "one_to_many_delayed"._e_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "one_to_many_delayed"._e_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(c.gain, 0), n._deleted, n._held, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted AND NOT s._held THEN ROW(s.*)::"one_to_many_delayed"._e_rows END AS lone
+        -- Finds the f rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "one_to_many_delayed"._f_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+
+        -- Only a row that had become a result is retracted.
+        WITH gone AS (
+            DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_matched) this
+            WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+            RETURNING this, entry._shown
+        )
+        SELECT array_agg(this) INTO _right_rows FROM gone WHERE _shown;
+        INSERT INTO "one_to_many_delayed"._f_pending
+        SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+               this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
+        LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
+
+        -- An unmatched f row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, 0, this._row, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
+            FROM unnest(_right_rows) this
+            UNION ALL
+            SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
+            FROM unnest(_unmatched) this, "one_to_many_delayed"._project(NULL, this._fields) result WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"one_to_many_delayed"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "one_to_many_delayed"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"one_to_many_delayed"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "one_to_many_delayed"._e_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "one_to_many_delayed"._e_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_old_rows) this
+        WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+          AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
     )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    WHERE NOT s._held
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "one_to_many_delayed"._e_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted AND NOT o._held), _lone);
-    _out.deltas := _out.deltas || "one_to_many_delayed"._e_link(_m, _pairs);
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "one_to_many_delayed"._e_pending
+    SELECT this._row, this._since, due, this._at, _partition,
+           due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
+        FROM unnest(_new_rows) this, "one_to_many_delayed"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+          AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
 END
 $$;
 
 -- No event is to blame if a released row fails, so halving finds it here.
-CREATE FUNCTION "one_to_many_delayed"._e_guarded(_m pgjoin._moment, _changes "one_to_many_delayed"._change[], _all "one_to_many_delayed"._outcome) RETURNS "one_to_many_delayed"._outcome
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION "one_to_many_delayed"._e_guarded(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], _outcome "one_to_many_delayed"._outcome
+) RETURNS "one_to_many_delayed"._outcome LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
     _half integer := cardinality(_changes) / 2;
 BEGIN
-    RETURN "one_to_many_delayed".on_e(_m, _changes, _all);
+    RETURN "one_to_many_delayed".on_e(_partition, _moment, _changes, _outcome);
 EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF NOT EXISTS (SELECT FROM unnest(_changes) c WHERE c.releases) THEN
+    IF NOT EXISTS (SELECT FROM unnest(_changes) WHERE releases) THEN
         RAISE;
     ELSIF _half > 0 THEN
-        _changes := ARRAY(SELECT c FROM unnest(_changes) c ORDER BY c.arrival);
-        _all := "one_to_many_delayed"._e_guarded(_m, _changes[:_half], _all);
-        RETURN "one_to_many_delayed"._e_guarded(_m, _changes[_half + 1:], _all);
+        _changes := ARRAY(SELECT change FROM unnest(_changes) change ORDER BY arrival);
+        _outcome := "one_to_many_delayed"._e_guarded(_partition, _moment, _changes[:_half], _outcome);
+        RETURN "one_to_many_delayed"._e_guarded(_partition, _moment, _changes[_half + 1:], _outcome);
     END IF;
-    DELETE FROM "one_to_many_delayed"._e_rows s USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) c WHERE s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id;
-    PERFORM pgjoin._fail(_m, 'e', jsonb_build_object('k', (c.l)."k"), to_jsonb(c.l), SQLERRM)
-    FROM unnest(_changes) c;
-    RETURN _all;
-END
-$$;
-
--- Accounts for f rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "one_to_many_delayed"._f_settle(_m pgjoin._moment, _leaving "one_to_many_delayed"._f_rows[], _entering "one_to_many_delayed"._f_rows[])
-RETURNS "one_to_many_delayed"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := coalesce(pgjoin._ticks(_m.now), -9223372036854775808);
-    _deltas "one_to_many_delayed"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "one_to_many_delayed"._f_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, 0, s._row, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_leaving) s,
-                (SELECT (NULL::"one_to_many_delayed"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "one_to_many_delayed"._f_pending
-        SELECT s._row, s._since, d.due, CASE WHEN s._met THEN s._at ELSE s._since END, _p,
-               s._met, d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT pgjoin._ticks(s._since) + 300000000 AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE pgjoin._ticks(s._since) + 300000000 <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, 0, s._row, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_entering) s,
-                "one_to_many_delayed"._project(NULL, s._fields) o);
-    END IF;
-    RETURN _deltas;
+    DELETE FROM "one_to_many_delayed"._e_rows stored USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) change
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = change._id;
+    PERFORM pgjoin._fail(_moment, 'e', jsonb_build_object('k', (l)."k"), to_jsonb(l), SQLERRM) FROM unnest(_changes);
+    RETURN _outcome;
 END
 $$;
 
 -- Makes results of unmatched f rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "one_to_many_delayed"._f_show(_m pgjoin._moment, _rows "one_to_many_delayed"._f_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "one_to_many_delayed"._f_emit(_partition integer, _moment pgjoin._moment, _due_rows "one_to_many_delayed"._f_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "one_to_many_delayed"._write(_m,
-            ARRAY(
-                SELECT ROW(1, 0, s._row, s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-                FROM unnest(_rows) s,
-                "one_to_many_delayed"._project(NULL, s._fields) o)
-        );
+        PERFORM "one_to_many_delayed"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
+            FROM unnest(_due_rows) this, "one_to_many_delayed"._project(NULL, this._fields) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "one_to_many_delayed"._f_show(_m, _rows[:_half]), "one_to_many_delayed"._f_show(_m, _rows[_half + 1:]);
+            PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'f', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'f', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "one_to_many_delayed"._f_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "one_to_many_delayed"._f_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired f rows. Their results stay, frozen.
-CREATE FUNCTION "one_to_many_delayed"._f_drop(_m pgjoin._moment, _rows "one_to_many_delayed"._f_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given f rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "one_to_many_delayed"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "one_to_many_delayed"._f_rows[];
+    _expired "one_to_many_delayed"._f_rows[];
+    _waiting "one_to_many_delayed"._f_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._f_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "one_to_many_delayed"._f_show(_m, _unshown);
-    DELETE FROM "one_to_many_delayed"._f_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "one_to_many_delayed"._f_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND NOT s._held AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that f rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "one_to_many_delayed"._f_link(_m pgjoin._moment, _pairs "one_to_many_delayed"._pair[]) RETURNS "one_to_many_delayed"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "one_to_many_delayed"._e_rows[];
-    _lost "one_to_many_delayed"._e_rows[];
-    _deltas "one_to_many_delayed"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "one_to_many_delayed"._e_rows s
-        SET _matches = s._matches + c.gain
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"one_to_many_delayed"._e_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "one_to_many_delayed"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "one_to_many_delayed"._e_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v")::"one_to_many_delayed"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "one_to_many_delayed"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"one_to_many_delayed"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._f_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _waiting);
+    DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "one_to_many_delayed".on_f(_m pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _out "one_to_many_delayed"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "one_to_many_delayed".on_f(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "one_to_many_delayed"._f_rows[];
-    _news "one_to_many_delayed"._f_rows[];
+    _old_rows "one_to_many_delayed"._f_rows[];
+    _new_rows "one_to_many_delayed"._f_rows[];
     _pairs "one_to_many_delayed"._pair[];
-    _lone "one_to_many_delayed"._f_rows[];
-    _gains integer[];
+    _matched "one_to_many_delayed"._e_rows[];
+    _unmatched "one_to_many_delayed"._e_rows[];
+    _left_rows "one_to_many_delayed"._e_rows[];
+    _right_rows "one_to_many_delayed"._f_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row WHEN k.held THEN -c.ticket ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               k.held,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.r)."version" IS NOT NULL THEN c.r ELSE o._fields END
-           )::"one_to_many_delayed"._f_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.r)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+               dated, CASE WHEN corrects THEN stored._since ELSE dated END,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, held, change.key, change.id,
+               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+           )::"one_to_many_delayed"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"one_to_many_delayed"._f_rows AS o, o.* FROM "one_to_many_delayed"._f_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.r)."version" < (o._fields)."version" OR (o._deleted AND (c.r)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.releases THEN CASE WHEN o._row = -c.ticket THEN 'applied' ELSE 'void' END
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._f_passes(c.r)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
+        SELECT ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._f_passes(change.r)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
     -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.r)."version" IS NOT NULL) AS writes) w,
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
     -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT was.present AND v.stays AND NOT o._held AS corrects,
-                    v.stays AND c.early AND (NOT was.present OR o._held) AS held) k,
-    LATERAL (SELECT CASE WHEN k.held THEN 'infinity' ELSE pgjoin._dated(greatest(c.at, _m.now)) END AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
 
-    IF _olds IS NOT NULL THEN
-        SELECT array_agg(ROW(-1, y.y, x)::"one_to_many_delayed"._pair) INTO _pairs
-        FROM unnest(_olds) x,
-        LATERAL (
-            SELECT ROW(y.*)::"one_to_many_delayed"._e_rows AS y
-            FROM "one_to_many_delayed"._e_rows y
-            WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon AND NOT y._deleted AND NOT y._held AND y._t IS NOT NULL AND NOT x._deleted AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(y._fields, x._fields))
-            LIMIT 1
-        ) y;
-    END IF;
-    SELECT _pairs || array_agg(ROW(1, y.y, x)::"one_to_many_delayed"._pair) FILTER (WHERE y.found),
-           array_agg(CASE WHEN _pairs IS NOT NULL AND (x._row IN (SELECT (p.r)._row FROM unnest(_pairs) p)) IS TRUE
-                          THEN CASE WHEN y.found THEN 0 ELSE -1 END
-                          WHEN y.found THEN 1 END)
-    INTO _pairs, _gains
-    FROM unnest(_news) x
+    -- A f row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
+    SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_delayed"._pair) INTO _pairs FROM unnest(_old_rows) this,
+    LATERAL (SELECT ROW(partner.*)::"one_to_many_delayed"._e_rows AS whole FROM "one_to_many_delayed"._e_rows partner
+             WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
+               AND NOT partner._deleted AND NOT partner._held AND partner._t IS NOT NULL
+               AND NOT this._deleted AND NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(partner._fields, this._fields)) LIMIT 1) partner;
+    SELECT _pairs || array_agg(ROW(1, partner.whole, this)::"one_to_many_delayed"._pair) FILTER (WHERE has),
+           array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + has::integer - had::integer,
+                         this._met OR has, this._deleted, this._held, this._key, this._id, this._fields)::"one_to_many_delayed"._f_rows)
+    INTO _pairs, _new_rows FROM unnest(_new_rows) this
     LEFT JOIN LATERAL (
-        SELECT ROW(y.*)::"one_to_many_delayed"._e_rows AS y, true AS found
-        FROM "one_to_many_delayed"._e_rows y
-        WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon AND NOT y._deleted AND NOT y._held AND y._t IS NOT NULL AND NOT x._deleted AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(y._fields, x._fields))
-        LIMIT 1
-    ) y ON true;
+        SELECT ROW(partner.*)::"one_to_many_delayed"._e_rows AS whole, partner._row FROM "one_to_many_delayed"._e_rows partner
+        WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
+          AND NOT partner._deleted AND NOT partner._held AND partner._t IS NOT NULL
+          AND NOT this._deleted AND NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(partner._fields, this._fields)) LIMIT 1
+    ) partner ON true,
+    LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "one_to_many_delayed"._f_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "one_to_many_delayed"._f_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._part, n._matches + coalesce(n.gain, 0), n._met OR n.gain IS NOT NULL, n._deleted, n._held, n._key, n._id, n._fields
-        FROM unnest(_news, _gains) n (_row, _at, _since, _t, _part, _matches, _met, _deleted, _held, _key, _id, _fields, gain)
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted AND NOT s._held THEN ROW(s.*)::"one_to_many_delayed"._f_rows END AS lone
+    -- Finds the e rows that gain their first partner, and those that lose their last.
+    WITH recounted AS (
+        UPDATE "one_to_many_delayed"._e_rows stored SET _matches = stored._matches + gain
+        FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+        WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+        RETURNING ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, stored._matches, gain
     )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    WHERE NOT s._held
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "one_to_many_delayed"._f_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted AND NOT o._held), _lone);
-    _out.deltas := _out.deltas || "one_to_many_delayed"._f_link(_m, _pairs);
+    SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+    INTO _matched, _unmatched FROM recounted;
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "one_to_many_delayed"._e_pending
+    SELECT this._row, this._since, due, this._at, _partition,
+           due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
+    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
+        FROM unnest(_left_rows) this
+        UNION ALL
+        SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
+        FROM unnest(_unmatched) this, "one_to_many_delayed"._project(this._fields, NULL) result WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+
+    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"one_to_many_delayed"._delta
+        FROM unnest(_pairs) pair,
+        LATERAL (SELECT * FROM "one_to_many_delayed"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                 UNION ALL SELECT (NULL::"one_to_many_delayed"._output).* WHERE pair.diff < 0) result);
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "one_to_many_delayed"._f_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "one_to_many_delayed"._f_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_old_rows) this
+        WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+          AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _right_rows FROM gone WHERE _shown;
+    INSERT INTO "one_to_many_delayed"._f_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
+
+    -- An unmatched f row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, 0, this._row, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
+        FROM unnest(_right_rows) this
+        UNION ALL
+        SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
+        FROM unnest(_new_rows) this, "one_to_many_delayed"._project(NULL, this._fields) result WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
+          AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
 END
 $$;
 
 -- No event is to blame if a released row fails, so halving finds it here.
-CREATE FUNCTION "one_to_many_delayed"._f_guarded(_m pgjoin._moment, _changes "one_to_many_delayed"._change[], _all "one_to_many_delayed"._outcome) RETURNS "one_to_many_delayed"._outcome
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION "one_to_many_delayed"._f_guarded(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], _outcome "one_to_many_delayed"._outcome
+) RETURNS "one_to_many_delayed"._outcome LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
     _half integer := cardinality(_changes) / 2;
 BEGIN
-    RETURN "one_to_many_delayed".on_f(_m, _changes, _all);
+    RETURN "one_to_many_delayed".on_f(_partition, _moment, _changes, _outcome);
 EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF NOT EXISTS (SELECT FROM unnest(_changes) c WHERE c.releases) THEN
+    IF NOT EXISTS (SELECT FROM unnest(_changes) WHERE releases) THEN
         RAISE;
     ELSIF _half > 0 THEN
-        _changes := ARRAY(SELECT c FROM unnest(_changes) c ORDER BY c.arrival);
-        _all := "one_to_many_delayed"._f_guarded(_m, _changes[:_half], _all);
-        RETURN "one_to_many_delayed"._f_guarded(_m, _changes[_half + 1:], _all);
+        _changes := ARRAY(SELECT change FROM unnest(_changes) change ORDER BY arrival);
+        _outcome := "one_to_many_delayed"._f_guarded(_partition, _moment, _changes[:_half], _outcome);
+        RETURN "one_to_many_delayed"._f_guarded(_partition, _moment, _changes[_half + 1:], _outcome);
     END IF;
-    DELETE FROM "one_to_many_delayed"._f_rows s USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) c WHERE s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id;
-    PERFORM pgjoin._fail(_m, 'f', jsonb_build_object('k', (c.r)."k"), to_jsonb(c.r), SQLERRM)
-    FROM unnest(_changes) c;
-    RETURN _all;
+    DELETE FROM "one_to_many_delayed"._f_rows stored USING (SELECT key AS _key, id AS _id FROM unnest(_changes)) change
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = change._id;
+    PERFORM pgjoin._fail(_moment, 'f', jsonb_build_object('k', (r)."k"), to_jsonb(r), SQLERRM) FROM unnest(_changes);
+    RETURN _outcome;
 END
 $$;
 
--- Adds a change for each row that the batch's clocks release, and numbers the arrivals afresh.
-CREATE FUNCTION "one_to_many_delayed"._with_releases(_m pgjoin._moment, _batch pgjoin._batch, _changes "one_to_many_delayed"._change[])
-RETURNS "one_to_many_delayed"._change[]
-LANGUAGE plpgsql AS $$
+-- Adds a change for each held row that the batch's clocks release, and numbers the arrivals afresh.
+CREATE FUNCTION "one_to_many_delayed"._with_releases(
+    _partition integer, _moment pgjoin._moment, _batch pgjoin._batch, _changes "one_to_many_delayed"._change[]
+) RETURNS "one_to_many_delayed"._change[] LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
     _seqs bigint[];
-    _times timestamptz[];
     _left_clocks bigint[];
-    _left_last bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE pgjoin._behind(_m.clock_0, 60000000) END;
     _right_clocks bigint[];
-    _right_last bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE pgjoin._behind(_m.clock_1, 60000000) END;
+    _times timestamptz[];
 BEGIN
-    -- The end of the batch is the last step, and takes whatever no earlier one released.
-    SELECT array_agg(s.seq) || _batch.seq, array_agg(s.at) || coalesce(_batch.stream_time, _m.latest),
-           array_agg(pgjoin._slowest(_m.carries_0, s.clock_0, _m.others_clock_0)),
-           array_agg(pgjoin._slowest(_m.carries_1, s.clock_1, _m.others_clock_1))
+    -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
+    SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
+           array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)),
+           array_agg(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))
     INTO _seqs, _times, _left_clocks, _right_clocks
-    FROM unnest(_batch.steps) s;
-
+    FROM unnest(_batch.steps) step;
     RETURN ARRAY(
-        WITH due AS (
-            SELECT true AS is_left, h.t, h.ticket, h.key, h.id,
-                   h.fields AS l, NULL::"one_to_many_delayed"._f_fields AS r,
-                   coalesce(width_bucket(h.t + 59999999, _left_clocks), 0) + 1 AS step
-            FROM (SELECT s._t, -s._row, s._key, s._id, s._fields FROM "one_to_many_delayed"._e_rows s
-                  WHERE s._part = _p AND s._held AND s._t <= _left_last
+        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
+            SELECT true, coalesce(width_bucket(t + 59999999, _left_clocks), 0) + 1, t, ticket, key, id,
+                   fields, NULL::"one_to_many_delayed"._f_fields
+            FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "one_to_many_delayed"._e_rows stored
+                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
                   UNION ALL
-                  SELECT c.t, c.ticket, c.key, c.id, c.l FROM unnest(_changes) c
-                  WHERE c.is_left AND c.early AND c.t <= _left_last) h (t, ticket, key, id, fields)
+                  SELECT t, ticket, key, id, l FROM unnest(_changes)
+                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, h.t, h.ticket, h.key, h.id,
-                   NULL::"one_to_many_delayed"._e_fields AS l, h.fields AS r,
-                   coalesce(width_bucket(h.t + 59999999, _right_clocks), 0) + 1 AS step
-            FROM (SELECT s._t, -s._row, s._key, s._id, s._fields FROM "one_to_many_delayed"._f_rows s
-                  WHERE s._part = _p AND s._held AND s._t <= _right_last
+            SELECT false, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1, t, ticket, key, id,
+                   NULL::"one_to_many_delayed"._e_fields, fields
+            FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "one_to_many_delayed"._f_rows stored
+                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
                   UNION ALL
-                  SELECT c.t, c.ticket, c.key, c.id, c.r FROM unnest(_changes) c
-                  WHERE NOT c.is_left AND c.early AND c.t <= _right_last) h (t, ticket, key, id, fields)
+                  SELECT t, ticket, key, id, r FROM unnest(_changes)
+                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END) held (t, ticket, key, id, fields)
         ), merged AS (
-            SELECT c.*, 0 AS step FROM unnest(_changes) c
+            SELECT *, 0 AS step FROM unnest(_changes)
             UNION ALL
-            SELECT 0, _times[d.step], NULL, false, true, d.is_left, d.t, NULL, NULL, NULL, _seqs[d.step], d.ticket, false, true,
-                   d.key, d.id, d.l, d.r, d.step
-            FROM due d
+            SELECT NULL, _times[due.step], NULL, false, due.is_left, true, false, due.t, NULL, NULL, NULL, _seqs[due.step],
+                   due.ticket, due.key, due.id, due.l, due.r, true, due.step
+            FROM due
         )
-        SELECT ROW(_m.arrivals + dense_rank() OVER (ORDER BY c.seq, c.step, c.t, c.ticket), c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, c.l, c.r)::"one_to_many_delayed"._change
-        FROM merged c);
+        SELECT ROW(_moment.arrivals + dense_rank() OVER (ORDER BY seq, step, t, ticket),
+                   at, n, deleted, is_left, releases, early, t, clock, own_clock, other_clock, seq, ticket, key, id, l, r,
+                   known)::"one_to_many_delayed"._change
+        FROM merged);
 END
 $$;
 
--- Emits and retracts what time has made due. Returns whether more is.
-CREATE FUNCTION "one_to_many_delayed"._fall_due(_m pgjoin._moment) RETURNS boolean
+-- Emits and retracts the results whose time has come, and says whether there are more.
+CREATE FUNCTION "one_to_many_delayed"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
     _limit integer := 10000;
-    _more boolean := false;
-    _left_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_m.now), -9223372036854775808) END;
     _left_rows "one_to_many_delayed"._e_rows[];
-    _right_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_m.now), -9223372036854775808) END;
     _right_rows "one_to_many_delayed"._f_rows[];
 BEGIN
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _left_rows, _more
+    -- The unmatched e rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _left_rows, _more
     FROM (
-        (SELECT _key, _id FROM "one_to_many_delayed"._e_pending WHERE _part = _p AND NOT _shown AND _due <= _left_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "one_to_many_delayed"._e_pending WHERE _part = _p AND NOT _shown AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._e_rows AS s FROM "one_to_many_delayed"._e_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s;
-    PERFORM "one_to_many_delayed"._e_show(_m, _left_rows);
+        (SELECT _key, _id FROM "one_to_many_delayed"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_moment.now), -9223372036854775808) END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "one_to_many_delayed"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, * FROM "one_to_many_delayed"._e_rows stored
+             WHERE stored._part = _partition AND stored._key = entry._key AND stored._id = entry._id OFFSET 0) stored;
+    PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _left_rows);
 
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _right_rows, _more
+    -- The unmatched f rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _right_rows, _more
     FROM (
-        (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _p AND NOT _shown AND _due <= _right_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _p AND NOT _shown AND NOT _met AND _dated <= _m.pending_horizon ORDER BY _dated LIMIT _limit)
-        UNION (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _p AND NOT _shown AND _met AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._f_rows AS s FROM "one_to_many_delayed"._f_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s;
-    PERFORM "one_to_many_delayed"._f_show(_m, _right_rows);
-
-    RETURN _more;
+        (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE coalesce(pgjoin._ticks(_moment.now), -9223372036854775808) END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _partition AND NOT _shown
+         AND NOT _met AND _dated <= _moment.pending_horizon ORDER BY _dated LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "one_to_many_delayed"._f_pending WHERE _part = _partition AND NOT _shown
+         AND _met AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows stored
+             WHERE stored._part = _partition AND stored._key = entry._key AND stored._id = entry._id OFFSET 0) stored;
+    PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _right_rows);
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "one_to_many_delayed"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "one_to_many_delayed"._change[], _rights "one_to_many_delayed"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "one_to_many_delayed"._change[], rights "one_to_many_delayed"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "one_to_many_delayed"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known AND NOT c.releases, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "one_to_many_delayed".apply(
-    _p integer, _batch pgjoin._batch, _e_events "one_to_many_delayed"._e_event[], _f_events "one_to_many_delayed"._f_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _e_events "one_to_many_delayed"._e_event[], _f_events "one_to_many_delayed"._f_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('one_to_many_delayed', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_delayed', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_delayed"._change[];
     _rights "one_to_many_delayed"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "one_to_many_delayed"._outcome;
-    _left_expired "one_to_many_delayed"._e_rows[];
-    _right_expired "one_to_many_delayed"._f_rows[];
+    _outcome "one_to_many_delayed"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('one_to_many_delayed', _wire, 2);
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, c.l, NULL)::"one_to_many_delayed"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "one_to_many_delayed"._e_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_0 AS clock,
-                       pgjoin._slowest(true, e.clock_0, _m.others_clock_0) AS own_clock,
-                       pgjoin._slowest(_m.carries_1, e.clock_1, _m.others_clock_1) AS other_clock,
-                       e.seq, _m.arrivals + e.n AS ticket, false AS releases,
-                       (NOT e.deleted AND t.t + 60000000 > least(greatest(e.clock_0, t.t), _m.others_clock_0)) IS TRUE AS early,
-                       CASE WHEN num_nulls((e.fields)."k") = 0 THEN '' ELSE coalesce(e.id, int8send(_m.arrivals + e.n)) END AS id
-                FROM unnest(_e_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases,
+               (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
+               pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
+               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+               _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
+               NULL::"one_to_many_delayed"._f_fields AS r,
+               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "one_to_many_delayed"._e_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+        FROM unnest(_e_events) event,
+        LATERAL (SELECT CASE WHEN num_nulls((event.fields)."k") = 0 THEN ''
+                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id)
+    ) change;
 
-    IF _f_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.seq, c.ticket, c.early, c.releases, c.key, c.id, NULL, c.r)::"one_to_many_delayed"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "one_to_many_delayed"._f_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_1 AS clock,
-                       pgjoin._slowest(true, e.clock_1, _m.others_clock_1) AS own_clock,
-                       pgjoin._slowest(_m.carries_0, e.clock_0, _m.others_clock_0) AS other_clock,
-                       e.seq, _m.arrivals + e.n AS ticket, false AS releases,
-                       (NOT e.deleted AND t.t + 60000000 > least(greatest(e.clock_1, t.t), _m.others_clock_1)) IS TRUE AS early,
-                       e.id AS id
-                FROM unnest(_f_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases,
+               (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
+               pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
+               pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+               _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"one_to_many_delayed"._e_fields AS l,
+               event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "one_to_many_delayed"._f_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_f_events) event
+    ) change;
+    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival))
+    INTO _lefts, _rights, _end.arrivals
+    FROM unnest("one_to_many_delayed"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    SELECT array_agg(c) FILTER (WHERE c.is_left), array_agg(c) FILTER (WHERE NOT c.is_left),
-           array_agg(c.key), min(c.at), bool_or(c.known),
-           greatest(_end.arrivals, max(c.arrival))
-    INTO _lefts, _rights, _keys, _start, _ordered, _end.arrivals
-    FROM unnest("one_to_many_delayed"._with_releases(_m, _batch, _lefts || _rights)) c;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "one_to_many_delayed"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._e_rows AS s FROM "one_to_many_delayed"._e_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon)) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "one_to_many_delayed"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "one_to_many_delayed"._e_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._f_rows AS s FROM "one_to_many_delayed"._f_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "one_to_many_delayed"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "one_to_many_delayed"._f_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "one_to_many_delayed"._e_guarded(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "one_to_many_delayed"._f_guarded(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "one_to_many_delayed"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not a release, nor the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
-    RETURN "one_to_many_delayed"._fall_due(_end);
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "one_to_many_delayed"._e_guarded(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "one_to_many_delayed"._f_guarded(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "one_to_many_delayed"._write(_partition, _end, _outcome.deltas);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    RETURN "one_to_many_delayed"._run_timers(_partition, _end);
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "one_to_many_delayed".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "one_to_many_delayed".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('one_to_many_delayed', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('one_to_many_delayed', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "one_to_many_delayed"._f_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "one_to_many_delayed"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "one_to_many_delayed"._e_rows[];
     _right_rows "one_to_many_delayed"._f_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._e_rows AS s FROM "one_to_many_delayed"._e_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "one_to_many_delayed"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "one_to_many_delayed"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "one_to_many_delayed"._f_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._f_rows AS s FROM "one_to_many_delayed"._f_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "one_to_many_delayed"._f_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"one_to_many_delayed"._f_rows AS s FROM "one_to_many_delayed"._f_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "one_to_many_delayed"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "one_to_many_delayed"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('one_to_many_delayed', _values);
+    SELECT array_agg(ROW(stored.*)::"one_to_many_delayed"._e_rows) INTO _left_rows
+    FROM (SELECT * FROM "one_to_many_delayed"._e_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"one_to_many_delayed"._f_rows) INTO _right_rows
+    FROM (SELECT * FROM "one_to_many_delayed"._f_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'unmatched' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
+               pgjoin._unit((NULL::"one_to_many_delayed"._e_fields)."at") AS unit,
+               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
+               (SELECT 'at ' || pgjoin._time(entry._due, now())
+                FROM "one_to_many_delayed"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE NOT partner._deleted AND NOT partner._held
+                     AND (partner._fields)."k" IS NOT NULL AND partner._t IS NOT NULL
+                     AND NOT this._deleted AND NOT this._held AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND EXISTS (SELECT FROM "one_to_many_delayed"._match(this._fields, partner._fields))) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._match(this._fields, partner._fields)) THEN 'fails the match condition' END AS unfit
+            FROM unnest(_right_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
+               pgjoin._unit((NULL::"one_to_many_delayed"._e_fields)."at") AS unit,
+               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
+               (SELECT 'at ' || pgjoin._time(entry._due, now())
+                FROM "one_to_many_delayed"._f_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   CASE WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._match(partner._fields, this._fields)) THEN 'fails the match condition' END AS unfit
+            FROM unnest(_left_rows) partner
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('one_to_many_delayed', 'e', _lefts, 'f', _rights);
 END
 $$;
 
 CREATE VIEW "one_to_many_delayed"."results" AS
-SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until", "f_v" FROM "one_to_many_delayed"._results;
+SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until",
+       "f_v" FROM "one_to_many_delayed"._results;
 
 CREATE VIEW "one_to_many_delayed"."pending" AS
-SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "one_to_many_delayed"._f_pending w
-JOIN "one_to_many_delayed"._f_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'one_to_many_delayed'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL;
+SELECT 'f'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "one_to_many_delayed"._f_pending entry
+JOIN "one_to_many_delayed"._f_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'one_to_many_delayed'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL;
 
 CREATE VIEW "one_to_many_delayed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'one_to_many_delayed';
+FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_delayed';
 
-CREATE FUNCTION "one_to_many_delayed"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "one_to_many_delayed"._e_fields := jsonb_populate_record(NULL::"one_to_many_delayed"._e_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "one_to_many_delayed"._f_fields := jsonb_populate_record(NULL::"one_to_many_delayed"._f_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"one_to_many_delayed"._e_fields)."at");
-    _lefts "one_to_many_delayed"._e_rows[];
-    _rights "one_to_many_delayed"._f_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"one_to_many_delayed"._e_rows) INTO _lefts
-    FROM (SELECT * FROM "one_to_many_delayed"._e_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"one_to_many_delayed"._f_rows) INTO _rights
-    FROM (SELECT * FROM "one_to_many_delayed"._f_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'one_to_many_delayed' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND NOT x._deleted AND NOT x._held AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted AND NOT y._held AND (y._fields)."k" IS NOT NULL AND y._t IS NOT NULL
-          AND EXISTS (SELECT FROM "one_to_many_delayed"._match(x._fields, y._fields))
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            nullif(x._since, 'infinity'), 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'held' THEN 'held until its side''s clock reaches ' || pgjoin._time(x._t + 60000000, (x._fields)."at")
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched f ' || found.names, 'matched a f that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'f ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN y._held THEN ' is still held by the delay'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._match(x._fields, y._fields)) THEN ' fails the match condition'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no f is stored for this key; one that failed its where would have left no trace') END,
-                (SELECT 'it becomes an unmatched result at ' || pgjoin._time(w._due, now())
-                 FROM "one_to_many_delayed"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN x._held THEN 'held'
-            WHEN NOT (x._at > _m.state_horizon) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'unmatched' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            nullif(x._since, 'infinity'), 'f', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'held' THEN 'held until its side''s clock reaches ' || pgjoin._time(x._t + 60000000, (x._fields)."at")
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'e ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN y._held THEN ' is still held by the delay'
-                        WHEN NOT (y._at > _m.state_horizon) THEN ' has expired'
-                        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._match(y._fields, x._fields)) THEN ' fails the match condition'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no e is stored for this key; one that failed its where would have left no trace') END,
-                (SELECT 'it becomes an unmatched result at ' || pgjoin._time(w._due, now())
-                 FROM "one_to_many_delayed"._f_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN x._held THEN 'held'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "one_to_many_delayed".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "one_to_many_delayed".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "one_to_many_delayed".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('one_to_many_delayed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_delayed" FROM PUBLIC;
 
-SELECT pgjoin._register('one_to_many_delayed', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('one_to_many_delayed', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1297,53 +955,20 @@ SELECT pgjoin._register('one_to_many_delayed', E'{
         "name": "e",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.e.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
       "key_is_identity": true
     },
@@ -1352,53 +977,20 @@ SELECT pgjoin._register('one_to_many_delayed', E'{
         "name": "f",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.f.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.f.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true
     }
   ],
@@ -1406,45 +998,18 @@ SELECT pgjoin._register('one_to_many_delayed', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
-  "clock": {
-    "max_ahead": 3600000000000,
-    "steps": true
-  },
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "clock": {"max_ahead": 3600000000000, "steps": true},
   "timers": true
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('one_to_many_delayed', 'state', '30 days');
 SELECT pgjoin.set_ttl('one_to_many_delayed', 'changes', '7 days');
 SELECT pgjoin.set_ttl('one_to_many_delayed', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- one_to_many_self: one_to_many inner join of e (l) and e (r).
+-- one_to_many_self: one_to_many inner join of e (l) and e (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "one_to_many_self";
 
@@ -15,26 +26,8 @@ CREATE TYPE "one_to_many_self"._e_fields AS (
 -- Each expression is tried first, so that a mistake is reported under its key in the definition.
 SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
     '(SELECT (NULL::"one_to_many_self"._e_fields).*) "e"');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.one_to_many_self.select.id', 'value', 'l."id"'),
-    ('joins.one_to_many_self.select.k', 'value', 'l."k"'),
-    ('joins.one_to_many_self.select.k2', 'value', 'l."k2"'),
-    ('joins.one_to_many_self.select.version', 'value', 'l."version"'),
-    ('joins.one_to_many_self.select.at', 'value', 'l."at"'),
-    ('joins.one_to_many_self.select.until', 'value', 'l."until"'),
-    ('joins.one_to_many_self.select.v', 'value', 'l."v"'),
-    ('joins.one_to_many_self.select.e_id', 'value', 'r."id"'),
-    ('joins.one_to_many_self.select.e_k', 'value', 'r."k"'),
-    ('joins.one_to_many_self.select.e_k2', 'value', 'r."k2"'),
-    ('joins.one_to_many_self.select.e_version', 'value', 'r."version"'),
-    ('joins.one_to_many_self.select.e_at', 'value', 'r."at"'),
-    ('joins.one_to_many_self.select.e_until', 'value', 'r."until"'),
-    ('joins.one_to_many_self.select.e_v', 'value', 'r."v"')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"one_to_many_self"._e_fields).*) l, (SELECT (NULL::"one_to_many_self"._e_fields).*) r')) visible (scope);
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('one_to_many_self', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -53,28 +46,21 @@ SELECT pgjoin._create_type('one_to_many_self', '_output', $sql$
     FROM (SELECT (NULL::"one_to_many_self"._e_fields).*) l, (SELECT (NULL::"one_to_many_self"._e_fields).*) r
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('one_to_many_self', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"one_to_many_self"._output).*
+$sql$);
 
 CREATE TABLE "one_to_many_self"._left_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _deleted    boolean NOT NULL,     -- stays only to remember its version
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "one_to_many_self"._e_fields NOT NULL
 );
-ALTER TABLE "one_to_many_self"._left_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "one_to_many_self"._left_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "one_to_many_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
 
 CREATE TABLE "one_to_many_self"._right_rows (
@@ -82,7 +68,7 @@ CREATE TABLE "one_to_many_self"._right_rows (
     _seq        bigint NOT NULL,      -- arrival number of the last change
     _at         timestamptz NOT NULL, -- stream time of the last change
     _since      timestamptz NOT NULL, -- stream time of the arrival
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -90,51 +76,30 @@ CREATE TABLE "one_to_many_self"._right_rows (
     _id         bytea NOT NULL,
     _fields     "one_to_many_self"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "one_to_many_self"._right_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "one_to_many_self"._right_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _seq SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "one_to_many_self"._right_rows (_key, _id) WITH (deduplicate_items = off);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the e rows that have no partner.
 CREATE TABLE "one_to_many_self"._right_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "one_to_many_self"._right_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "one_to_many_self"._right_pending (_row);
 CREATE INDEX ON "one_to_many_self"._right_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('one_to_many_self');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('one_to_many_self', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"one_to_many_self"._output).*
-$sql$);
-
 CREATE TABLE "one_to_many_self"._results (LIKE "one_to_many_self"._delta, _part integer NOT NULL);
-ALTER TABLE "one_to_many_self"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "one_to_many_self"._results DROP _diff;
 CREATE INDEX ON "one_to_many_self"._results (_l, _r);
 CREATE INDEX ON "one_to_many_self"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "one_to_many_self"._results ("k");
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('one_to_many_self');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "one_to_many_self"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_self"._e_fields
@@ -142,34 +107,28 @@ CREATE TYPE "one_to_many_self"._e_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "one_to_many_self"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    key bytea,
-    id bytea,
-    l "one_to_many_self"._e_fields,
-    r "one_to_many_self"._e_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, key bytea,
+    id bytea, l "one_to_many_self"._e_fields, r "one_to_many_self"._e_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "one_to_many_self"._pair AS (diff integer, l "one_to_many_self"._left_rows, r "one_to_many_self"._right_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "one_to_many_self"._outcome AS (deltas "one_to_many_self"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "one_to_many_self"._outcome AS (
+    deltas "one_to_many_self"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "one_to_many_self"._left_passes("one_to_many_self"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "one_to_many_self"._right_passes("one_to_many_self"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "one_to_many_self"._project("one_to_many_self"._e_fields, "one_to_many_self"._e_fields)
@@ -193,714 +152,428 @@ BEGIN ATOMIC
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "one_to_many_self"._write(_m pgjoin._moment, _deltas "one_to_many_self"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "one_to_many_self"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_self"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."e_id", _d."e_k", _d."e_k2", _d."e_version", _d."e_at", _d."e_until", _d."e_v"
-            FROM ends _e, LATERAL (SELECT * FROM "one_to_many_self"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."e_id", _d."e_k", _d."e_k2", _d."e_version", _d."e_at", _d."e_until", _d."e_v" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"one_to_many_self"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."e_id", _d."e_k", _d."e_k2", _d."e_version", _d."e_at", _d."e_until", _d."e_v")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "one_to_many_self"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"one_to_many_self"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
+                            "e_until", "e_v")::"one_to_many_self"._delta
+                 FROM "one_to_many_self"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "one_to_many_self"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "one_to_many_self"._results
-    SELECT _d._l, _d._r, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."e_id", _d."e_k", _d."e_k2", _d."e_version", _d."e_at", _d."e_until", _d."e_v", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
+    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
+           "e_until", "e_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "one_to_many_self"._left_drop(_m pgjoin._moment, _rows "one_to_many_self"._left_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "one_to_many_self"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _expired "one_to_many_self"._left_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "one_to_many_self"._left_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(s._at + _m.state_ttl, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_self"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
+    WITH removed AS (
+        DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon)
+        RETURNING ROW(stored.*)::"one_to_many_self"._left_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
 END
 $$;
 
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "one_to_many_self"._left_link(_m pgjoin._moment, _pairs "one_to_many_self"._pair[]) RETURNS "one_to_many_self"._delta[]
-LANGUAGE plpgsql STRICT AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "one_to_many_self".on_e_left(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _found "one_to_many_self"._right_rows[];
-    _lost "one_to_many_self"._right_rows[];
-    _deltas "one_to_many_self"._delta[];
+    _old_rows "one_to_many_self"._left_rows[];
+    _new_rows "one_to_many_self"._left_rows[];
+    _pairs "one_to_many_self"._pair[];
+    _matched "one_to_many_self"._right_rows[];
+    _unmatched "one_to_many_self"._right_rows[];
 BEGIN
-    WITH recounted AS (
-        UPDATE "one_to_many_self"._right_rows s
-        SET _matches = s._matches + c.gain, _met = true
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+               NOT stays, change.key, change.id,
+               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+           )::"one_to_many_self"._left_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"one_to_many_self"._left_rows AS whole, * FROM "one_to_many_self"._left_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._left_passes(change.l)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    -- A delete of nothing and a filtered event still leave their version.
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key = ANY (ARRAY[c._key]) AND s._id = c._id
-        RETURNING ROW(s.*)::"one_to_many_self"._right_rows AS s, s._matches, c.gain
-    )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "one_to_many_self"._right_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."e_id", o."e_k", o."e_k2", o."e_version", o."e_at", o."e_until", o."e_v")::"one_to_many_self"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "one_to_many_self"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"one_to_many_self"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
-END
-$$;
-
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "one_to_many_self"._on_left(_m pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _out "one_to_many_self"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "one_to_many_self"._left_rows[];
-    _news "one_to_many_self"._left_rows[];
-    _pairs "one_to_many_self"._pair[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               _p,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.l)."version" IS NOT NULL THEN c.l ELSE o._fields END
-           )::"one_to_many_self"._left_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.l)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"one_to_many_self"._left_rows AS o, o.* FROM "one_to_many_self"._left_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.l)."version" < (o._fields)."version" OR (o._deleted AND (c.l)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._left_passes(c.l)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.l)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"one_to_many_self"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"one_to_many_self"._right_rows AS y, y.* FROM "one_to_many_self"._right_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted AND (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"one_to_many_self"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"one_to_many_self"._right_rows AS y, y.* FROM "one_to_many_self"._right_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted AND (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            PERFORM "one_to_many_self"._write(_m, _out.deltas || "one_to_many_self"._left_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "one_to_many_self"._left_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    INSERT INTO "one_to_many_self"._left_rows SELECT * FROM unnest(_news);
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "one_to_many_self"._left_link(_m, _pairs);
-END
-$$;
-
--- Accounts for e rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "one_to_many_self"._right_settle(_m pgjoin._moment, _leaving "one_to_many_self"._right_rows[], _entering "one_to_many_self"._right_rows[])
-RETURNS "one_to_many_self"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "one_to_many_self"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "one_to_many_self"._right_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"one_to_many_self"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"one_to_many_self"._right_rows AS whole, * FROM "one_to_many_self"._right_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted OFFSET 0) partner
+            WHERE NOT this._deleted AND ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k")
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Finds the e rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "one_to_many_self"._right_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
+            RETURNING ROW(stored.*)::"one_to_many_self"._right_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
         INSERT INTO "one_to_many_self"._right_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"one_to_many_self"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "one_to_many_self"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"one_to_many_self"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "one_to_many_self"._left_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "one_to_many_self"._right_drop(_m pgjoin._moment, _rows "one_to_many_self"._right_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "one_to_many_self"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _expired "one_to_many_self"._right_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "one_to_many_self"._right_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    DELETE FROM "one_to_many_self"._right_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'e', 'expired',
-           jsonb_build_object('k2', (s._fields)."k2"),
-           'no e came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "one_to_many_self"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "one_to_many_self"._right_link(_m pgjoin._moment, _pairs "one_to_many_self"._pair[]) RETURNS "one_to_many_self"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _deltas "one_to_many_self"._delta[];
-BEGIN
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."e_id", o."e_k", o."e_k2", o."e_version", o."e_at", o."e_until", o."e_v")::"one_to_many_self"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "one_to_many_self"._project((p.l)._fields, (p.r)._fields) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"one_to_many_self"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
-END
-$$;
-
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "one_to_many_self"._on_right(_m pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _out "one_to_many_self"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "one_to_many_self"._right_rows[];
-    _news "one_to_many_self"._right_rows[];
-    _pairs "one_to_many_self"._pair[];
-    _lone "one_to_many_self"._right_rows[];
-    _gains integer[];
-    _deltas "one_to_many_self"._delta[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               c.arrival,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.r)."version" IS NOT NULL THEN c.r ELSE o._fields END
-           )::"one_to_many_self"._right_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.r)."version", (o._fields)."version") IS NOT NULL)),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"one_to_many_self"._right_rows AS o, o.* FROM "one_to_many_self"._right_rows o WHERE c.known AND o._part = _p AND o._key = c.key AND o._id = c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.r)."version" < (o._fields)."version" OR (o._deleted AND (c.r)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._right_passes(c.r)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.r)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        SELECT array_agg(ROW(-1, y.y, x)::"one_to_many_self"._pair) INTO _pairs
-        FROM unnest(_olds) x,
-        LATERAL (
-            SELECT ROW(y.*)::"one_to_many_self"._left_rows AS y
-            FROM "one_to_many_self"._left_rows y
-            WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon AND NOT y._deleted AND NOT x._deleted AND (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-            LIMIT 1
-        ) y;
-    END IF;
-    -- The partner keeps no count, so a new pair goes straight to its result.
-    SELECT array_agg(y.delta) FILTER (WHERE (y.delta)._diff IS NOT NULL),
-           array_agg(CASE WHEN _pairs IS NOT NULL AND (x._row IN (SELECT (p.r)._row FROM unnest(_pairs) p)) IS TRUE
-                          THEN CASE WHEN y.found THEN 0 ELSE -1 END
-                          WHEN y.found THEN 1 END)
-    INTO _deltas, _gains
-    FROM unnest(_news) x
-    LEFT JOIN LATERAL (
-        SELECT (SELECT ROW(1, y._row, x._row, y._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."e_id", o."e_k", o."e_k2", o."e_version", o."e_at", o."e_until", o."e_v")::"one_to_many_self"._delta
-                FROM "one_to_many_self"._project(y._fields, x._fields) o) AS delta, true AS found
-        FROM "one_to_many_self"._left_rows y
-        WHERE y._part = _p AND y._key = x._key AND y._at > _m.state_horizon AND NOT y._deleted AND NOT x._deleted AND (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-        LIMIT 1
-    ) y ON true;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "one_to_many_self"._right_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key = ANY (ARRAY[o._key]) AND s._id = o._id;
-    END IF;
-    WITH stored AS (
-        INSERT INTO "one_to_many_self"._right_rows AS s
-        SELECT n._row, n._seq, n._at, n._since, n._part, n._matches + coalesce(n.gain, 0), n._met OR n.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields
-        FROM unnest(_news, _gains) n (_row, _seq, _at, _since, _part, _matches, _met, _deleted, _key, _id, _fields, gain)
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted THEN ROW(s.*)::"one_to_many_self"._right_rows END AS lone
+    WITH removed AS (
+        DELETE FROM "one_to_many_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"one_to_many_self"._right_rows AS whole
     )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "one_to_many_self"._right_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "one_to_many_self"._right_link(_m, _pairs) || _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'e', 'e', ARRAY['k2']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Both sides are e events.
-CREATE FUNCTION "one_to_many_self".on_e(_m pgjoin._moment, _lefts "one_to_many_self"._change[], _rights "one_to_many_self"._change[], INOUT _all "one_to_many_self"._outcome)
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF _lefts IS NOT NULL THEN
-        _all := "one_to_many_self"._on_left(_m, _lefts, _all);
-    END IF;
-    IF _rights IS NOT NULL THEN
-        _all := "one_to_many_self"._on_right(_m, _rights, _all);
-    END IF;
-END
-$$;
-
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "one_to_many_self"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "one_to_many_self"._change[], _rights "one_to_many_self"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "one_to_many_self"._change[], rights "one_to_many_self"._change[])
-LANGUAGE plpgsql STABLE AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "one_to_many_self".on_e_right(
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _changes "one_to_many_self"._change[];
-    _turns pgjoin._turn[];
+    _old_rows "one_to_many_self"._right_rows[];
+    _new_rows "one_to_many_self"._right_rows[];
+    _pairs "one_to_many_self"._pair[];
+    _deltas "one_to_many_self"._delta[];
 BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+           )::"one_to_many_self"._right_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"one_to_many_self"._right_rows AS whole, * FROM "one_to_many_self"._right_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._right_passes(change.r)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    -- A delete of nothing and a filtered event still leave their version.
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- A e row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
+    SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_self"._pair) INTO _pairs FROM unnest(_old_rows) this,
+    LATERAL (SELECT ROW(partner.*)::"one_to_many_self"._left_rows AS whole FROM "one_to_many_self"._left_rows partner
+             WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
+               AND NOT partner._deleted
+               AND NOT this._deleted AND ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k") LIMIT 1) partner;
+    IF _pairs IS NOT NULL THEN
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"one_to_many_self"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "one_to_many_self"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"one_to_many_self"._output).* WHERE pair.diff < 0) result);
     END IF;
 
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
+    -- The partner keeps no count, so a new pair goes straight to its result.
+    SELECT array_agg(partner.delta) FILTER (WHERE (partner.delta)._diff IS NOT NULL),
+           array_agg(ROW(this._row, this._seq, this._at, this._since, this._part, this._matches + has::integer - had::integer,
+                         this._met OR has, this._deleted, this._key, this._id, this._fields)::"one_to_many_self"._right_rows)
+    INTO _deltas, _new_rows FROM unnest(_new_rows) this
+    LEFT JOIN LATERAL (
+        SELECT (SELECT ROW(1, partner._row, this._row, partner._key, result.*)::"one_to_many_self"._delta
+                FROM "one_to_many_self"._project(partner._fields, this._fields) result) AS delta, partner._row
+        FROM "one_to_many_self"._left_rows partner
+        WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
+          AND NOT partner._deleted
+          AND NOT this._deleted AND ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k") LIMIT 1
+    ) partner ON true,
+    LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
+    _outcome.deltas := _outcome.deltas || _deltas;
 
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "one_to_many_self"._right_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "one_to_many_self"._right_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "one_to_many_self"._right_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "one_to_many_self".apply(
-    _p integer, _batch pgjoin._batch, _e_events "one_to_many_self"._e_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _e_events "one_to_many_self"._e_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('one_to_many_self', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_self', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_self"._change[];
     _rights "one_to_many_self"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "one_to_many_self"._outcome;
-    _left_expired "one_to_many_self"._left_rows[];
-    _right_expired "one_to_many_self"._right_rows[];
+    _outcome "one_to_many_self"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('one_to_many_self', _wire, 2);
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, c.l, NULL)::"one_to_many_self"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "one_to_many_self"._left_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       ''::bytea AS id
-                FROM unnest(_e_events) e
-                WHERE e.key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"one_to_many_self"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
+               NULL::"one_to_many_self"._e_fields AS r,
+               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "one_to_many_self"._left_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+        FROM unnest(_e_events) event,
+        LATERAL (SELECT ''::bytea) own (row_id)
+        WHERE event.key IS NOT NULL
+    ) change;
 
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.key, c.id, NULL, c.r)::"one_to_many_self"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "one_to_many_self"._right_rows s WHERE s._part = _p AND s._key = c.key AND s._id = c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.second_key AS key, e.fields AS r,
-                       CASE WHEN e.counted AND e.key IS NULL THEN e.n END AS n,
-                       e.id AS id
-                FROM unnest(_e_events) e
-                WHERE e.second_key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"one_to_many_self"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at,
+               CASE WHEN event.counted AND event.key IS NULL THEN event.n END AS n, event.deleted, false AS is_left,
+               false AS releases, event.second_key AS key, event.id, NULL::"one_to_many_self"._e_fields AS l,
+               event.fields AS r,
+               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "one_to_many_self"._right_rows stored
+                   WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id OFFSET 0) AS known
+        FROM unnest(_e_events) event
+        WHERE event.second_key IS NOT NULL
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "one_to_many_self"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"one_to_many_self"._left_rows AS s FROM "one_to_many_self"._left_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon)) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "one_to_many_self"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "one_to_many_self"._left_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"one_to_many_self"._right_rows AS s FROM "one_to_many_self"._right_rows s
-                         WHERE c.known AND s._part = _p AND s._key = c.key AND s._id = c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "one_to_many_self"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "one_to_many_self"._right_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            _all := "one_to_many_self".on_e(_m, _lefts, _rights, _all);
-        END LOOP;
-        PERFORM "one_to_many_self"._write(_end, _all.deltas);
-    END IF;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "one_to_many_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "one_to_many_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "one_to_many_self".on_e_left(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "one_to_many_self".on_e_right(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "one_to_many_self"._write(_partition, _end, _outcome.deltas);
 
-    -- An event went to both sides, and counts once.
-
-    _all.applied := ARRAY(SELECT unnest(_all.applied) EXCEPT SELECT unnest('{NULL}'::integer[]));
-    _all.duplicate := ARRAY(SELECT unnest(_all.duplicate) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied));
-    _all.filtered := ARRAY(SELECT unnest(_all.filtered) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied || _all.duplicate));
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+    -- An event went to both sides, and counts under one heading.
+    _outcome.applied := ARRAY(SELECT unnest(_outcome.applied) EXCEPT SELECT unnest(_outcome.late));
+    _outcome.duplicate := ARRAY(SELECT unnest(_outcome.duplicate) EXCEPT SELECT unnest(_outcome.late || _outcome.applied));
+    _outcome.filtered := ARRAY(
+        SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "one_to_many_self".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "one_to_many_self".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('one_to_many_self', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('one_to_many_self', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "one_to_many_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The e rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "one_to_many_self"._right_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
+
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "one_to_many_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "one_to_many_self"._left_rows[];
     _right_rows "one_to_many_self"._right_rows[];
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"one_to_many_self"._left_rows AS s FROM "one_to_many_self"._left_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "one_to_many_self"._left_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "one_to_many_self"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "one_to_many_self"._right_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"one_to_many_self"._right_rows AS s FROM "one_to_many_self"._right_rows s WHERE s._part = _p AND s._key = w._key AND s._id = w._id OFFSET 0) s);
-    PERFORM "one_to_many_self"._right_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"one_to_many_self"._right_rows AS s FROM "one_to_many_self"._right_rows s
-                     WHERE s._part = _p AND s._key = k._key AND s._id = k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "one_to_many_self"._right_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "one_to_many_self"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('one_to_many_self', _values);
+    SELECT array_agg(ROW(stored.*)::"one_to_many_self"._left_rows) INTO _left_rows
+    FROM (SELECT * FROM "one_to_many_self"._left_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"one_to_many_self"._right_rows) INTO _right_rows
+    FROM (SELECT * FROM "one_to_many_self"._right_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'unmatched' AS idle, true AS other_where,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE NOT partner._deleted
+                     AND NOT this._deleted AND ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k")) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner
+            WHERE ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k")
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle, true AS other_where,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   NULL AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_left_rows) partner
+            WHERE ((this._fields)."id" <> (partner._fields)."id" OR (this._fields)."k" IS DISTINCT FROM (partner._fields)."k")
+            ORDER BY partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('one_to_many_self', 'e', _lefts, 'e', _rights);
 END
 $$;
 
 CREATE VIEW "one_to_many_self"."results" AS
-SELECT "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at", "e_until", "e_v" FROM "one_to_many_self"._results;
+SELECT "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at", "e_until",
+       "e_v" FROM "one_to_many_self"._results;
 
 CREATE VIEW "one_to_many_self"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "one_to_many_self"._right_pending w
-JOIN "one_to_many_self"._right_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'one_to_many_self'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+SELECT 'e'::text AS event, jsonb_build_object('k2', (stored._fields)."k2") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "one_to_many_self"._right_pending entry
+JOIN "one_to_many_self"._right_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'one_to_many_self'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
 
 CREATE VIEW "one_to_many_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'one_to_many_self';
+FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_self';
 
-CREATE FUNCTION "one_to_many_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "one_to_many_self"._e_fields := jsonb_populate_record(NULL::"one_to_many_self"._e_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "one_to_many_self"._e_fields := jsonb_populate_record(NULL::"one_to_many_self"._e_fields,
-        jsonb_object(ARRAY['k2']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _lefts "one_to_many_self"._left_rows[];
-    _rights "one_to_many_self"._right_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k2', (_typed_1)."k2")];
-    SELECT array_agg(ROW(s.*)::"one_to_many_self"._left_rows) INTO _lefts
-    FROM (SELECT * FROM "one_to_many_self"._left_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"one_to_many_self"._right_rows) INTO _rights
-    FROM (SELECT * FROM "one_to_many_self"._right_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'one_to_many_self' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND NOT x._deleted
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-          AND (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._at, 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'e ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    WHERE (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no e is stored for this key; one that failed its where would have left no trace') END,
-                NULL),
-            CASE WHEN isfinite(x._at) THEN x._at + _m.state_ttl END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon) THEN 'expired'
-            WHEN found.rows IS NOT NULL THEN 'joined'
-            ELSE 'unmatched' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'e ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN NOT (y._at > _m.state_horizon) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    WHERE (false OR (x._fields)."id" <> (y._fields)."id" OR (x._fields)."k" IS DISTINCT FROM (y._fields)."k")
-                    ORDER BY y._row DESC
-                    LIMIT 1
-                ), 'no e is stored for this key; one that failed its where would have left no trace') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            NULL, NULL, NULL::bigint, NULL::bigint
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "one_to_many_self".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "one_to_many_self".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "one_to_many_self".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('one_to_many_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_self" FROM PUBLIC;
 
-SELECT pgjoin._register('one_to_many_self', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('one_to_many_self', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -908,96 +581,36 @@ SELECT pgjoin._register('one_to_many_self', E'{
         "name": "e",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.e.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        },
-        {
-          "key": [
-            "k2"
-          ]
-        }
-      ]
+      "routes": [{"key": ["k"]}, {"key": ["k2"]}]
     }
   ],
   "sources": [
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('one_to_many_self', 'state', '30 days');
 SELECT pgjoin.set_ttl('one_to_many_self', 'changes', '7 days');
 SELECT pgjoin.set_ttl('one_to_many_self', 'dead_letters', '30 days');

@@ -1,4 +1,15 @@
--- overlap_of_dates: overlap inner join of day (l) and day (r).
+-- overlap_of_dates: overlap inner join of day (l) and day (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "overlap_of_dates";
 
@@ -10,18 +21,19 @@ CREATE TYPE "overlap_of_dates"._day_fields AS (
 );
 
 -- Each expression is tried first, so that a mistake is reported under its key in the definition.
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.overlap_of_dates.select.since', 'value', '(SELECT (valid_from) FROM (SELECT _span.*) _nearer)')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"overlap_of_dates"._day_fields).*) l, (SELECT (NULL::"overlap_of_dates"._day_fields).*) r, (SELECT (NULL::"overlap_of_dates"._day_fields)."day" AS valid_from, (NULL::"overlap_of_dates"._day_fields)."day" AS valid_to) _span')) visible (scope);
+SELECT pgjoin._check('joins.overlap_of_dates.select.since', 'value', '(SELECT (valid_from) FROM (SELECT _span.*) _nearer)',
+    '(SELECT (NULL::"overlap_of_dates"._day_fields).*) l, (SELECT (NULL::"overlap_of_dates"._day_fields).*) r, (SELECT (NULL::"overlap_of_dates"._day_fields)."day" AS valid_from, (NULL::"overlap_of_dates"._day_fields)."day" AS valid_to) _span');
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('overlap_of_dates', '_output', $sql$
     SELECT ((SELECT (valid_from) FROM (SELECT _span.*) _nearer)) AS "since"
     FROM (SELECT (NULL::"overlap_of_dates"._day_fields).*) l, (SELECT (NULL::"overlap_of_dates"._day_fields).*) r, (SELECT (NULL::"overlap_of_dates"._day_fields)."day" AS valid_from, (NULL::"overlap_of_dates"._day_fields)."day" AS valid_to) _span
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('overlap_of_dates', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bytea AS _key, (NULL::"overlap_of_dates"._output).*
+$sql$);
 
 CREATE TABLE "overlap_of_dates"._left_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -29,40 +41,25 @@ CREATE TABLE "overlap_of_dates"._left_rows (
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
     _to         bigint,               -- end of the lifetime; null is open
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "overlap_of_dates"._day_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "overlap_of_dates"._left_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "overlap_of_dates"._left_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _to SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "overlap_of_dates"._left_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "overlap_of_dates"._left_rows (_key, _t);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the day rows that have no partner.
 CREATE TABLE "overlap_of_dates"._left_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "overlap_of_dates"._left_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "overlap_of_dates"._left_pending (_row);
 CREATE INDEX ON "overlap_of_dates"._left_pending (_part, _since) WHERE NOT _met;
 
@@ -72,58 +69,37 @@ CREATE TABLE "overlap_of_dates"._right_rows (
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
     _to         bigint,               -- end of the lifetime; null is open
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "overlap_of_dates"._day_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "overlap_of_dates"._right_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "overlap_of_dates"._right_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _to SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "overlap_of_dates"._right_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "overlap_of_dates"._right_rows (_key, _t);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the day rows that have no partner.
 CREATE TABLE "overlap_of_dates"._right_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "overlap_of_dates"._right_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "overlap_of_dates"._right_pending (_row);
 CREATE INDEX ON "overlap_of_dates"._right_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('overlap_of_dates');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('overlap_of_dates', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, ''::bytea AS _key,
-           (NULL::"overlap_of_dates"._output).*
-$sql$);
-
 CREATE TABLE "overlap_of_dates"._results (LIKE "overlap_of_dates"._delta, _part integer NOT NULL);
-ALTER TABLE "overlap_of_dates"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "overlap_of_dates"._results DROP _diff;
 CREATE INDEX ON "overlap_of_dates"._results (_l, _r);
 CREATE INDEX ON "overlap_of_dates"._results (_r) WHERE _r > 0;
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('overlap_of_dates');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "overlap_of_dates"._day_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_of_dates"._day_fields
@@ -131,732 +107,452 @@ CREATE TYPE "overlap_of_dates"._day_event AS (
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "overlap_of_dates"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    key bytea,
-    id bytea,
-    l "overlap_of_dates"._day_fields,
-    r "overlap_of_dates"._day_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, t bigint,
+    key bytea, id bytea, l "overlap_of_dates"._day_fields, r "overlap_of_dates"._day_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "overlap_of_dates"._pair AS (diff integer, l "overlap_of_dates"._left_rows, r "overlap_of_dates"._right_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "overlap_of_dates"._outcome AS (deltas "overlap_of_dates"._delta[], applied integer[], duplicate integer[], filtered integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "overlap_of_dates"._outcome AS (
+    deltas "overlap_of_dates"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "overlap_of_dates"._project("overlap_of_dates"._day_fields, "overlap_of_dates"._day_fields, int8range)
 RETURNS SETOF "overlap_of_dates"._output LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT ((SELECT (valid_from) FROM (SELECT _span.*) _nearer)) AS "since"
     FROM (SELECT ($1).*) l, (SELECT ($2).*) r,
-         (SELECT pgjoin._time(lower($3), (NULL::"overlap_of_dates"._day_fields)."day") AS valid_from,
-                 pgjoin._time(upper($3), (NULL::"overlap_of_dates"._day_fields)."day") AS valid_to) _span;
+         (SELECT pgjoin._time(lower($3), (NULL::"overlap_of_dates"._day_fields)."day") AS valid_from, pgjoin._time(upper($3), (NULL::"overlap_of_dates"._day_fields)."day") AS valid_to) _span;
 END;
 $sql$);
 
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "overlap_of_dates"._write(_m pgjoin._moment, _deltas "overlap_of_dates"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "overlap_of_dates"._write(_partition integer, _moment pgjoin._moment, _deltas "overlap_of_dates"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._key, _d."since"
-            FROM ends _e, LATERAL (SELECT * FROM "overlap_of_dates"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._key, _d."since" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"overlap_of_dates"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._key, _d."since")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "overlap_of_dates"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas);
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"overlap_of_dates"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _key, "since")::"overlap_of_dates"._delta
+                 FROM "overlap_of_dates"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "overlap_of_dates"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "overlap_of_dates"._results
-    SELECT _d._l, _d._r, _d._key, _d."since", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
+    SELECT _l, _r, _key, "since", _partition FROM unnest(_deltas) WHERE _diff > 0;
 END
 $$;
 
--- Accounts for day rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "overlap_of_dates"._left_settle(_m pgjoin._moment, _leaving "overlap_of_dates"._left_rows[], _entering "overlap_of_dates"._left_rows[])
-RETURNS "overlap_of_dates"._delta[]
-LANGUAGE plpgsql AS $$
+-- Removes those of the given day rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "overlap_of_dates"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _deltas "overlap_of_dates"._delta[];
+    _expired "overlap_of_dates"._left_rows[];
 BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._left_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "overlap_of_dates"._left_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired day rows. Their results stay, frozen.
-CREATE FUNCTION "overlap_of_dates"._left_drop(_m pgjoin._moment, _rows "overlap_of_dates"._left_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "overlap_of_dates"._left_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "overlap_of_dates"._left_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'day', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no day came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "overlap_of_dates"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that day rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "overlap_of_dates"._left_link(_m pgjoin._moment, _pairs "overlap_of_dates"._pair[]) RETURNS "overlap_of_dates"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "overlap_of_dates"._right_rows[];
-    _lost "overlap_of_dates"._right_rows[];
-    _deltas "overlap_of_dates"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "overlap_of_dates"._right_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"overlap_of_dates"._right_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "overlap_of_dates"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"overlap_of_dates"._left_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "overlap_of_dates"._right_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."since")::"overlap_of_dates"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "overlap_of_dates"._project((p.l)._fields, (p.r)._fields, int8range((p.l)._t, (p.l)._to) * int8range((p.r)._t, (p.r)._to)) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"overlap_of_dates"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to day rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "overlap_of_dates"._on_left(_m pgjoin._moment, _changes "overlap_of_dates"._change[], INOUT _out "overlap_of_dates"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to day rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "overlap_of_dates".on_day_left(
+    _partition integer, _moment pgjoin._moment, _changes "overlap_of_dates"._change[], INOUT _outcome "overlap_of_dates"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "overlap_of_dates"._left_rows[];
-    _news "overlap_of_dates"._left_rows[];
+    _old_rows "overlap_of_dates"._left_rows[];
+    _new_rows "overlap_of_dates"._left_rows[];
     _pairs "overlap_of_dates"._pair[];
-    _lone "overlap_of_dates"._left_rows[];
+    _matched "overlap_of_dates"._right_rows[];
+    _unmatched "overlap_of_dates"._right_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               c.t,
-               c.t + 604800000000,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.l
-           )::"overlap_of_dates"._left_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, change.t, change.t + 604800000000, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.l
+           )::"overlap_of_dates"._left_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"overlap_of_dates"._left_rows AS o, o.* FROM "overlap_of_dates"._left_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"overlap_of_dates"._left_rows AS whole, * FROM "overlap_of_dates"._left_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"overlap_of_dates"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"overlap_of_dates"._right_rows AS y, y.* FROM "overlap_of_dates"._right_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._t > x._t - 86400000000
-              AND y._t < coalesce(x._to, 9223372036854775807)
-              AND x._t IS NOT NULL AND int8range(y._t, y._to) && int8range(x._t, x._to)
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        WHERE (x._id <> y._id)
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"overlap_of_dates"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"overlap_of_dates"._right_rows AS y, y.* FROM "overlap_of_dates"._right_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._t > x._t - 86400000000
-                          AND y._t < coalesce(x._to, 9223372036854775807)
-                          AND x._t IS NOT NULL AND int8range(y._t, y._to) && int8range(x._t, x._to)
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                    WHERE (x._id <> y._id)
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"overlap_of_dates"._left_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "overlap_of_dates"._write(_m, _out.deltas || "overlap_of_dates"._left_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"overlap_of_dates"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"overlap_of_dates"._right_rows AS whole, * FROM "overlap_of_dates"._right_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._t > this._t - 86400000000
+                       AND partner._t < coalesce(this._to, 9223372036854775807) AND this._t IS NOT NULL
+                       AND int8range(partner._t, partner._to) && int8range(this._t, this._to)
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+            WHERE (this._id <> partner._id)
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._left_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._left_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "overlap_of_dates"._left_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"overlap_of_dates"._left_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "overlap_of_dates"._left_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "overlap_of_dates"._left_link(_m, _pairs);
-END
-$$;
-
--- Accounts for day rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "overlap_of_dates"._right_settle(_m pgjoin._moment, _leaving "overlap_of_dates"._right_rows[], _entering "overlap_of_dates"._right_rows[])
-RETURNS "overlap_of_dates"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "overlap_of_dates"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._right_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
+        -- Finds the day rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "overlap_of_dates"._right_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"overlap_of_dates"._right_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
         INSERT INTO "overlap_of_dates"._right_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"overlap_of_dates"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "overlap_of_dates"._project((pair.l)._fields, (pair.r)._fields,
+                                   int8range((pair.l)._t, (pair.l)._to) * int8range((pair.r)._t, (pair.r)._to)) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"overlap_of_dates"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "overlap_of_dates"._left_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "overlap_of_dates"._left_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+    DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "overlap_of_dates"._left_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 END
 $$;
 
--- Removes expired day rows. Their results stay, frozen.
-CREATE FUNCTION "overlap_of_dates"._right_drop(_m pgjoin._moment, _rows "overlap_of_dates"._right_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given day rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "overlap_of_dates"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
+    _expired "overlap_of_dates"._right_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "overlap_of_dates"._right_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "overlap_of_dates"._right_pending w USING unnest(_rows) s WHERE s._matches = 0 AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'day', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no day came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "overlap_of_dates"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that day rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "overlap_of_dates"._right_link(_m pgjoin._moment, _pairs "overlap_of_dates"._pair[]) RETURNS "overlap_of_dates"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "overlap_of_dates"._left_rows[];
-    _lost "overlap_of_dates"._left_rows[];
-    _deltas "overlap_of_dates"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "overlap_of_dates"._left_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"overlap_of_dates"._left_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "overlap_of_dates"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
+        RETURNING ROW(stored.*)::"overlap_of_dates"._right_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "overlap_of_dates"._left_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, (p.l)._key, o."since")::"overlap_of_dates"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "overlap_of_dates"._project((p.l)._fields, (p.r)._fields, int8range((p.l)._t, (p.l)._to) * int8range((p.r)._t, (p.r)._to)) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"overlap_of_dates"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to day rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "overlap_of_dates"._on_right(_m pgjoin._moment, _changes "overlap_of_dates"._change[], INOUT _out "overlap_of_dates"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to day rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "overlap_of_dates".on_day_right(
+    _partition integer, _moment pgjoin._moment, _changes "overlap_of_dates"._change[], INOUT _outcome "overlap_of_dates"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "overlap_of_dates"._right_rows[];
-    _news "overlap_of_dates"._right_rows[];
+    _old_rows "overlap_of_dates"._right_rows[];
+    _new_rows "overlap_of_dates"._right_rows[];
     _pairs "overlap_of_dates"._pair[];
-    _lone "overlap_of_dates"._right_rows[];
+    _matched "overlap_of_dates"._left_rows[];
+    _unmatched "overlap_of_dates"._left_rows[];
 BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
            array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               c.t,
-               c.t + 86400000000,
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE false END,
-               c.key,
-               c.id,
-               c.r
-           )::"overlap_of_dates"._right_rows) FILTER (WHERE w.writes AND v.stays),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END, change.t, change.t + 86400000000, _partition,
+               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+               change.key, change.id, change.r
+           )::"overlap_of_dates"._right_rows) FILTER (WHERE stays),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+    FROM unnest(_changes) change
     LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"overlap_of_dates"._right_rows AS o, o.* FROM "overlap_of_dates"._right_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AS present) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    LATERAL (SELECT v.verdict = 'applied' AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
+        SELECT ROW(stored.*)::"overlap_of_dates"._right_rows AS whole, * FROM "overlap_of_dates"._right_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    LATERAL (SELECT verdict = 'applied' AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"overlap_of_dates"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        LATERAL (
-            SELECT ROW(y.*)::"overlap_of_dates"._left_rows AS y, y.* FROM "overlap_of_dates"._left_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND y._t > x._t - 604800000000
-              AND y._t < coalesce(x._to, 9223372036854775807)
-              AND x._t IS NOT NULL AND int8range(y._t, y._to) && int8range(x._t, x._to)
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-            OFFSET 0
-        ) y
-        WHERE (x._id <> y._id)
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"overlap_of_dates"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    LATERAL (
-                        SELECT ROW(y.*)::"overlap_of_dates"._left_rows AS y, y.* FROM "overlap_of_dates"._left_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND y._t > x._t - 604800000000
-                          AND y._t < coalesce(x._to, 9223372036854775807)
-                          AND x._t IS NOT NULL AND int8range(y._t, y._to) && int8range(x._t, x._to)
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-                        OFFSET 0
-                    ) y
-                    WHERE (x._id <> y._id)
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields)::"overlap_of_dates"._right_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "overlap_of_dates"._write(_m, _out.deltas || "overlap_of_dates"._right_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"overlap_of_dates"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            LATERAL (SELECT ROW(partner.*)::"overlap_of_dates"._left_rows AS whole, * FROM "overlap_of_dates"._left_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND partner._t > this._t - 604800000000
+                       AND partner._t < coalesce(this._to, 9223372036854775807) AND this._t IS NOT NULL
+                       AND int8range(partner._t, partner._to) && int8range(this._t, this._to)
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon) OFFSET 0) partner
+            WHERE (this._id <> partner._id)
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._right_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
 
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._right_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "overlap_of_dates"._right_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 THEN ROW(s.*)::"overlap_of_dates"._right_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "overlap_of_dates"._right_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0), _lone);
-    _out.deltas := _out.deltas || "overlap_of_dates"._right_link(_m, _pairs);
+        -- Finds the day rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "overlap_of_dates"._left_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"overlap_of_dates"._left_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "overlap_of_dates"._left_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"overlap_of_dates"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "overlap_of_dates"._project((pair.l)._fields, (pair.r)._fields,
+                                   int8range((pair.l)._t, (pair.l)._to) * int8range((pair.r)._t, (pair.r)._to)) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"overlap_of_dates"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "overlap_of_dates"._right_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "overlap_of_dates"._right_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "overlap_of_dates"._right_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 END
 $$;
 
--- Both sides are day events.
-CREATE FUNCTION "overlap_of_dates".on_day(_m pgjoin._moment, _lefts "overlap_of_dates"._change[], _rights "overlap_of_dates"._change[], INOUT _all "overlap_of_dates"._outcome)
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF _lefts IS NOT NULL THEN
-        _all := "overlap_of_dates"._on_left(_m, _lefts, _all);
-    END IF;
-    IF _rights IS NOT NULL THEN
-        _all := "overlap_of_dates"._on_right(_m, _rights, _all);
-    END IF;
-END
-$$;
-
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "overlap_of_dates"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "overlap_of_dates"._change[], _rights "overlap_of_dates"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "overlap_of_dates"._change[], rights "overlap_of_dates"._change[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _changes "overlap_of_dates"._change[];
-    _turns pgjoin._turn[];
-BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
-END
-$$;
-
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
 CREATE FUNCTION "overlap_of_dates".apply(
-    _p integer, _batch pgjoin._batch, _day_events "overlap_of_dates"._day_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+    _partition integer, _batch pgjoin._batch,
+    _day_events "overlap_of_dates"._day_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('overlap_of_dates', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _moment pgjoin._moment := pgjoin._begin_batch('overlap_of_dates', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_of_dates"._change[];
     _rights "overlap_of_dates"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "overlap_of_dates"._outcome;
-    _left_expired "overlap_of_dates"._left_rows[];
-    _right_expired "overlap_of_dates"._right_rows[];
+    _outcome "overlap_of_dates"._outcome;
 BEGIN
-    PERFORM pgjoin._check_wire('overlap_of_dates', _wire, 2);
-    IF _day_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.key, c.id, c.l, NULL)::"overlap_of_dates"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "overlap_of_dates"._left_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.id AS id
-                FROM unnest(_day_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."day") AS t) t
-                WHERE e.key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t, event.key,
+               event.id, event.fields AS l, NULL::"overlap_of_dates"._day_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "overlap_of_dates"._left_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_day_events) event
+        WHERE event.key IS NOT NULL
+    ) change;
 
-    IF _day_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.key, c.id, NULL, c.r)::"overlap_of_dates"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "overlap_of_dates"._right_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.second_key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.id AS id
-                FROM unnest(_day_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."day") AS t) t
-                WHERE e.second_key IS NOT NULL
-            ) c
-        ) c;
-    END IF;
+    -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t,
+               event.second_key AS key, event.id, NULL::"overlap_of_dates"._day_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "overlap_of_dates"._right_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
+        FROM unnest(_day_events) event
+        WHERE event.second_key IS NOT NULL
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "overlap_of_dates"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
-            END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._left_rows AS s FROM "overlap_of_dates"._left_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "overlap_of_dates"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "overlap_of_dates"._left_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._right_rows AS s FROM "overlap_of_dates"._right_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "overlap_of_dates"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "overlap_of_dates"._right_drop(_m, _right_expired);
-                END IF;
-            END IF;
-            _all := "overlap_of_dates".on_day(_m, _lefts, _rights, _all);
-        END LOOP;
-        PERFORM "overlap_of_dates"._write(_end, _all.deltas);
-    END IF;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "overlap_of_dates"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "overlap_of_dates"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "overlap_of_dates".on_day_left(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "overlap_of_dates".on_day_right(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "overlap_of_dates"._write(_partition, _end, _outcome.deltas);
 
-    -- An event went to both sides, and counts once.
-
-    _all.applied := ARRAY(SELECT unnest(_all.applied) EXCEPT SELECT unnest('{NULL}'::integer[]));
-    _all.duplicate := ARRAY(SELECT unnest(_all.duplicate) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied));
-    _all.filtered := ARRAY(SELECT unnest(_all.filtered) EXCEPT SELECT unnest('{NULL}'::integer[] || _all.applied || _all.duplicate));
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
+    -- An event went to both sides, and counts under one heading.
+    _outcome.applied := ARRAY(SELECT unnest(_outcome.applied) EXCEPT SELECT unnest(_outcome.late));
+    _outcome.duplicate := ARRAY(SELECT unnest(_outcome.duplicate) EXCEPT SELECT unnest(_outcome.late || _outcome.applied));
+    _outcome.filtered := ARRAY(
+        SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN false;
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "overlap_of_dates".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "overlap_of_dates".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('overlap_of_dates', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('overlap_of_dates', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+BEGIN
+    -- The day rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "overlap_of_dates"._left_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "overlap_of_dates"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The day rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "overlap_of_dates"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The day rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "overlap_of_dates"._right_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "overlap_of_dates"._right_expire(_partition, _moment, _keys, _ids);
+
+    -- The day rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "overlap_of_dates"._right_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "overlap_of_dates"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
     _left_rows "overlap_of_dates"._left_rows[];
     _right_rows "overlap_of_dates"._right_rows[];
+    _lefts jsonb;
+    _rights jsonb;
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "overlap_of_dates"._left_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._left_rows AS s FROM "overlap_of_dates"._left_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "overlap_of_dates"._left_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._left_rows AS s FROM "overlap_of_dates"._left_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "overlap_of_dates"._left_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "overlap_of_dates"._right_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._right_rows AS s FROM "overlap_of_dates"._right_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "overlap_of_dates"._right_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
-
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"overlap_of_dates"._right_rows AS s FROM "overlap_of_dates"._right_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "overlap_of_dates"._right_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
-
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "overlap_of_dates"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('overlap_of_dates', _values);
+    SELECT array_agg(ROW(stored.*)::"overlap_of_dates"._left_rows) INTO _left_rows
+    FROM (SELECT * FROM "overlap_of_dates"._left_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"overlap_of_dates"._right_rows) INTO _right_rows
+    FROM (SELECT * FROM "overlap_of_dates"._right_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day") AS unit, this._t AS window_from,
+               this._to - 1 AS window_to,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE int8range(this._t, this._to) && int8range(partner._t, partner._to) AND (this._id <> partner._id)) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
+                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
+                        WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            WHERE (this._id <> partner._id)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day") AS unit, this._t AS window_from,
+               this._to - 1 AS window_to, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
+                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
+                        WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_left_rows) partner,
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            WHERE (this._id <> partner._id)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('overlap_of_dates', 'day', _lefts, 'day', _rights);
 END
 $$;
 
@@ -864,145 +560,35 @@ CREATE VIEW "overlap_of_dates"."results" AS
 SELECT "since" FROM "overlap_of_dates"._results;
 
 CREATE VIEW "overlap_of_dates"."pending" AS
-SELECT 'day'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "overlap_of_dates"._left_pending w
-JOIN "overlap_of_dates"._left_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_of_dates'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+SELECT 'day'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "overlap_of_dates"._left_pending entry
+JOIN "overlap_of_dates"._left_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_of_dates'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
 UNION ALL
-SELECT 'day'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "overlap_of_dates"._right_pending w
-JOIN "overlap_of_dates"._right_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_of_dates'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
+SELECT 'day'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "overlap_of_dates"._right_pending entry
+JOIN "overlap_of_dates"._right_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_of_dates'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
 
 CREATE VIEW "overlap_of_dates"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'overlap_of_dates';
+FROM pgjoin._dead_letters WHERE join_name = 'overlap_of_dates';
 
-CREATE FUNCTION "overlap_of_dates"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "overlap_of_dates"._day_fields := jsonb_populate_record(NULL::"overlap_of_dates"._day_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "overlap_of_dates"._day_fields := jsonb_populate_record(NULL::"overlap_of_dates"._day_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day");
-    _lefts "overlap_of_dates"._left_rows[];
-    _rights "overlap_of_dates"._right_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"overlap_of_dates"._left_rows) INTO _lefts
-    FROM (SELECT * FROM "overlap_of_dates"._left_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"overlap_of_dates"._right_rows) INTO _rights
-    FROM (SELECT * FROM "overlap_of_dates"._right_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'overlap_of_dates' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)
-          AND int8range(x._t, x._to) && int8range(y._t, y._to)
-          AND (x._id <> y._id)
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'day', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched day ' || found.names, 'matched a day that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'day ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN miss.early > 0 THEN ' ends ' || coalesce(pgjoin._span(nullif(miss.early - 1, 0), _unit) || ' before', 'just as') || ' it starts'
-                        WHEN miss.late > 0 THEN ' starts ' || coalesce(pgjoin._span(nullif(miss.late - 1, 0), _unit) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(x._t, x._to)) OR isempty(int8range(y._t, y._to)) THEN ' cannot meet it, as one of their lifetimes is empty'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - (y._to - 1) AS early, y._t - w.last AS late
-                        FROM (SELECT x._t, x._to - 1) w (first, last)) miss
-                    WHERE (x._id <> y._id)
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no day is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, x._t, x._to - 1
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'day', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched day ' || found.names, 'matched a day that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'day ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN miss.early > 0 THEN ' ends ' || coalesce(pgjoin._span(nullif(miss.early - 1, 0), _unit) || ' before', 'just as') || ' it starts'
-                        WHEN miss.late > 0 THEN ' starts ' || coalesce(pgjoin._span(nullif(miss.late - 1, 0), _unit) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(x._t, x._to)) OR isempty(int8range(y._t, y._to)) THEN ' cannot meet it, as one of their lifetimes is empty'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - (y._to - 1) AS early, y._t - w.last AS late
-                        FROM (SELECT x._t, x._to - 1) w (first, last)) miss
-                    WHERE (x._id <> y._id)
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no day is stored for this key') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, x._t, x._to - 1
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "overlap_of_dates".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "overlap_of_dates".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "overlap_of_dates".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('overlap_of_dates');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_of_dates" FROM PUBLIC;
 
-SELECT pgjoin._register('overlap_of_dates', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('overlap_of_dates', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1010,40 +596,15 @@ SELECT pgjoin._register('overlap_of_dates', E'{
         "name": "day",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "uuid"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "day",
-            "type": "date"
-          },
-          {
-            "name": "valid_from",
-            "type": "text"
-          }
+          {"name": "id", "type": "uuid"},
+          {"name": "k", "type": "text"},
+          {"name": "day", "type": "date"},
+          {"name": "valid_from", "type": "text"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "time": "day"
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        },
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ],
+      "routes": [{"key": ["k"]}, {"key": ["k"]}],
       "needs_time": true
     }
   ],
@@ -1051,39 +612,16 @@ SELECT pgjoin._register('overlap_of_dates', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0
-      ]
-    }
-  ]
-}');
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+}
+$sql$);
 SELECT pgjoin.set_ttl('overlap_of_dates', 'state', '30 days');
 SELECT pgjoin.set_ttl('overlap_of_dates', 'changes', '7 days');
 SELECT pgjoin.set_ttl('overlap_of_dates', 'dead_letters', '30 days');

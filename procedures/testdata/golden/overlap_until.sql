@@ -1,4 +1,15 @@
--- overlap_until: overlap left join of e (l) and f (r).
+-- overlap_until: overlap left join of e (l) and f (r), in 8 partition(s).
+--
+-- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
+-- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+--
+-- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
+--   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
+--   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
+--   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+-- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
+
 SET LOCAL timezone = 'UTC';
 CREATE SCHEMA "overlap_until";
 
@@ -27,28 +38,12 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
     '(SELECT (NULL::"overlap_until"._e_fields).*) "e"');
 SELECT pgjoin._check('events.f.where', 'condition', 'v > 0',
     '(SELECT (NULL::"overlap_until"._f_fields).*) "f"');
-SELECT pgjoin._check(key, use, sql, scope)
-FROM (VALUES
-    ('joins.overlap_until.select.id', 'value', 'l."id"'),
-    ('joins.overlap_until.select.k', 'value', 'l."k"'),
-    ('joins.overlap_until.select.k2', 'value', 'l."k2"'),
-    ('joins.overlap_until.select.version', 'value', 'l."version"'),
-    ('joins.overlap_until.select.at', 'value', 'l."at"'),
-    ('joins.overlap_until.select.until', 'value', 'l."until"'),
-    ('joins.overlap_until.select.v', 'value', 'l."v"'),
-    ('joins.overlap_until.select.f_id', 'value', 'r."id"'),
-    ('joins.overlap_until.select.f_k', 'value', 'r."k"'),
-    ('joins.overlap_until.select.f_k2', 'value', 'r."k2"'),
-    ('joins.overlap_until.select.f_version', 'value', 'r."version"'),
-    ('joins.overlap_until.select.f_at', 'value', 'r."at"'),
-    ('joins.overlap_until.select.f_until', 'value', 'r."until"'),
-    ('joins.overlap_until.select.f_v', 'value', 'r."v"'),
-    ('joins.overlap_until.select.valid_from', 'value', 'valid_from'),
-    ('joins.overlap_until.select.valid_to', 'value', 'valid_to')
-) expressions (key, use, sql),
-(VALUES ('(SELECT (NULL::"overlap_until"._e_fields).*) l, (SELECT (NULL::"overlap_until"._f_fields).*) r, (SELECT NULL::timestamptz AS valid_from, NULL::timestamptz AS valid_to) _span')) visible (scope);
+SELECT pgjoin._check('joins.overlap_until.select.valid_from', 'value', 'valid_from',
+    '(SELECT (NULL::"overlap_until"._e_fields).*) l, (SELECT (NULL::"overlap_until"._f_fields).*) r, (SELECT NULL::timestamptz AS valid_from, NULL::timestamptz AS valid_to) _span');
+SELECT pgjoin._check('joins.overlap_until.select.valid_to', 'value', 'valid_to',
+    '(SELECT (NULL::"overlap_until"._e_fields).*) l, (SELECT (NULL::"overlap_until"._f_fields).*) r, (SELECT NULL::timestamptz AS valid_from, NULL::timestamptz AS valid_to) _span');
 
--- What a joined row holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then whatever else the aggregates read.
 SELECT pgjoin._create_type('overlap_until', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -69,6 +64,10 @@ SELECT pgjoin._create_type('overlap_until', '_output', $sql$
     FROM (SELECT (NULL::"overlap_until"._e_fields).*) l, (SELECT (NULL::"overlap_until"._f_fields).*) r, (SELECT NULL::timestamptz AS valid_from, NULL::timestamptz AS valid_to) _span
 $sql$);
 
+-- _l and _r are the arrival numbers of a result's rows, or 0.
+SELECT pgjoin._create_type('overlap_until', '_delta', $sql$
+SELECT 0 AS _diff, NULL::bigint AS _l, NULL::bigint AS _r, NULL::bigint AS _from, NULL::bytea AS _key, (NULL::"overlap_until"._output).*
+$sql$);
 
 CREATE TABLE "overlap_until"._e_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -76,7 +75,7 @@ CREATE TABLE "overlap_until"._e_rows (
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
     _to         bigint,               -- end of the lifetime; null is open
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -85,39 +84,22 @@ CREATE TABLE "overlap_until"._e_rows (
     _spans      int8range[] NOT NULL, -- its partners' lifetimes
     _fields     "overlap_until"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "overlap_until"._e_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "overlap_until"._e_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _to SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _spans SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "overlap_until"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "overlap_until"._e_rows (_key, (coalesce(length(to_hex(_to - _t)), 16)), _t);
 CREATE INDEX ON "overlap_until"._e_rows (_part, _t) WHERE isfinite(_at);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the e rows that have no partner.
 CREATE TABLE "overlap_until"._e_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _due   bigint NOT NULL, -- when it becomes a result, by the right side's clock
-    _dated timestamptz NOT NULL, -- what its TTL counts from
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _shown boolean,         -- null if it failed to become one
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _due        bigint NOT NULL,      -- when it becomes a result, by the right side's clock
+    _dated      timestamptz NOT NULL, -- what its TTL counts from
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _shown      boolean,              -- is a result; null if it failed to become one
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "overlap_until"._e_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "overlap_until"._e_pending (_row);
 CREATE INDEX ON "overlap_until"._e_pending (_part, _due) WHERE NOT _shown;
 CREATE INDEX ON "overlap_until"._e_pending (_part, _met, _dated) WHERE NOT _shown;
@@ -129,7 +111,7 @@ CREATE TABLE "overlap_until"._f_rows (
     _since      timestamptz NOT NULL, -- stream time of the arrival
     _t          bigint,               -- event time, in microseconds unless it is a bigint
     _to         bigint,               -- end of the lifetime; null is open
-    _part       integer NOT NULL,
+    _part       integer NOT NULL,     -- partition
     _matches    integer NOT NULL,     -- partners, expired ones included
     _met        boolean NOT NULL,     -- has had a partner
     _deleted    boolean NOT NULL,     -- stays only to remember its version
@@ -137,49 +119,24 @@ CREATE TABLE "overlap_until"._f_rows (
     _id         bytea NOT NULL,
     _fields     "overlap_until"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
-ALTER TABLE "overlap_until"._f_rows REPLICA IDENTITY FULL;
--- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-ALTER TABLE "overlap_until"._f_rows
-    ALTER _row SET STATISTICS 5,
-    ALTER _at SET STATISTICS 5,
-    ALTER _since SET STATISTICS 5,
-    ALTER _t SET STATISTICS 5,
-    ALTER _to SET STATISTICS 5,
-    ALTER _part SET STATISTICS 5,
-    ALTER _matches SET STATISTICS 5,
-    ALTER _met SET STATISTICS 5,
-    ALTER _deleted SET STATISTICS 5,
-    ALTER _key SET STATISTICS 5,
-    ALTER _id SET STATISTICS 5,
-    ALTER _fields SET STATISTICS 5;
 CREATE INDEX ON "overlap_until"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
 CREATE INDEX ON "overlap_until"._f_rows (_key, (coalesce(length(to_hex(_to - _t - 60000000)), 16)), _t);
 CREATE INDEX ON "overlap_until"._f_rows (_part, _t) WHERE isfinite(_at);
 
--- The pending buffer: the rows that have no partner.
+-- The pending buffer: the f rows that have no partner.
 CREATE TABLE "overlap_until"._f_pending (
-    _row   bigint NOT NULL,
-    _since timestamptz NOT NULL,
-    _part  integer NOT NULL,
-    _met   boolean NOT NULL,
-    _key   bytea NOT NULL,
-    _id    bytea NOT NULL
+    _row        bigint NOT NULL,
+    _since      timestamptz NOT NULL,
+    _part       integer NOT NULL,
+    _met        boolean NOT NULL,
+    _key        bytea NOT NULL,
+    _id         bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE "overlap_until"._f_pending REPLICA IDENTITY FULL;
 CREATE INDEX ON "overlap_until"._f_pending (_row);
 CREATE INDEX ON "overlap_until"._f_pending (_part, _since) WHERE NOT _met;
 
--- On Citus, before the types and functions that name the tables, which then go to the nodes as they are created.
-SELECT pgjoin._distribute_tables('overlap_until');
-
--- A result that comes (+1) or goes (-1). _l and _r are the arrival numbers of its rows, or 0.
-SELECT pgjoin._create_type('overlap_until', '_delta', $sql$
-    SELECT 0 AS _diff, 0::bigint AS _l, 0::bigint AS _r, 0::bigint AS _from, ''::bytea AS _key,
-           (NULL::"overlap_until"._output).*
-$sql$);
-
 CREATE TABLE "overlap_until"._results (LIKE "overlap_until"._delta, _part integer NOT NULL);
-ALTER TABLE "overlap_until"._results DROP _diff, REPLICA IDENTITY FULL;
+ALTER TABLE "overlap_until"._results DROP _diff;
 CREATE INDEX ON "overlap_until"._results (_l, _r, _from);
 CREATE INDEX ON "overlap_until"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "overlap_until"._results ("k");
@@ -196,67 +153,45 @@ CREATE TABLE "overlap_until"._changes (
     PRIMARY KEY (_part, seq)
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
+-- Sets replica identities and statistics targets, and on Citus distributes the tables.
+SELECT pgjoin._finish_tables('overlap_until');
+
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "overlap_until"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until"._e_fields
 );
 
--- As the worker sends it: the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "overlap_until"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until"._f_fields
 );
 
-CREATE VIEW "overlap_until"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "overlap_until"._changes;
-
-CREATE FUNCTION "overlap_until"._feed(_m pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _last bigint := pgjoin._claim(_m, cardinality(_rows));
-BEGIN
-    INSERT INTO "overlap_until"._changes
-    SELECT _last + f.ordinality, _m.latest, _m.now, _p, f.diff, _relation, f.identity, f.fields
-    FROM unnest(_rows) WITH ORDINALITY f;
-END
-$$;
-
 -- An event on its way to one side. `known` says that a row with its id may be stored.
 CREATE TYPE "overlap_until"._change AS (
-    arrival bigint,
-    at timestamptz,
-    n integer,
-    deleted boolean,
-    known boolean,
-    is_left boolean,
-    t bigint,
-    clock bigint,
-    own_clock bigint,
-    other_clock bigint,
-    key bytea,
-    id bytea,
-    l "overlap_until"._e_fields,
-    r "overlap_until"._f_fields
+    arrival bigint, at timestamptz, n integer, deleted boolean, is_left boolean, releases boolean, t bigint,
+    clock bigint, own_clock bigint, other_clock bigint, key bytea, id bytea, l "overlap_until"._e_fields,
+    r "overlap_until"._f_fields, known boolean
 );
 
+-- Two rows that come to be joined (1) or cease to be (-1).
 CREATE TYPE "overlap_until"._pair AS (diff integer, l "overlap_until"._e_rows, r "overlap_until"._f_rows);
 
--- What a batch has done so far: its results, and the events (by their n) under each heading of the ledger.
-CREATE TYPE "overlap_until"._outcome AS (deltas "overlap_until"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]);
+-- What a batch has done so far: its deltas, and its events (by their n) under each heading of the ledger.
+CREATE TYPE "overlap_until"._outcome AS (
+    deltas "overlap_until"._delta[], applied integer[], duplicate integer[], filtered integer[], late integer[]
+);
 
+-- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
 SELECT pgjoin._execute($sql$
 CREATE FUNCTION "overlap_until"._e_passes("overlap_until"._e_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "e"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "overlap_until"._f_passes("overlap_until"._f_fields) RETURNS SETOF boolean LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT true FROM (SELECT ($1).*) "f"
-    WHERE (v > 0);
+    SELECT true FROM (SELECT ($1).*) "f" WHERE (v > 0);
 END;
 
 CREATE FUNCTION "overlap_until"._project("overlap_until"._e_fields, "overlap_until"._f_fields, int8range)
@@ -279,1098 +214,784 @@ BEGIN ATOMIC
            (valid_from) AS "valid_from",
            (valid_to) AS "valid_to"
     FROM (SELECT ($1).*) l, (SELECT ($2).*) r,
-         (SELECT pgjoin._time(lower($3), NULL::timestamptz) AS valid_from,
-                 pgjoin._time(upper($3), NULL::timestamptz) AS valid_to) _span;
+         (SELECT pgjoin._time(lower($3), NULL::timestamptz) AS valid_from, pgjoin._time(upper($3), NULL::timestamptz) AS valid_to) _span;
 END;
 $sql$);
 
-CREATE FUNCTION "overlap_until"._fed_rows(_p integer) RETURNS TABLE (relation text, identity bytea, fields jsonb)
-LANGUAGE plpgsql STABLE AS $$
-#variable_conflict use_column
+-- Writes the net effect of deltas, which are in the order in which they arose.
+CREATE FUNCTION "overlap_until"._write(_partition integer, _moment pgjoin._moment, _deltas "overlap_until"._delta[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    RETURN QUERY
-    SELECT 'results', int8send(_d._l) || int8send(_d._r) || int8send(_d._from), to_jsonb(_f)
-    FROM "overlap_until"._results _d, LATERAL (SELECT _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to") _f
-    WHERE _d._part = _p
-    ;
-END
-$$;
-
--- Writes a batch's net effect. _deltas are in the order in which they arose.
-CREATE FUNCTION "overlap_until"._write(_m pgjoin._moment, _deltas "overlap_until"._delta[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) _all (_d) WHERE (_d)._diff < 0) THEN
-        -- Of a result's deltas only a first retraction and a last emission count, and not even those if they are alike.
-        WITH ends AS (
-            SELECT _d.*, lag(_d._diff) OVER _same IS NULL AS _is_first, lead(_d._diff) OVER _same IS NULL AS _is_last
-            FROM (SELECT (_e).*, _n FROM (SELECT unnest(_deltas), generate_subscripts(_deltas, 1)) _numbered (_e, _n)) _d
-            WINDOW _same AS (PARTITION BY _d._l, _d._r, _d._from ORDER BY _d._n)
-        ), net AS (
-            SELECT -1 AS _diff, _d._l, _d._r, _d._from, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to"
-            FROM ends _e, LATERAL (SELECT * FROM "overlap_until"._results _s WHERE _s._part = _p AND _s._l = ANY (ARRAY[_e._l]) AND _s._r = _e._r AND _s._from = _e._from OFFSET 0) _d
-            WHERE _e._is_first AND _e._diff < 0
-            UNION ALL
-            SELECT _d._diff, _d._l, _d._r, _d._from, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to" FROM ends _d WHERE _d._is_last AND _d._diff > 0
-        )
-        SELECT array_agg(_e) INTO _deltas
-        FROM (SELECT ROW(_d.*)::"overlap_until"._delta AS _e,
-                     count(*) OVER (PARTITION BY _d._l, _d._r, ROW(_d._l, _d._r, _d._from, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to")::text) AS _alike
-              FROM net _d) _compared
-        WHERE _alike = 1;
-
-        DELETE FROM "overlap_until"._results _s USING unnest(_deltas) _d WHERE _d._diff < 0 AND _s._part = _p AND _s._l = ANY (ARRAY[_d._l]) AND _s._r = _d._r AND _s._from = _d._from;
+    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
+        -- What goes is read from the stored result, as it was when it was emitted.
+        _deltas := pgjoin._first_and_last(_deltas, ARRAY(SELECT _delta._from FROM unnest(_deltas) _delta));
+        SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
+        LATERAL (SELECT ROW(_delta.*)::"overlap_until"._delta WHERE _delta._diff > 0
+                 UNION ALL
+                 SELECT ROW(-1, _l, _r, _from, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version",
+                            "f_at", "f_until", "f_v", "valid_from", "valid_to")::"overlap_until"._delta
+                 FROM "overlap_until"._results _result
+                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from) _found (_whole);
+        _deltas := pgjoin._cancel_out(_deltas);
+        DELETE FROM "overlap_until"._results _result USING unnest(_deltas) _delta
+        WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from;
     END IF;
-    IF coalesce(cardinality(_deltas), 0) = 0 THEN
-        RETURN;
-    END IF;
-
     INSERT INTO "overlap_until"._results
-    SELECT _d._l, _d._r, _d._from, _d._key, _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to", _p FROM unnest(_deltas) _d WHERE _d._diff > 0;
-    PERFORM "overlap_until"._feed(_m, 'results', ARRAY(
-        SELECT ROW(_d._diff, int8send(_d._l) || int8send(_d._r) || int8send(_d._from), to_jsonb(_f))::pgjoin._feed_row
-        FROM unnest(_deltas) _d, LATERAL (SELECT _d."id", _d."k", _d."k2", _d."version", _d."at", _d."until", _d."v", _d."f_id", _d."f_k", _d."f_k2", _d."f_version", _d."f_at", _d."f_until", _d."f_v", _d."valid_from", _d."valid_to") _f
-        ORDER BY _d._diff, _d._l, _d._r, _d._from));
-END
-$$;
-
--- Accounts for e rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "overlap_until"._e_settle(_m pgjoin._moment, _leaving "overlap_until"._e_rows[], _entering "overlap_until"._e_rows[])
-RETURNS "overlap_until"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _now bigint := _m.clock_1;
-    _deltas "overlap_until"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        WITH gone AS (
-            DELETE FROM "overlap_until"._e_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row])
-            RETURNING s, w._shown
-        )
-        SELECT array_agg(s) INTO _leaving FROM gone WHERE _shown;
-        _deltas :=
-            ARRAY(
-                SELECT ROW(-1, s._row, 0, coalesce(lower(gap), 0), s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v", o."valid_from", o."valid_to")::"overlap_until"._delta
-                FROM unnest(_leaving) s,
-                LATERAL (SELECT unnest(int8multirange(int8range(s._t, CASE WHEN s._to < s._t THEN s._t ELSE s._to END)) - int8multirange(VARIADIC s._spans)) WHERE s._t IS NOT NULL UNION ALL SELECT NULL WHERE s._t IS NULL) g (gap),
-                (SELECT (NULL::"overlap_until"._output).*) o);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "overlap_until"._e_pending
-        SELECT s._row, s._since, d.due, CASE WHEN s._met THEN s._at ELSE s._since END, _p,
-               s._met, d.due <= _now, s._key, s._id
-        FROM unnest(_entering) s, LATERAL (SELECT CASE WHEN true AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL THEN coalesce(s._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) d;
-        _entering := ARRAY(SELECT s FROM unnest(_entering) s WHERE CASE WHEN true AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL THEN coalesce(s._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _now);
-        _deltas := _deltas ||
-            ARRAY(
-                SELECT ROW(1, s._row, 0, coalesce(lower(gap), 0), s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v", o."valid_from", o."valid_to")::"overlap_until"._delta
-                FROM unnest(_entering) s,
-                LATERAL (SELECT unnest(int8multirange(int8range(s._t, CASE WHEN s._to < s._t THEN s._t ELSE s._to END)) - int8multirange(VARIADIC s._spans)) WHERE s._t IS NOT NULL UNION ALL SELECT NULL WHERE s._t IS NULL) g (gap),
-                "overlap_until"._project(s._fields, NULL, gap) o);
-    END IF;
-    RETURN _deltas;
+    SELECT _l, _r, _from, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version",
+           "f_at", "f_until", "f_v", "valid_from", "valid_to", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
+        SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown))::pgjoin._feed_row
+        FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
+            _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
+            _delta."f_v", _delta."valid_from", _delta."valid_to") _shown
+        ORDER BY _delta._diff, _delta._l, _delta._r, _delta._from));
 END
 $$;
 
 -- Makes results of unmatched e rows. No event is to blame if one fails, so halving finds it here.
-CREATE FUNCTION "overlap_until"._e_show(_m pgjoin._moment, _rows "overlap_until"._e_rows[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
+CREATE FUNCTION "overlap_until"._e_emit(_partition integer, _moment pgjoin._moment, _due_rows "overlap_until"._e_rows[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _half integer := cardinality(_rows) / 2;
+    _half integer := cardinality(_due_rows) / 2;
     _success boolean;
 BEGIN
     BEGIN
-        PERFORM "overlap_until"._write(_m,
-            ARRAY(
-                SELECT ROW(1, s._row, 0, coalesce(lower(gap), 0), s._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v", o."valid_from", o."valid_to")::"overlap_until"._delta
-                FROM unnest(_rows) s,
-                LATERAL (SELECT unnest(int8multirange(int8range(s._t, CASE WHEN s._to < s._t THEN s._t ELSE s._to END)) - int8multirange(VARIADIC s._spans)) WHERE s._t IS NOT NULL UNION ALL SELECT NULL WHERE s._t IS NULL) g (gap),
-                "overlap_until"._project(s._fields, NULL, gap) o)
-        );
+        PERFORM "overlap_until"._write(_partition, _moment, ARRAY(
+            SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
+            FROM unnest(_due_rows) this,
+            LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
+                     UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
+            "overlap_until"._project(this._fields, NULL, gaps.gap) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
-            PERFORM "overlap_until"._e_show(_m, _rows[:_half]), "overlap_until"._e_show(_m, _rows[_half + 1:]);
+            PERFORM "overlap_until"._e_emit(_partition, _moment, _due_rows[:_half]);
+            PERFORM "overlap_until"._e_emit(_partition, _moment, _due_rows[_half + 1:]);
             RETURN;
         END IF;
-        PERFORM pgjoin._fail(_m, 'e', jsonb_build_object('k', (s._fields)."k"), to_jsonb(s._fields), SQLERRM)
-        FROM unnest(_rows) s;
+        PERFORM pgjoin._fail(_moment, 'e', jsonb_build_object('k', (this._fields)."k"), to_jsonb(this._fields), SQLERRM)
+        FROM unnest(_due_rows) this;
     END;
-    UPDATE "overlap_until"._e_pending w SET _shown = _success FROM unnest(_rows) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
+    UPDATE "overlap_until"._e_pending entry SET _shown = _success FROM unnest(_due_rows) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 END
 $$;
 
--- Removes expired e rows. Their results stay, frozen.
-CREATE FUNCTION "overlap_until"._e_drop(_m pgjoin._moment, _rows "overlap_until"._e_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "overlap_until"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _p integer := _m.part;
-    _unshown "overlap_until"._e_rows[];
+    _expired "overlap_until"._e_rows[];
+    _waiting "overlap_until"._e_rows[];
 BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    -- No partner can come any more.
-    SELECT array_agg(s) INTO _unshown FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "overlap_until"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]) AND w._shown IS FALSE OFFSET 0);
-    PERFORM "overlap_until"._e_show(_m, _unshown);
-    DELETE FROM "overlap_until"._e_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "overlap_until"._e_pending w USING unnest(_rows) s WHERE (s._matches = 0 OR NOT isempty(int8multirange(int8range(s._t, CASE WHEN s._to < s._t THEN s._t ELSE s._to END)) - int8multirange(VARIADIC s._spans))) AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'left_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "overlap_until"._results WHERE _part = _p AND _l = s._row OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that e rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "overlap_until"._e_link(_m pgjoin._moment, _pairs "overlap_until"._pair[]) RETURNS "overlap_until"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "overlap_until"._f_rows[];
-    _lost "overlap_until"._f_rows[];
-    _deltas "overlap_until"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "overlap_until"._f_rows s
-        SET _matches = s._matches + c.gain, _met = true
-        FROM (
-            SELECT (p.r)._key, (p.r)._id, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE c.gain <> 0 AND s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"overlap_until"._f_rows AS s, s._matches, c.gain
+    WITH removed AS (
+        DELETE FROM "overlap_until"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
+        RETURNING ROW(stored.*)::"overlap_until"._e_rows AS whole
     )
-    SELECT array_agg(s) FILTER (WHERE _matches = gain), array_agg(s) FILTER (WHERE _matches = 0)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "overlap_until"._f_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, 0, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v", o."valid_from", o."valid_to")::"overlap_until"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "overlap_until"._project((p.l)._fields, (p.r)._fields, int8range((p.l)._t, CASE WHEN (p.l)._to < (p.l)._t THEN (p.l)._t ELSE (p.l)._to END) * int8range((p.r)._t + 60000000, CASE WHEN (p.r)._to < (p.r)._t + 60000000 THEN (p.r)._t + 60000000 ELSE (p.r)._to END)) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"overlap_until"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
+    SELECT array_agg(whole) INTO _expired FROM removed;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    WHERE EXISTS (SELECT FROM "overlap_until"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "overlap_until"._e_emit(_partition, _moment, _waiting);
+    DELETE FROM "overlap_until"._e_pending entry USING unnest(_expired) this
+    WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "overlap_until".on_e(_m pgjoin._moment, _changes "overlap_until"._change[], INOUT _out "overlap_until"._outcome)
-LANGUAGE plpgsql AS $$
+-- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "overlap_until".on_e(
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _p integer := _m.part;
-    _olds "overlap_until"._e_rows[];
-    _news "overlap_until"._e_rows[];
+    _old_rows "overlap_until"._e_rows[];
+    _new_rows "overlap_until"._e_rows[];
     _pairs "overlap_until"._pair[];
-    _lone "overlap_until"._e_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               pgjoin._ticks((c.l)."until"),
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN k.corrects THEN o._spans ELSE '{}' END,
-               CASE WHEN v.stays OR (c.l)."version" IS NOT NULL THEN c.l ELSE o._fields END
-           )::"overlap_until"._e_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.l)."version", (o._fields)."version") IS NOT NULL)),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"overlap_until"._e_rows AS o, o.* FROM "overlap_until"._e_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.l)."version" < (o._fields)."version" OR (o._deleted AND (c.l)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 3600000000 <= c.clock OR (was.present AND o._t + 3600000000 <= c.clock) THEN 'late'
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.l THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "overlap_until"._e_passes(c.l)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.l)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, c.x, y.y)::"overlap_until"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        -- The scales of length that occur in the key, found by skipping through the index.
-        LATERAL (
-            WITH RECURSIVE scales (n) AS (
-                SELECT 0
-                UNION ALL
-                SELECT (SELECT coalesce(length(to_hex(s._to - s._t - 60000000)), 16) FROM "overlap_until"._f_rows s
-                        WHERE s._part = _p AND s._key = x._key AND coalesce(length(to_hex(s._to - s._t - 60000000)), 16) > n ORDER BY 1 LIMIT 1)
-                FROM scales WHERE n < 16
-            )
-            SELECT n FROM scales WHERE n > 0
-        ) scale,
-        LATERAL (
-            SELECT ROW(y.*)::"overlap_until"._f_rows AS y, y.* FROM "overlap_until"._f_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND coalesce(length(to_hex(y._to - y._t - 60000000)), 16) = scale.n
-              AND y._t > CASE WHEN scale.n < 15 THEN x._t - 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
-              AND y._t < coalesce(x._to - 60000000, 9223372036854775807)
-              AND x._t IS NOT NULL AND int8range(y._t + 60000000, CASE WHEN y._to < y._t + 60000000 THEN y._t + 60000000 ELSE y._to END) && int8range(x._t, CASE WHEN x._to < x._t THEN x._t ELSE x._to END)
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).r)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, c.x, y.y)::"overlap_until"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    -- The scales of length that occur in the key, found by skipping through the index.
-                    LATERAL (
-                        WITH RECURSIVE scales (n) AS (
-                            SELECT 0
-                            UNION ALL
-                            SELECT (SELECT coalesce(length(to_hex(s._to - s._t - 60000000)), 16) FROM "overlap_until"._f_rows s
-                                    WHERE s._part = _p AND s._key = x._key AND coalesce(length(to_hex(s._to - s._t - 60000000)), 16) > n ORDER BY 1 LIMIT 1)
-                            FROM scales WHERE n < 16
-                        )
-                        SELECT n FROM scales WHERE n > 0
-                    ) scale,
-                    LATERAL (
-                        SELECT ROW(y.*)::"overlap_until"._f_rows AS y, y.* FROM "overlap_until"._f_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND coalesce(length(to_hex(y._to - y._t - 60000000)), 16) = scale.n
-                          AND y._t > CASE WHEN scale.n < 15 THEN x._t - 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
-                          AND y._t < coalesce(x._to - 60000000, 9223372036854775807)
-                          AND x._t IS NOT NULL AND int8range(y._t + 60000000, CASE WHEN y._to < y._t + 60000000 THEN y._t + 60000000 ELSE y._to END) && int8range(x._t, CASE WHEN x._to < x._t THEN x._t ELSE x._to END)
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, pgjoin._respan(n._spans, c.added, c.removed), n._fields)::"overlap_until"._e_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain,
-                               array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff > 0) AS added,
-                               array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff < 0) AS removed
-                    FROM unnest(_pairs) p, LATERAL (SELECT (p.r).*) r
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "overlap_until"._write(_m, _out.deltas || "overlap_until"._e_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "overlap_until"._e_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "overlap_until"._e_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, pgjoin._respan(n._spans, c.added, c.removed), n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.l)._key, (p.l)._id, (p.l)._row, sum(p.diff) AS gain,
-                       array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff > 0) AS added,
-                       array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff < 0) AS removed
-            FROM unnest(_pairs) p, LATERAL (SELECT (p.r).*) r
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN (s._matches = 0 OR NOT isempty(int8multirange(int8range(s._t, CASE WHEN s._to < s._t THEN s._t ELSE s._to END)) - int8multirange(VARIADIC s._spans))) AND NOT s._deleted THEN ROW(s.*)::"overlap_until"._e_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "overlap_until"._e_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE (o._matches = 0 OR NOT isempty(int8multirange(int8range(o._t, CASE WHEN o._to < o._t THEN o._t ELSE o._to END)) - int8multirange(VARIADIC o._spans))) AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "overlap_until"._e_link(_m, _pairs);
-END
-$$;
-
--- Accounts for f rows that cease to be unmatched (_leaving) and that come to be (_entering).
-CREATE FUNCTION "overlap_until"._f_settle(_m pgjoin._moment, _leaving "overlap_until"._f_rows[], _entering "overlap_until"._f_rows[])
-RETURNS "overlap_until"._delta[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _deltas "overlap_until"._delta[];
-BEGIN
-    IF _leaving IS NOT NULL THEN
-        DELETE FROM "overlap_until"._f_pending w USING unnest(_leaving) s WHERE w._part = _p AND w._row = ANY (ARRAY[s._row]);
-    END IF;
-    IF _entering IS NOT NULL THEN
-        INSERT INTO "overlap_until"._f_pending
-        SELECT s._row, s._since, _p, s._met, s._key, s._id FROM unnest(_entering) s;
-    END IF;
-    RETURN _deltas;
-END
-$$;
-
--- Removes expired f rows. Their results stay, frozen.
-CREATE FUNCTION "overlap_until"._f_drop(_m pgjoin._moment, _rows "overlap_until"._f_rows[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-BEGIN
-    IF coalesce(cardinality(_rows), 0) = 0 THEN
-        RETURN;
-    END IF;
-    DELETE FROM "overlap_until"._f_rows s USING unnest(_rows) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    DELETE FROM "overlap_until"._f_pending w USING unnest(_rows) s WHERE s._matches = 0 AND NOT s._deleted AND w._part = _p AND w._row = ANY (ARRAY[s._row]);
-
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    SELECT _m.join_name, _p, least(s._since + _m.pending_ttl, _m.now), 'f', 'expired',
-           jsonb_build_object('k', (s._fields)."k"),
-           'no e came for it; it had waited since ' || s._since, to_jsonb(s._fields)
-    FROM unnest(_rows) s
-    WHERE NOT s._met AND s._since <= _m.pending_horizon;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows)
-    SELECT _m.join_name, _p, 'right_results', least(CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END, _m.now), array_agg(s._row)
-    FROM unnest(_rows) s
-    WHERE EXISTS (SELECT FROM "overlap_until"._results WHERE _part = _p AND _r = s._row AND _r > 0 OFFSET 0)
-    GROUP BY 4;
-END
-$$;
-
--- What the pairs that f rows made and broke do to the other side, and to the results.
-CREATE FUNCTION "overlap_until"._f_link(_m pgjoin._moment, _pairs "overlap_until"._pair[]) RETURNS "overlap_until"._delta[]
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _p integer := _m.part;
-    _found "overlap_until"._e_rows[];
-    _lost "overlap_until"._e_rows[];
-    _deltas "overlap_until"._delta[];
-BEGIN
-    WITH recounted AS (
-        UPDATE "overlap_until"._e_rows s
-        SET _matches = s._matches + c.gain, _met = true, _spans = pgjoin._respan(s._spans, c.added, c.removed)
-        FROM (
-            SELECT (p.l)._key, (p.l)._id, sum(p.diff) AS gain,
-                   array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff > 0) AS added,
-                   array_agg(int8range(r._t + 60000000, CASE WHEN r._to < r._t + 60000000 THEN r._t + 60000000 ELSE r._to END)) FILTER (WHERE p.diff < 0) AS removed, (array_agg(p.l))[1] AS before
-            FROM unnest(_pairs) p, LATERAL (SELECT (p.r).*) r
-            GROUP BY 1, 2
-            ORDER BY 1, 2
-        ) c
-        WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[c._key || c._id])
-        RETURNING ROW(s.*)::"overlap_until"._e_rows AS s, c.before
-    )
-    SELECT array_agg(before) FILTER (WHERE ((before)._matches = 0 OR NOT isempty(int8multirange(int8range((before)._t, CASE WHEN (before)._to < (before)._t THEN (before)._t ELSE (before)._to END)) - int8multirange(VARIADIC (before)._spans))) AND NOT (before)._deleted),
-           array_agg(s) FILTER (WHERE ((s)._matches = 0 OR NOT isempty(int8multirange(int8range((s)._t, CASE WHEN (s)._to < (s)._t THEN (s)._t ELSE (s)._to END)) - int8multirange(VARIADIC (s)._spans))) AND NOT (s)._deleted)
-    INTO _found, _lost
-    FROM recounted;
-    _deltas := "overlap_until"._e_settle(_m, _found, _lost);
-    _deltas := _deltas || ARRAY(
-        SELECT ROW(p.diff, (p.l)._row, (p.r)._row, 0, (p.l)._key, o."id", o."k", o."k2", o."version", o."at", o."until", o."v", o."f_id", o."f_k", o."f_k2", o."f_version", o."f_at", o."f_until", o."f_v", o."valid_from", o."valid_to")::"overlap_until"._delta
-        FROM unnest(_pairs) p,
-        -- What goes is read from the stored result, as it was when it was emitted.
-        LATERAL (SELECT * FROM "overlap_until"._project((p.l)._fields, (p.r)._fields, int8range((p.l)._t, CASE WHEN (p.l)._to < (p.l)._t THEN (p.l)._t ELSE (p.l)._to END) * int8range((p.r)._t + 60000000, CASE WHEN (p.r)._to < (p.r)._t + 60000000 THEN (p.r)._t + 60000000 ELSE (p.r)._to END)) WHERE p.diff > 0
-                 UNION ALL
-                 SELECT (NULL::"overlap_until"._output).* WHERE p.diff < 0) o
-    );
-    RETURN _deltas;
-END
-$$;
-
--- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome so far.
-CREATE FUNCTION "overlap_until".on_f(_m pgjoin._moment, _changes "overlap_until"._change[], INOUT _out "overlap_until"._outcome)
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _olds "overlap_until"._f_rows[];
-    _news "overlap_until"._f_rows[];
-    _pairs "overlap_until"._pair[];
-    _lone "overlap_until"._f_rows[];
-BEGIN
-    SELECT array_agg(o.o) FILTER (WHERE w.writes AND o._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN k.corrects THEN o._row ELSE c.arrival END,
-               d.date,
-               CASE WHEN k.corrects THEN o._since ELSE d.date END,
-               CASE WHEN v.stays THEN c.t ELSE coalesce(c.t, o._t) END,
-               pgjoin._ticks((c.r)."until"),
-               _p,
-               CASE WHEN k.corrects THEN o._matches ELSE 0 END,
-               CASE WHEN k.corrects THEN o._met ELSE NOT v.stays END,
-               NOT v.stays,
-               c.key,
-               c.id,
-               CASE WHEN v.stays OR (c.r)."version" IS NOT NULL THEN c.r ELSE o._fields END
-           )::"overlap_until"._f_rows) FILTER (WHERE w.writes AND (v.stays OR coalesce((c.r)."version", (o._fields)."version") IS NOT NULL)),
-           _out.late || array_agg(c.n) FILTER (WHERE v.verdict = 'late'),
-           _out.applied || array_agg(c.n) FILTER (WHERE v.verdict = 'applied'),
-           _out.duplicate || array_agg(c.n) FILTER (WHERE v.verdict = 'duplicate'),
-           _out.filtered || array_agg(c.n) FILTER (WHERE v.verdict = 'filtered')
-    INTO _olds, _news, _out.late, _out.applied, _out.duplicate, _out.filtered
-    FROM unnest(_changes) c
-    LEFT JOIN LATERAL (
-        SELECT ROW(o.*)::"overlap_until"._f_rows AS o, o.* FROM "overlap_until"._f_rows o WHERE c.known AND o._part = _p AND o._key || o._id = c.key || c.id OFFSET 0
-    ) o ON true,
-    LATERAL (SELECT o._row IS NOT NULL AND NOT o._deleted AS present,
-                    coalesce((c.r)."version" < (o._fields)."version" OR (o._deleted AND (c.r)."version" = (o._fields)."version"),
-                             NOT c.deleted AND (o._fields)."version" IS NOT NULL) AS stale) was,
-    LATERAL (
-        SELECT verdict, verdict = 'applied' AND NOT c.deleted AS stays
-        FROM (SELECT CASE
-            WHEN c.t + 3600000000 <= c.clock OR (was.present AND o._t + 3600000000 <= c.clock) THEN 'late'
-            WHEN was.stale THEN 'duplicate'
-            WHEN c.deleted THEN CASE WHEN was.present THEN 'applied' ELSE 'duplicate' END
-            WHEN was.present AND o._fields = c.r THEN 'duplicate'
-            WHEN NOT EXISTS (SELECT FROM "overlap_until"._f_passes(c.r)) THEN 'filtered'
-            ELSE 'applied' END AS verdict OFFSET 0) judged
-    ) v,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT v.verdict = 'applied' OR (v.verdict = 'filtered' AND was.present)
-                    OR (v.verdict IN ('duplicate', 'filtered') AND NOT was.stale AND NOT was.present AND (c.r)."version" IS NOT NULL) AS writes) w,
-    LATERAL (SELECT was.present AND v.stays AS corrects) k,
-    LATERAL (SELECT pgjoin._dated(greatest(c.at, _m.now)) AS date) d;
-    IF _olds IS NULL AND _news IS NULL THEN
-        RETURN;
-    END IF;
-
-    SELECT INTO _pairs ARRAY(
-        SELECT ROW(c.diff, y.y, c.x)::"overlap_until"._pair AS p
-        FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-        LATERAL (SELECT (c.x).*) x,
-        -- The scales of length that occur in the key, found by skipping through the index.
-        LATERAL (
-            WITH RECURSIVE scales (n) AS (
-                SELECT 0
-                UNION ALL
-                SELECT (SELECT coalesce(length(to_hex(s._to - s._t)), 16) FROM "overlap_until"._e_rows s
-                        WHERE s._part = _p AND s._key = x._key AND coalesce(length(to_hex(s._to - s._t)), 16) > n ORDER BY 1 LIMIT 1)
-                FROM scales WHERE n < 16
-            )
-            SELECT n FROM scales WHERE n > 0
-        ) scale,
-        LATERAL (
-            SELECT ROW(y.*)::"overlap_until"._e_rows AS y, y.* FROM "overlap_until"._e_rows y
-            WHERE y._part = _p AND y._key = x._key
-              AND coalesce(length(to_hex(y._to - y._t)), 16) = scale.n
-              AND y._t > CASE WHEN scale.n < 15 THEN x._t + 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
-              AND y._t < coalesce(x._to, 9223372036854775807)
-              AND x._t IS NOT NULL AND int8range(y._t, CASE WHEN y._to < y._t THEN y._t ELSE y._to END) && int8range(x._t + 60000000, CASE WHEN x._to < x._t + 60000000 THEN x._t + 60000000 ELSE x._to END)
-              AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-            OFFSET 0
-        ) y
-        WHERE NOT x._deleted
-        LIMIT 20000
-    );
-    IF cardinality(_pairs) = 20000 THEN
-        -- There may be millions, so they are written as they come. A partner's pairs stay together, to cancel out.
-        FOR _pairs IN
-            SELECT array_agg(p ORDER BY (p).diff)
-            FROM (
-                SELECT p, rank() OVER (ORDER BY ((p).l)._row) / 20000 AS chunk
-                FROM (
-                    SELECT ROW(c.diff, y.y, c.x)::"overlap_until"._pair AS p
-                    FROM (SELECT -1, unnest(_olds) UNION ALL SELECT 1, unnest(_news)) c (diff, x),
-                    LATERAL (SELECT (c.x).*) x,
-                    -- The scales of length that occur in the key, found by skipping through the index.
-                    LATERAL (
-                        WITH RECURSIVE scales (n) AS (
-                            SELECT 0
-                            UNION ALL
-                            SELECT (SELECT coalesce(length(to_hex(s._to - s._t)), 16) FROM "overlap_until"._e_rows s
-                                    WHERE s._part = _p AND s._key = x._key AND coalesce(length(to_hex(s._to - s._t)), 16) > n ORDER BY 1 LIMIT 1)
-                            FROM scales WHERE n < 16
-                        )
-                        SELECT n FROM scales WHERE n > 0
-                    ) scale,
-                    LATERAL (
-                        SELECT ROW(y.*)::"overlap_until"._e_rows AS y, y.* FROM "overlap_until"._e_rows y
-                        WHERE y._part = _p AND y._key = x._key
-                          AND coalesce(length(to_hex(y._to - y._t)), 16) = scale.n
-                          AND y._t > CASE WHEN scale.n < 15 THEN x._t + 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
-                          AND y._t < coalesce(x._to, 9223372036854775807)
-                          AND x._t IS NOT NULL AND int8range(y._t, CASE WHEN y._to < y._t THEN y._t ELSE y._to END) && int8range(x._t + 60000000, CASE WHEN x._to < x._t + 60000000 THEN x._t + 60000000 ELSE x._to END)
-                          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-                        OFFSET 0
-                    ) y
-                    WHERE NOT x._deleted
-                ) every
-            ) numbered
-            GROUP BY chunk
-        LOOP
-            _news := ARRAY(
-                SELECT ROW(n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields)::"overlap_until"._f_rows
-                FROM unnest(_news) n
-                -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-                FULL JOIN (
-                    SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-                    FROM unnest(_pairs) p
-                    GROUP BY 1, 2, 3
-                    ORDER BY 1, 2, 3
-                ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-                WHERE coalesce(n._row, 0) <> 0
-            );
-            PERFORM "overlap_until"._write(_m, _out.deltas || "overlap_until"._f_link(_m, _pairs));
-            _out.deltas := NULL;
-        END LOOP;
-        _pairs := NULL;
-    END IF;
-
-    IF _olds IS NOT NULL THEN
-        DELETE FROM "overlap_until"._f_rows s USING unnest(_olds) o WHERE s._part = _p AND s._key || s._id = ANY (ARRAY[o._key || o._id]);
-    END IF;
-    WITH stored AS (
-        INSERT INTO "overlap_until"._f_rows AS s
-        SELECT n._row, n._at, n._since, n._t, n._to, n._part, n._matches + coalesce(c.gain, 0), n._met OR c.gain IS NOT NULL, n._deleted, n._key, n._id, n._fields
-        FROM unnest(_news) n
-        -- A full join is never a nested loop, which would be quadratic here. Its columns keep the rows in the index's order.
-        FULL JOIN (
-            SELECT (p.r)._key, (p.r)._id, (p.r)._row, sum(p.diff) AS gain
-            FROM unnest(_pairs) p
-            GROUP BY 1, 2, 3
-            ORDER BY 1, 2, 3
-        ) c ON c._key = n._key AND c._id = n._id AND c._row = n._row
-        WHERE coalesce(n._row, 0) <> 0
-        RETURNING CASE WHEN s._matches = 0 AND NOT s._deleted THEN ROW(s.*)::"overlap_until"._f_rows END AS lone
-    )
-    SELECT array_agg(lone) INTO _lone FROM stored WHERE (lone)._row IS NOT NULL;
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-    FROM unnest(_news) s
-    GROUP BY 4;
-    _out.deltas := _out.deltas || "overlap_until"._f_settle(_m, (SELECT array_agg(o) FROM unnest(_olds) o WHERE o._matches = 0 AND NOT o._deleted), _lone);
-    _out.deltas := _out.deltas || "overlap_until"._f_link(_m, _pairs);
-END
-$$;
-
--- Emits and retracts what time has made due. Returns whether more is.
-CREATE FUNCTION "overlap_until"._fall_due(_m pgjoin._moment) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-    _p integer := _m.part;
-    _limit integer := 10000;
-    _more boolean := false;
-    _left_now bigint := CASE WHEN _m.final THEN 9223372036854775807 ELSE _m.clock_1 END;
+    _matched "overlap_until"._f_rows[];
+    _unmatched "overlap_until"._f_rows[];
     _left_rows "overlap_until"._e_rows[];
 BEGIN
-    SELECT array_agg(s.s), _more OR count(*) >= _limit INTO _left_rows, _more
-    FROM (
-        (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _p AND NOT _shown AND _due <= _left_now ORDER BY _due LIMIT _limit)
-        -- No partner can come for a row that has expired, either.
-        UNION (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _p AND NOT _shown AND NOT _met AND _dated <= _m.pending_horizon ORDER BY _dated LIMIT _limit)
-        UNION (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _p AND NOT _shown AND _met AND _dated <= _m.state_horizon ORDER BY _dated LIMIT _limit)
-    ) w,
-    LATERAL (SELECT ROW(s.*)::"overlap_until"._e_rows AS s FROM "overlap_until"._e_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s;
-    PERFORM "overlap_until"._e_show(_m, _left_rows);
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.l)."until"),
+               _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN corrects THEN stored._spans ELSE '{}' END,
+               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+           )::"overlap_until"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "overlap_until"._e_passes(change.l)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    -- A delete of nothing and a filtered event still leave their version.
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
-    RETURN _more;
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, changed.whole, partner.whole)::"overlap_until"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            -- The scales of length that occur in the key, found by skipping through the index.
+            LATERAL (
+                WITH RECURSIVE scales (n) AS (
+                    SELECT 0
+                    UNION ALL
+                    SELECT (SELECT coalesce(length(to_hex(stored._to - stored._t - 60000000)), 16) FROM "overlap_until"._f_rows stored
+                            WHERE stored._part = _partition AND stored._key = this._key AND coalesce(length(to_hex(stored._to - stored._t - 60000000)), 16) > n ORDER BY 1 LIMIT 1)
+                    FROM scales WHERE n < 16
+                )
+                SELECT n FROM scales WHERE n > 0
+            ) scale,
+            LATERAL (SELECT ROW(partner.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND coalesce(length(to_hex(partner._to - partner._t - 60000000)), 16) = scale.n
+                       AND partner._t > CASE WHEN scale.n < 15 THEN this._t - 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
+                       AND partner._t < coalesce(this._to - 60000000, 9223372036854775807) AND this._t IS NOT NULL
+                       AND int8range(partner._t + 60000000, CASE WHEN partner._to < partner._t + 60000000 THEN partner._t + 60000000 ELSE partner._to END) && int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted OFFSET 0) partner
+            WHERE NOT this._deleted AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps its partners' lifetimes. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
+                             pgjoin._respan(this._spans, added, removed), this._fields)::"overlap_until"._e_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (
+            SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain,
+                   array_agg(int8range((r)._t + 60000000, CASE WHEN (r)._to < (r)._t + 60000000 THEN (r)._t + 60000000 ELSE (r)._to END)) FILTER (WHERE diff > 0) AS added,
+                   array_agg(int8range((r)._t + 60000000, CASE WHEN (r)._to < (r)._t + 60000000 THEN (r)._t + 60000000 ELSE (r)._to END)) FILTER (WHERE diff < 0) AS removed
+            FROM unnest(_pairs) GROUP BY 1, 2, 3
+        ) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
+
+        -- Finds the f rows that gain their first partner, and those that lose their last.
+        WITH recounted AS (
+            UPDATE "overlap_until"._f_rows stored SET _matches = stored._matches + gain, _met = true
+            FROM (SELECT (r)._key, (r)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
+            WHERE gain <> 0 AND stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"overlap_until"._f_rows AS whole, stored._matches, gain
+        )
+        SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
+        INTO _matched, _unmatched FROM recounted;
+        DELETE FROM "overlap_until"._f_pending entry USING unnest(_matched) this
+        WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+        INSERT INTO "overlap_until"._f_pending
+        SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, 0, (pair.l)._key, result.*)::"overlap_until"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "overlap_until"._project((pair.l)._fields, (pair.r)._fields,
+                                   int8range((pair.l)._t, CASE WHEN (pair.l)._to < (pair.l)._t THEN (pair.l)._t ELSE (pair.l)._to END) * int8range((pair.r)._t + 60000000, CASE WHEN (pair.r)._to < (pair.r)._t + 60000000 THEN (pair.r)._t + 60000000 ELSE (pair.r)._to END)) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"overlap_until"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "overlap_until"._e_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "overlap_until"._e_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
+
+    -- Only a row that had become a result is retracted.
+    WITH gone AS (
+        DELETE FROM "overlap_until"._e_pending entry USING unnest(_old_rows) this
+        WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
+          AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+        RETURNING this, entry._shown
+    )
+    SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+    INSERT INTO "overlap_until"._e_pending
+    SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+           this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_new_rows) this,
+    LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                         THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted;
+
+    -- An unmatched e row is a result by itself.
+    _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
+        FROM unnest(_left_rows) this,
+        LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
+                 UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap)
+        UNION ALL
+        SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
+        FROM unnest(_new_rows) this,
+        LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
+                 UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
+        "overlap_until"._project(this._fields, NULL, gaps.gap) result WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
+          AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
 END
 $$;
 
--- Splits a batch into rounds whose changes commute. Most batches are one round, and then its arrays are left null.
-CREATE FUNCTION "overlap_until"._rounds(
-    _m pgjoin._moment, _end pgjoin._moment, _lefts "overlap_until"._change[], _rights "overlap_until"._change[], _ordered boolean, _deadlines timestamptz[]
-) RETURNS TABLE (at timestamptz, lefts "overlap_until"._change[], rights "overlap_until"._change[])
-LANGUAGE plpgsql STABLE AS $$
+-- Removes those of the given f rows that have expired. Their results stay, frozen, for the results TTL.
+CREATE FUNCTION "overlap_until"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
+    _forgotten boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _changes "overlap_until"._change[];
-    _turns pgjoin._turn[];
+    _expired "overlap_until"._f_rows[];
 BEGIN
-    IF NOT _ordered AND _deadlines = '{}' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    SELECT array_agg(c.c),
-           array_agg(ROW(c.key, c.id, c.slice, c.is_left, c.known, c.known, c.alone)::pgjoin._turn)
-    INTO _changes, _turns
-    FROM (
-        SELECT c, c.*, s.slice,
-               false AS alone
-        FROM unnest(_lefts || _rights) c, LATERAL (SELECT width_bucket(c.at, _deadlines) AS slice) s
-        ORDER BY c.arrival, c.is_left DESC
-    ) c;
-
-    RETURN QUERY
-    SELECT _deadlines[(t.turn).slice], array_agg(t.c) FILTER (WHERE (t.c).is_left), array_agg(t.c) FILTER (WHERE NOT (t.c).is_left)
-    FROM (SELECT unnest(_changes), unnest(_turns), unnest(pgjoin._rounds(_turns))) t (c, turn, round)
-    GROUP BY (t.turn).slice, t.round
-    ORDER BY (t.turn).slice, t.round;
+    WITH removed AS (
+        DELETE FROM "overlap_until"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
+          AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
+        RETURNING ROW(stored.*)::"overlap_until"._f_rows AS whole
+    )
+    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "overlap_until"._f_pending entry USING unnest(_expired) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._report_expired(_moment, _expired, 'f', 'e', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
+    FROM unnest(_expired) this,
+    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether rows are still due.
-CREATE FUNCTION "overlap_until".apply(
-    _p integer, _batch pgjoin._batch, _e_events "overlap_until"._e_event[], _f_events "overlap_until"._f_event[], _wire integer DEFAULT 1
-) RETURNS boolean
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+CREATE FUNCTION "overlap_until".on_f(
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._open('overlap_until', _p, _batch);
-    _end pgjoin._moment := pgjoin._advance(_m, _batch.stream_time);
+    _old_rows "overlap_until"._f_rows[];
+    _new_rows "overlap_until"._f_rows[];
+    _pairs "overlap_until"._pair[];
+    _matched "overlap_until"._e_rows[];
+    _unmatched "overlap_until"._e_rows[];
+    _left_rows "overlap_until"._e_rows[];
+BEGIN
+    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+           array_agg(ROW(
+               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+               CASE WHEN corrects THEN stored._since ELSE dated END,
+               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.r)."until"),
+               _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
+               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+           )::"overlap_until"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+    FROM unnest(_changes) change
+    LEFT JOIN LATERAL (
+        SELECT ROW(stored.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows stored
+        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+    ) stored ON true,
+    LATERAL (SELECT CASE
+        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+        WHEN NOT EXISTS (SELECT FROM "overlap_until"._f_passes(change.r)) THEN 'filtered'
+        ELSE 'applied' END AS verdict OFFSET 0) compared,
+    -- A delete of nothing and a filtered event still leave their version.
+    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
+    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+
+    -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
+    -- partner's pairs stay together, to cancel out.
+    FOR _pairs IN
+        SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
+        FROM (
+            SELECT diff, ROW(diff, partner.whole, changed.whole)::"overlap_until"._pair AS pair,
+                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+            FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
+            LATERAL (SELECT (changed.whole).*) this,
+            -- The scales of length that occur in the key, found by skipping through the index.
+            LATERAL (
+                WITH RECURSIVE scales (n) AS (
+                    SELECT 0
+                    UNION ALL
+                    SELECT (SELECT coalesce(length(to_hex(stored._to - stored._t)), 16) FROM "overlap_until"._e_rows stored
+                            WHERE stored._part = _partition AND stored._key = this._key AND coalesce(length(to_hex(stored._to - stored._t)), 16) > n ORDER BY 1 LIMIT 1)
+                    FROM scales WHERE n < 16
+                )
+                SELECT n FROM scales WHERE n > 0
+            ) scale,
+            LATERAL (SELECT ROW(partner.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows partner
+                     WHERE partner._part = _partition AND partner._key = this._key
+                       AND coalesce(length(to_hex(partner._to - partner._t)), 16) = scale.n
+                       AND partner._t > CASE WHEN scale.n < 15 THEN this._t + 60000000 - (1::bigint << 4 * scale.n) ELSE -9223372036854775808 END
+                       AND partner._t < coalesce(this._to, 9223372036854775807) AND this._t IS NOT NULL
+                       AND int8range(partner._t, CASE WHEN partner._to < partner._t THEN partner._t ELSE partner._to END) && int8range(this._t + 60000000, CASE WHEN this._to < this._t + 60000000 THEN this._t + 60000000 ELSE this._to END)
+                       AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                       AND NOT partner._deleted OFFSET 0) partner
+            WHERE NOT this._deleted
+        ) pairs
+        GROUP BY chunk
+    LOOP
+        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
+                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"overlap_until"._f_rows)
+        INTO _new_rows FROM unnest(_new_rows) this
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        WHERE coalesce(this._row, 0) <> 0;
+
+        -- The e rows that had gaps give up their unmatched results, and those that have gaps now get theirs.
+        WITH recounted AS (
+            UPDATE "overlap_until"._e_rows stored
+            SET _matches = stored._matches + gain, _met = true, _spans = pgjoin._respan(stored._spans, added, removed)
+            FROM (
+                SELECT (l)._key, (l)._id, (array_agg(l))[1] AS was, sum(diff) AS gain,
+                       array_agg(int8range((r)._t + 60000000, CASE WHEN (r)._to < (r)._t + 60000000 THEN (r)._t + 60000000 ELSE (r)._to END)) FILTER (WHERE diff > 0) AS added,
+                       array_agg(int8range((r)._t + 60000000, CASE WHEN (r)._to < (r)._t + 60000000 THEN (r)._t + 60000000 ELSE (r)._to END)) FILTER (WHERE diff < 0) AS removed
+                FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2
+            ) sums
+            WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[sums._key || sums._id])
+            RETURNING ROW(stored.*)::"overlap_until"._e_rows AS whole, was
+        )
+        SELECT array_agg(was) FILTER (WHERE ((was)._matches = 0 OR NOT isempty(int8multirange(int8range((was)._t, CASE WHEN (was)._to < (was)._t THEN (was)._t ELSE (was)._to END)) - int8multirange(VARIADIC (was)._spans))) AND NOT (was)._deleted),
+               array_agg(whole) FILTER (WHERE ((whole)._matches = 0 OR NOT isempty(int8multirange(int8range((whole)._t, CASE WHEN (whole)._to < (whole)._t THEN (whole)._t ELSE (whole)._to END)) - int8multirange(VARIADIC (whole)._spans))) AND NOT (whole)._deleted)
+        INTO _matched, _unmatched FROM recounted;
+
+        -- Only a row that had become a result is retracted.
+        WITH gone AS (
+            DELETE FROM "overlap_until"._e_pending entry USING unnest(_matched) this
+            WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row])
+            RETURNING this, entry._shown
+        )
+        SELECT array_agg(this) INTO _left_rows FROM gone WHERE _shown;
+        INSERT INTO "overlap_until"._e_pending
+        SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
+               this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_unmatched) this,
+        LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
+
+        -- An unmatched e row is a result by itself.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
+            FROM unnest(_left_rows) this,
+            LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
+                     UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap)
+            UNION ALL
+            SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
+            FROM unnest(_unmatched) this,
+            LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
+                     UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
+            "overlap_until"._project(this._fields, NULL, gaps.gap) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                 THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, 0, (pair.l)._key, result.*)::"overlap_until"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "overlap_until"._project((pair.l)._fields, (pair.r)._fields,
+                                   int8range((pair.l)._t, CASE WHEN (pair.l)._to < (pair.l)._t THEN (pair.l)._t ELSE (pair.l)._to END) * int8range((pair.r)._t + 60000000, CASE WHEN (pair.r)._to < (pair.r)._t + 60000000 THEN (pair.r)._t + 60000000 ELSE (pair.r)._to END)) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"overlap_until"._output).* WHERE pair.diff < 0) result);
+        IF cardinality(_outcome.deltas) > 20000 THEN
+            PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
+        END IF;
+    END LOOP;
+
+    -- Stores the rows, and lists them for the sweeper.
+    DELETE FROM "overlap_until"._f_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    INSERT INTO "overlap_until"._f_rows SELECT * FROM unnest(_new_rows);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    DELETE FROM "overlap_until"._f_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND NOT this._deleted
+      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "overlap_until"._f_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
+END
+$$;
+
+-- Emits and retracts the results whose time has come, and says whether there are more.
+CREATE FUNCTION "overlap_until"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit integer := 10000;
+    _left_rows "overlap_until"._e_rows[];
+BEGIN
+    -- The unmatched e rows whose timer has run out, or which have expired and so can get no partner.
+    SELECT array_agg(stored.whole), _more IS TRUE OR count(*) >= _limit INTO _left_rows, _more
+    FROM (
+        (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _due <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE _moment.clock_1 END ORDER BY _due LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _partition AND NOT _shown
+         AND NOT _met AND _dated <= _moment.pending_horizon ORDER BY _dated LIMIT _limit)
+        UNION
+        (SELECT _key, _id FROM "overlap_until"._e_pending WHERE _part = _partition AND NOT _shown
+         AND _met AND _dated <= _moment.state_horizon ORDER BY _dated LIMIT _limit)
+    ) entry,
+    LATERAL (SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = entry._key || entry._id OFFSET 0) stored;
+    PERFORM "overlap_until"._e_emit(_partition, _moment, _left_rows);
+END
+$$;
+
+-- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables.
+CREATE FUNCTION "overlap_until".apply(
+    _partition integer, _batch pgjoin._batch,
+    _e_events "overlap_until"._e_event[], _f_events "overlap_until"._f_event[],
+    _wire integer DEFAULT 1
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _moment pgjoin._moment := pgjoin._begin_batch('overlap_until', _partition, _batch, _wire, _reads => 2);
+    _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_until"._change[];
     _rights "overlap_until"._change[];
-    _keys bytea[];
-    _dates timestamptz[];
-    _start timestamptz;
-    _ordered boolean := false;
     _round record;
-    _all "overlap_until"._outcome;
-    _left_expired "overlap_until"._e_rows[];
-    _right_expired "overlap_until"._f_rows[];
+    _outcome "overlap_until"._outcome;
+    _keys bytea[];
+    _ids bytea[];
 BEGIN
-    PERFORM pgjoin._check_wire('overlap_until', _wire, 2);
-    IF _e_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, c.l, NULL)::"overlap_until"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _lefts, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "overlap_until"._e_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, true AS is_left, e.key AS key, e.fields AS l,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_0 AS clock,
-                       pgjoin._slowest(true, e.clock_0, _m.others_clock_0) AS own_clock,
-                       pgjoin._slowest(_m.carries_1, e.clock_1, _m.others_clock_1) AS other_clock,
-                       e.id AS id
-                FROM unnest(_e_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"overlap_until"._change) INTO _lefts
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+               event.id, event.fields AS l, NULL::"overlap_until"._f_fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "overlap_until"._e_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_e_events) event
+    ) change;
 
-    IF _f_events <> '{}' THEN
-        SELECT array_agg(ROW(c.arrival, c.at, c.n, c.deleted, c.known, c.is_left, c.t, c.clock, c.own_clock, c.other_clock, c.key, c.id, NULL, c.r)::"overlap_until"._change),
-               _keys || array_agg(c.key), least(_start, min(c.at)), _ordered OR bool_or(c.known) IS TRUE
-        INTO _rights, _keys, _start, _ordered
-        FROM (
-            SELECT c.*, row_number() OVER (PARTITION BY c.key, c.id ORDER BY c.arrival) > 1
-                        OR EXISTS (SELECT FROM "overlap_until"._f_rows s WHERE s._part = _p AND s._key || s._id = c.key || c.id OFFSET 0) AS known
-            FROM (
-                SELECT _m.arrivals + e.n AS arrival, e.at, e.deleted, false AS is_left, e.key AS key, e.fields AS r,
-                       CASE WHEN e.counted THEN e.n END AS n,
-                       t.t,
-                       e.clock_1 AS clock,
-                       pgjoin._slowest(true, e.clock_1, _m.others_clock_1) AS own_clock,
-                       pgjoin._slowest(_m.carries_0, e.clock_0, _m.others_clock_0) AS other_clock,
-                       e.id AS id
-                FROM unnest(_f_events) e, LATERAL (SELECT pgjoin._ticks((e.fields)."at") AS t) t
-            ) c
-        ) c;
-    END IF;
+    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+    SELECT array_agg(ROW(change.*)::"overlap_until"._change) INTO _rights
+    FROM (
+        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+               event.id, NULL::"overlap_until"._e_fields AS l, event.fields AS r,
+               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                   SELECT FROM "overlap_until"._f_rows stored
+                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+        FROM unnest(_f_events) event
+    ) change;
 
-    _end.arrivals := _end.arrivals + _batch.events;
-    IF _start IS NOT NULL THEN
-        _m := pgjoin._advance(_m, _start);
-        -- Only in a batch that spans a TTL can its own rows expire.
-        IF _m.now <= _end.now - least(_m.pending_ttl, _m.results_ttl) THEN
-            _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _m.now)) FROM unnest(_lefts || _rights) c);
+    -- Within a round, the order of the changes does not matter. Most batches are one round.
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+        _moment := _round.moment;
+        IF _round.follows_expiry THEN
+            PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+            _outcome.deltas := NULL;
         END IF;
-        FOR _round IN
-            SELECT * FROM "overlap_until"._rounds(_m, _end, _lefts, _rights, _ordered, pgjoin._deadlines(_m, _end, _keys, _dates))
-        LOOP
-            _m := pgjoin._advance(_m, _round.at);
-            IF _round.lefts IS NOT NULL OR _round.rights IS NOT NULL THEN
-                _lefts := _round.lefts;
-                _rights := _round.rights;
+        IF _round.revisits THEN
+            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+            PERFORM "overlap_until"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            PERFORM "overlap_until"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "overlap_until"._e_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                  AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            IF _ordered THEN
-                -- An id that returns after its row expired is a new row.
-                SELECT array_agg(s.s) INTO _left_expired
-                FROM unnest(_lefts) c,
-                LATERAL (SELECT ROW(s.*)::"overlap_until"._e_rows AS s FROM "overlap_until"._e_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-              AND (s._deleted OR s._to - 60000001 + 3600000000 <= c.other_clock))) IS TRUE OFFSET 0) s;
-                IF _left_expired IS NOT NULL THEN
-                    PERFORM "overlap_until"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "overlap_until"._e_drop(_m, _left_expired);
-                END IF;
-                SELECT array_agg(s.s) INTO _right_expired
-                FROM unnest(_rights) c,
-                LATERAL (SELECT ROW(s.*)::"overlap_until"._f_rows AS s FROM "overlap_until"._f_rows s
-                         WHERE c.known AND s._part = _p AND s._key || s._id = c.key || c.id
-                           AND (NOT (s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon))
-                                OR (s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-              AND (s._deleted OR s._to - 1 + 3600000000 <= c.other_clock))) IS TRUE OFFSET 0) s;
-                IF _right_expired IS NOT NULL THEN
-                    PERFORM "overlap_until"._write(_m, _all.deltas);
-                    _all.deltas := NULL;
-                    PERFORM "overlap_until"._f_drop(_m, _right_expired);
-                END IF;
+            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+            WHERE known AND EXISTS (
+                SELECT FROM "overlap_until"._f_rows stored
+                WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                  AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                  AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock) OFFSET 0);
+            IF _keys IS NOT NULL THEN
+                PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+                PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            IF _lefts IS NOT NULL THEN
-                _all := "overlap_until".on_e(_m, _lefts, _all);
-            END IF;
-            IF _rights IS NOT NULL THEN
-                _all := "overlap_until".on_f(_m, _rights, _all);
-            END IF;
-        END LOOP;
-        PERFORM "overlap_until"._write(_end, _all.deltas);
-    END IF;
-
-    -- The ledger counts messages, so not the delete that comes with a row's move to another key.
-    _all.applied := array_remove(_all.applied, NULL);
-    _all.duplicate := array_remove(_all.duplicate, NULL);
-    IF _all.late <> '{}' THEN
+        END IF;
+        IF _round.lefts IS NOT NULL THEN
+            _outcome := "overlap_until".on_e(_partition, _moment, _round.lefts, _outcome);
+        END IF;
+        IF _round.rights IS NOT NULL THEN
+            _outcome := "overlap_until".on_f(_partition, _moment, _round.rights, _outcome);
+        END IF;
+    END LOOP;
+    PERFORM "overlap_until"._write(_partition, _end, _outcome.deltas);
+    IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'e', 'late', 'at', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."at") + 3600000000 <= e.clock_0 THEN (e.fields)."at"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_0 - 3600000000, (e.fields)."at")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_e_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
         _batch.rejects := _batch.rejects || ARRAY(
-            SELECT ROW(e.seq, e.at, 'f', 'late', 'at', jsonb_build_object('k', (e.fields)."k"),
+            SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((e.fields)."at") + 3600000000 <= e.clock_1 THEN (e.fields)."at"::text ELSE 'the time of the stored row' END,
-                              pgjoin._time(e.clock_1 - 3600000000, (e.fields)."at")),
-                       e.message)::pgjoin._reject
-            FROM unnest(_f_events) e
-            WHERE (e.n IN (SELECT unnest(_all.late))) IS TRUE);
+                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_1 THEN own.time::text
+                                   ELSE 'the time of the stored row' END,
+                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                       event.message)::pgjoin._reject
+            FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
-    PERFORM pgjoin._close(_end, _batch, cardinality(_all.applied), cardinality(_all.duplicate), cardinality(_all.filtered));
-    RETURN "overlap_until"._fall_due(_end);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    RETURN "overlap_until"._run_timers(_partition, _end);
 END
 $$;
 
--- Frees about _limit expired rows of each kind, and returns how many it looked at.
-CREATE FUNCTION "overlap_until".sweep(_p integer, _generation bigint, _limit integer, _read bigint) RETURNS integer
-LANGUAGE plpgsql
-SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET enable_memoize = off
-AS $$
+-- Frees about _limit expired rows of each sort, and returns how many it looked at. Every other statement passes over
+-- expired rows by itself, so results do not depend on when this runs.
+CREATE FUNCTION "overlap_until".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _m pgjoin._moment := pgjoin._lock('overlap_until', _p, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('overlap_until', _partition, _generation, -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _gone bigint[];
+    _dates timestamptz[];
     _left_rows "overlap_until"._e_rows[];
     _right_rows "overlap_until"._f_rows[];
 BEGIN
-    SELECT INTO _left_rows ARRAY(
-        SELECT ROW(s.*)::"overlap_until"._e_rows
-        FROM "overlap_until"._e_rows s, (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-      AND (s._deleted OR s._to - 60000001 + 3600000000 <= c.other_clock)
-        ORDER BY s._t LIMIT _limit);
-    IF _left_rows <> '{}' THEN
-        PERFORM "overlap_until"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_left_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+    -- The e rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "overlap_until"._e_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    IF _keys IS NOT NULL THEN
+        PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'left'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_left_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _left_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"overlap_until"._e_rows AS s FROM "overlap_until"._e_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'left', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_left_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _left_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
-    SELECT INTO _left_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "overlap_until"._e_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"overlap_until"._e_rows AS s FROM "overlap_until"._e_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "overlap_until"._e_drop(_m, _left_rows);
-    _count := _count + cardinality(_left_rows);
+    -- The e rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "overlap_until"._e_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'left', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
+    -- The e rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+    PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    FROM (
+        SELECT stored.* FROM "overlap_until"._f_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
     IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _left_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"overlap_until"._e_rows AS s FROM "overlap_until"._e_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "overlap_until"._e_drop(_m, _left_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+        PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'left_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "overlap_until"._results WHERE _part = _p AND _l = ANY (_gone);
-        _count := _count + cardinality(_gone);
-    END IF;
-
-    SELECT INTO _right_rows ARRAY(
-        SELECT ROW(s.*)::"overlap_until"._f_rows
-        FROM "overlap_until"._f_rows s, (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.now AS at) c
-        WHERE s._part = _p AND s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-      AND (s._deleted OR s._to - 1 + 3600000000 <= c.other_clock)
-        ORDER BY s._t LIMIT _limit);
-    IF _right_rows <> '{}' THEN
-        PERFORM "overlap_until"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_right_rows);
-        -- Or the list of what to expire would keep the forgotten rows' ids for a whole state TTL.
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
-            WHERE join_name = _m.join_name AND partition = _p AND subject = 'right'
-              AND at = ANY (ARRAY(SELECT DISTINCT _at FROM unnest(_right_rows)))
+            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(s.s) INTO _right_rows
-        FROM (SELECT DISTINCT e.at, k.* FROM entries e, unnest(e.keys, e.ids) k (_key, _id)) k,
-        LATERAL (SELECT ROW(s.*)::"overlap_until"._f_rows AS s FROM "overlap_until"._f_rows s WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= k.at OFFSET 0) s;
-        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-        SELECT _m.join_name, _p, 'right', s._at, array_agg(s._key), array_agg(s._id)
-        FROM unnest(_right_rows) s
-        GROUP BY 4;
+        SELECT array_agg(stored.whole) INTO _right_rows
+        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
+        LATERAL (SELECT ROW(stored.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows stored
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
-    SELECT INTO _right_rows ARRAY(
-        SELECT s.s
-        FROM (SELECT * FROM "overlap_until"._f_pending WHERE _part = _p AND NOT _met AND _since <= _m.pending_horizon
-              ORDER BY _since LIMIT _limit) w,
-        LATERAL (SELECT ROW(s.*)::"overlap_until"._f_rows AS s FROM "overlap_until"._f_rows s WHERE s._part = _p AND s._key || s._id = w._key || w._id OFFSET 0) s);
-    PERFORM "overlap_until"._f_drop(_m, _right_rows);
-    _count := _count + cardinality(_right_rows);
+    -- The f rows that have waited for longer than the pending TTL.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (SELECT * FROM "overlap_until"._f_pending
+          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+    PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids);
 
-    SELECT array_agg(k.key), array_agg(k.id) INTO _keys, _ids
-    FROM pgjoin._take_expiry(_m, 'right', _m.state_horizon, _limit) e, unnest(e.keys, e.ids) k (key, id);
-    IF _keys IS NOT NULL THEN
-        -- A row that has changed since has a later entry too.
-        SELECT INTO _right_rows ARRAY(
-            SELECT s.s
-            FROM (SELECT DISTINCT * FROM unnest(_keys, _ids) ORDER BY 1, 2) k (_key, _id),
-            LATERAL (SELECT ROW(s.*)::"overlap_until"._f_rows AS s FROM "overlap_until"._f_rows s
-                     WHERE s._part = _p AND s._key || s._id = k._key || k._id AND s._at <= _m.state_horizon OFFSET 0) s);
-        PERFORM "overlap_until"._f_drop(_m, _right_rows);
-        _count := _count + cardinality(_keys);
-    END IF;
+    -- The f rows that were stored a state TTL ago.
+    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
+    PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
 
-    SELECT array_agg(n) INTO _gone
-    FROM pgjoin._take_expiry(_m, 'right_results', _m.results_horizon, _limit) e, unnest(e.rows) n;
-    IF _gone IS NOT NULL THEN
-        DELETE FROM "overlap_until"._results WHERE _part = _p AND _r = ANY (_gone) AND _r > 0;
-        _count := _count + cardinality(_gone);
-    END IF;
+-- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
+CREATE FUNCTION "overlap_until"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+    _left_rows "overlap_until"._e_rows[];
+    _right_rows "overlap_until"._f_rows[];
+    _partition integer;
+    _lefts jsonb;
+    _rights jsonb;
+BEGIN
+    SELECT * INTO _spellings, _keys FROM pgjoin._spell_key('overlap_until', _values);
+    SELECT array_agg(ROW(stored.*)::"overlap_until"._e_rows) INTO _left_rows
+    FROM (SELECT * FROM "overlap_until"._e_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    SELECT array_agg(ROW(stored.*)::"overlap_until"._f_rows) INTO _right_rows
+    FROM (SELECT * FROM "overlap_until"._f_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT jsonb_agg(facts) INTO _lefts FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
+               (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
+               pgjoin._unit((NULL::"overlap_until"._e_fields)."at") AS unit, this._t AS window_from,
+               this._to - 1 AS window_to,
+               (SELECT 'when no partner can come on time'
+                FROM "overlap_until"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+               ARRAY(
+                   SELECT partner._row FROM unnest(_right_rows) partner
+                   WHERE NOT partner._deleted
+                     AND int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END) && int8range(partner._t + 60000000, CASE WHEN partner._to < partner._t + 60000000 THEN partner._t + 60000000 ELSE partner._to END)
+                     AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL) AS candidates,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_left_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
+                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
+                        WHEN isempty(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) OR isempty(int8range(partner._t + 60000000, CASE WHEN partner._to < partner._t + 60000000 THEN partner._t + 60000000 ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t + 60000000 - (this._to - 1)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    SELECT jsonb_agg(facts) INTO _rights FROM (
+        SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle, true AS other_where,
+               pgjoin._unit((NULL::"overlap_until"._e_fields)."at") AS unit, this._t + 60000000 AS window_from,
+               this._to - 1 AS window_to, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
+        FROM unnest(_right_rows) this
+        LEFT JOIN LATERAL (
+            SELECT partner._row AS nearest,
+                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
+                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
+                        WHEN isempty(int8range(this._t + 60000000, CASE WHEN this._to < this._t + 60000000 THEN this._t + 60000000 ELSE this._to END)) OR isempty(int8range(partner._t, CASE WHEN partner._to < partner._t THEN partner._t ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
+                   NULL AS unfit
+            FROM unnest(_left_rows) partner,
+            LATERAL (SELECT this._t + 60000000 - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
+        ) miss ON true) facts;
+    _rows := pgjoin._explain_rows('overlap_until', 'e', _lefts, 'f', _rights);
+END
+$$;
 
-    SELECT max(seq), _count + count(*) INTO _read, _count
-    FROM (SELECT seq, at FROM "overlap_until"._changes WHERE _part = _p AND seq <= _read ORDER BY seq LIMIT _limit) oldest
-    WHERE at <= _m.now - (SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _m.join_name AND partition = _p);
-    DELETE FROM "overlap_until"._changes WHERE _part = _p AND seq <= _read;
-
-    RETURN _count + pgjoin._sweep_dead_letters(_m, _limit);
+-- What the feed adds up to, as far as that is stored. When a successor takes this join's place, the feed gets the difference.
+-- A function in SQL would be inlined behind Citus's back, and read the coordinator's empty tables.
+CREATE FUNCTION "overlap_until"._fed_rows(_partition integer) RETURNS TABLE (relation text, identity bytea, fields jsonb)
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT 'results', int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown)
+    FROM "overlap_until"._results _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
+        _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
+        _delta."f_v", _delta."valid_from", _delta."valid_to") _shown
+    WHERE _delta._part = _partition;
 END
 $$;
 
 CREATE VIEW "overlap_until"."results" AS
-SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until", "f_v", "valid_from", "valid_to" FROM "overlap_until"._results;
+SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at", "f_until",
+       "f_v", "valid_from", "valid_to" FROM "overlap_until"._results;
 
 CREATE VIEW "overlap_until"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "overlap_until"._e_pending w
-JOIN "overlap_until"._e_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_until'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon) AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL AND s._matches = 0
-  AND NOT EXISTS (SELECT FROM (SELECT _m.clock_0 AS own_clock, _m.clock_1 AS other_clock, _m.stream_time AS at) c
-                  WHERE s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-  AND (s._deleted OR s._to - 60000001 + 3600000000 <= c.other_clock))
+SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "overlap_until"._e_pending entry
+JOIN "overlap_until"._e_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_until'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
+  AND stored._matches = 0
+  AND NOT EXISTS (
+      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
+      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock))
 UNION ALL
-SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
-       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
-FROM "overlap_until"._f_pending w
-JOIN "overlap_until"._f_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
-JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_until'
-WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
-  AND NOT EXISTS (SELECT FROM (SELECT _m.clock_1 AS own_clock, _m.clock_0 AS other_clock, _m.stream_time AS at) c
-                  WHERE s._t <= pgjoin._behind(c.own_clock, 3600000000) AND isfinite(s._at)
-  AND (s._deleted OR s._to - 1 + 3600000000 <= c.other_clock));
+SELECT 'f'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
+       to_jsonb(stored._fields) AS fields, stored._since AS since,
+       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
+FROM "overlap_until"._f_pending entry
+JOIN "overlap_until"._f_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
+JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_until'
+WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+  AND NOT EXISTS (
+      SELECT FROM (SELECT _moment.clock_1, _moment.clock_0, _moment.stream_time) clocks (own_clock, other_clock, at)
+      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock));
+
+CREATE VIEW "overlap_until"."changes" AS
+SELECT _part AS partition, seq, relation, diff, fields, at FROM "overlap_until"._changes;
 
 CREATE VIEW "overlap_until"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
-FROM pgjoin._dead_letters
-WHERE join_name = 'overlap_until';
+FROM pgjoin._dead_letters WHERE join_name = 'overlap_until';
 
-CREATE FUNCTION "overlap_until"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _typed_0 "overlap_until"._e_fields := jsonb_populate_record(NULL::"overlap_until"._e_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _typed_1 "overlap_until"._f_fields := jsonb_populate_record(NULL::"overlap_until"._f_fields,
-        jsonb_object(ARRAY['k']::text[], _values));
-    _wanted bytea[] := pgjoin._stored_keys(''::bytea || pgjoin._key(_typed_0."k"), 8);
-    _unit text := pgjoin._unit((NULL::"overlap_until"._e_fields)."at");
-    _lefts "overlap_until"._e_rows[];
-    _rights "overlap_until"._f_rows[];
-    _p integer;
-    _m record;
-BEGIN
-    _spellings := ARRAY[jsonb_build_object('k', (_typed_0)."k"), jsonb_build_object('k', (_typed_1)."k")];
-    SELECT array_agg(ROW(s.*)::"overlap_until"._e_rows) INTO _lefts
-    FROM (SELECT * FROM "overlap_until"._e_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    SELECT array_agg(ROW(s.*)::"overlap_until"._f_rows) INTO _rights
-    FROM (SELECT * FROM "overlap_until"._f_rows WHERE _key = ANY (_wanted) ORDER BY abs(_row) DESC LIMIT 500) s;
-    _p := coalesce(_lefts[1]._part, _rights[1]._part, 0);
-    SELECT * INTO _m FROM pgjoin._horizons WHERE join_name = 'overlap_until' AND partition = _p;
-
-    WITH links (l, r) AS MATERIALIZED (
-        SELECT x._row, y._row
-        FROM unnest(_lefts) x, unnest(_rights) y
-        WHERE x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon) AND NOT x._deleted AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL
-          AND y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon) AND NOT y._deleted
-          AND int8range(x._t, CASE WHEN x._to < x._t THEN x._t ELSE x._to END) && int8range(y._t + 60000000, CASE WHEN y._to < y._t + 60000000 THEN y._t + 60000000 ELSE y._to END)
-    )
-    SELECT array_agg(e) INTO _rows
-    FROM (
-        SELECT ROW(
-            x._since, 'e', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched f ' || found.names, 'matched a f that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'f ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN NOT (true AND (x._fields)."k" IS NOT NULL AND x._t IS NOT NULL) THEN ' cannot match a null key or time'
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN miss.early > 0 THEN ' ends ' || coalesce(pgjoin._span(nullif(miss.early - 1, 0), _unit) || ' before', 'just as') || ' it starts'
-                        WHEN miss.late > 0 THEN ' starts ' || coalesce(pgjoin._span(nullif(miss.late - 1, 0), _unit) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(x._t, CASE WHEN x._to < x._t THEN x._t ELSE x._to END)) OR isempty(int8range(y._t + 60000000, CASE WHEN y._to < y._t + 60000000 THEN y._t + 60000000 ELSE y._to END)) THEN ' cannot meet it, as one of their lifetimes is empty'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_rights) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - (y._to - 1) AS early, y._t + 60000000 - w.last AS late
-                        FROM (SELECT x._t, x._to - 1) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no f is stored for this key; one that failed its where would have left no trace') END,
-                (SELECT 'it becomes an unmatched result when no partner can come on time'
-                 FROM "overlap_until"._e_pending w WHERE w._part = _p AND w._row = ANY (ARRAY[x._row]) AND NOT w._shown),
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'left', x._row, found.rows,
-            _unit, x._t, x._t, x._to - 1
-        )::pgjoin.explanation
-        FROM unnest(_lefts) x,
-        LATERAL (SELECT array_agg(k.r ORDER BY k.r) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_rights) y ON y._row = k.r WHERE k.l = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-        UNION ALL
-        SELECT ROW(
-            x._since, 'f', concat_ws('/', (x._fields)."id"), v.status,
-            concat_ws('; ', CASE v.status
-                WHEN 'deleted' THEN 'deleted or filtered out; only its version is remembered'
-                WHEN 'expired' THEN 'its TTL has run out; any results that it had are frozen'
-                WHEN 'joined' THEN coalesce('matched e ' || found.names, 'matched a e that is no longer listed')
-                ELSE coalesce((
-                    SELECT 'e ' || concat_ws('/', (y._fields)."id") || CASE
-                        WHEN y._deleted THEN ' was deleted or filtered out'
-                        WHEN miss.early > 0 THEN ' ends ' || coalesce(pgjoin._span(nullif(miss.early - 1, 0), _unit) || ' before', 'just as') || ' it starts'
-                        WHEN miss.late > 0 THEN ' starts ' || coalesce(pgjoin._span(nullif(miss.late - 1, 0), _unit) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(x._t + 60000000, CASE WHEN x._to < x._t + 60000000 THEN x._t + 60000000 ELSE x._to END)) OR isempty(int8range(y._t, CASE WHEN y._to < y._t THEN y._t ELSE y._to END)) THEN ' cannot meet it, as one of their lifetimes is empty'
-                        WHEN NOT (y._at > _m.state_horizon AND (y._met OR y._since > _m.pending_horizon)) THEN ' has expired'
-                        ELSE ' suits it, but no result of the two is kept' END
-                    FROM unnest(_lefts) y
-                    CROSS JOIN LATERAL (
-                        SELECT w.first - (y._to - 1) AS early, y._t - w.last AS late
-                        FROM (SELECT x._t + 60000000, x._to - 1) w (first, last)) miss
-                    ORDER BY y._t IS NULL, greatest(miss.early, miss.late, 0), y._row DESC
-                    LIMIT 1
-                ), 'no e is stored for this key; one that failed its where would have left no trace') END,
-                CASE WHEN x._at > x._since THEN 'corrected at ' || x._at END),
-            CASE WHEN isfinite(x._at) THEN CASE WHEN x._met THEN x._at + _m.state_ttl ELSE x._since + _m.pending_ttl END END,
-            to_jsonb(x._fields), 'right', x._row, NULL,
-            _unit, x._t, x._t + 60000000, x._to - 1
-        )::pgjoin.explanation
-        FROM unnest(_rights) x,
-        LATERAL (SELECT array_agg(k.l ORDER BY k.l) AS rows,
-                        array_to_string((array_agg(concat_ws('/', (y._fields)."id") ORDER BY y._row) FILTER (WHERE y._row IS NOT NULL))[:10], ', ')
-                        || CASE WHEN count(*) > 10 THEN ' and others' ELSE '' END AS names
-                 FROM links k LEFT JOIN unnest(_lefts) y ON y._row = k.l WHERE k.r = x._row) found,
-        LATERAL (SELECT CASE
-            WHEN x._deleted THEN 'deleted'
-            WHEN NOT (x._at > _m.state_horizon AND (x._met OR x._since > _m.pending_horizon)) THEN 'expired'
-            WHEN found.rows IS NOT NULL OR x._matches > 0 THEN 'joined'
-            ELSE 'waiting' END AS status) v
-    ) explained (e);
-END
-$$;
-
--- What workers call runs with its owner's rights, so that they need none on the join's tables. The path has public for
--- the functions that the definition calls, and pg_temp last, so that a caller's temporary objects stand in for nothing.
-ALTER FUNCTION "overlap_until".apply SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
--- Planning a small batch's statements afresh takes longer than running them.
-ALTER FUNCTION "overlap_until".apply SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION "overlap_until".sweep SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp;
+-- Switches off every kind of scan but by index, within apply and sweep.
+SELECT pgjoin._tune_functions('overlap_until');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_until" FROM PUBLIC;
 
-SELECT pgjoin._register('overlap_until', E'{
+-- Tells the workers what to read, and how.
+SELECT pgjoin._register('overlap_until', $sql$
+{
   "version": 1,
-  "versions": {
-    "functions": 2,
-    "layout": 1,
-    "wire": 2
-  },
+  "versions": {"functions": 2, "layout": 1, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -1378,53 +999,20 @@ SELECT pgjoin._register('overlap_until', E'{
         "name": "e",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.e.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ],
-          "outer": true
-        }
-      ],
+      "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
       "keep_message": true
     },
@@ -1433,52 +1021,20 @@ SELECT pgjoin._register('overlap_until', E'{
         "name": "f",
         "source": "default",
         "fields": [
-          {
-            "name": "id",
-            "type": "text"
-          },
-          {
-            "name": "k",
-            "type": "text"
-          },
-          {
-            "name": "k2",
-            "type": "text"
-          },
-          {
-            "name": "version",
-            "type": "bigint"
-          },
-          {
-            "name": "at",
-            "type": "timestamptz"
-          },
-          {
-            "name": "until",
-            "type": "timestamptz"
-          },
-          {
-            "name": "v",
-            "type": "numeric"
-          }
+          {"name": "id", "type": "text"},
+          {"name": "k", "type": "text"},
+          {"name": "k2", "type": "text"},
+          {"name": "version", "type": "bigint"},
+          {"name": "at", "type": "timestamptz"},
+          {"name": "until", "type": "timestamptz"},
+          {"name": "v", "type": "numeric"}
         ],
-        "id": [
-          "id"
-        ],
+        "id": ["id"],
         "version": "version",
         "time": "at",
-        "where": {
-          "sql": "v \\u003e 0",
-          "key": "events.f.where"
-        }
+        "where": {"sql": "v > 0", "key": "events.f.where"}
       },
-      "routes": [
-        {
-          "key": [
-            "k"
-          ]
-        }
-      ],
+      "routes": [{"key": ["k"]}],
       "needs_time": true,
       "keep_message": true
     }
@@ -1487,45 +1043,19 @@ SELECT pgjoin._register('overlap_until', E'{
     {
       "name": "default",
       "stream": "PGJOIN",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "lanes": [
-        [
-          "events.\\u003e"
-        ]
-      ],
+      "subjects": ["events.>"],
+      "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": [
-        "a",
-        "b",
-        "c",
-        "d",
-        "e",
-        "f",
-        "day"
-      ]
+      "events": ["a", "b", "c", "d", "e", "f", "day"]
     }
   ],
-  "lanes": [
-    {
-      "source": "default",
-      "subjects": [
-        "events.\\u003e"
-      ],
-      "inputs": [
-        0,
-        1
-      ]
-    }
-  ],
-  "clock": {
-    "max_ahead": 3600000000000
-  },
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "clock": {"max_ahead": 3600000000000},
   "feed": true,
   "timers": true
-}');
+}
+$sql$);
 SELECT pgjoin.set_ttl('overlap_until', 'state', '30 days');
 SELECT pgjoin.set_ttl('overlap_until', 'changes', '7 days');
 SELECT pgjoin.set_ttl('overlap_until', 'dead_letters', '30 days');

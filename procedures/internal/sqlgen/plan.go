@@ -1,0 +1,153 @@
+// Package sqlgen writes a join's SQL. Go makes the decisions, and gives them as a Plan of named statements. Each statement
+// is a template that only prints.
+package sqlgen
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// Plan is all that a join's schema holds, in the order of its creation.
+type Plan struct {
+	Overview Statement
+
+	// Types, which come with the checks of the user's expressions, and Tables are what LayoutVersion covers.
+	Types  []Statement
+	Tables []Table
+
+	// The rest is what FunctionsVersion covers. pgjoin._generated_types and pgjoin._generated_functions must find each
+	// type and function, so that the next upgrade drops it.
+	Working   []Statement
+	Functions []Function
+	Views     []View
+
+	// afterTables and last are the statements that follow the tables, and everything.
+	afterTables []Statement
+	last        Statement
+	step        *step
+}
+
+// Table is a table in the join's schema.
+type Table struct {
+	Name    string
+	Create  Statement
+	Indexes []Index
+}
+
+// Index is a B-tree.
+type Index struct {
+	On, Where string
+	// Distinct says that no two entries are alike, so that Postgres need not look for any to merge.
+	Distinct bool
+}
+
+// View is one of the relations that users read.
+type View struct {
+	Name  string
+	Query Statement
+}
+
+// New plans a join.
+func New(join definition.Join) Plan {
+	if join.Kind == definition.Custom {
+		return planCustom(join)
+	}
+	return newStep(join).plan()
+}
+
+func (s *step) plan() Plan {
+	p := Plan{Overview: run("overview", s), afterTables: []Statement{run("finish tables", s)}, last: run("distribute", s), step: s}
+	p.Types = sequence(each(s.Inputs, (*input).fieldsType), s.chainChecks(), s.checks(), run("output type", s), run("delta type", s)).Body
+	p.Working = sequence(each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
+
+	for _, side := range s.Sides {
+		p.Tables = append(p.Tables, side.storage.tables()...)
+	}
+	if s.KeepsResults() {
+		p.Tables = append(p.Tables, s.resultsTable())
+	}
+	if s.HasKeyedGroups() {
+		p.Tables = append(p.Tables, Table{Name: "_departures", Create: run("departures table", s)})
+	}
+	if s.StoreResults {
+		p.Views = append(p.Views, View{"results", run("results view", s)})
+	}
+	for _, a := range s.Groups {
+		p.Tables = append(p.Tables, a.tables()...)
+		p.Functions = append(p.Functions, a.write())
+		p.Views = append(p.Views, a.view())
+	}
+	p.Views = append(p.Views, View{"pending", run("pending view", s)})
+
+	p.Functions = append(p.Functions, s.write())
+	for _, side := range s.Sides {
+		p.Functions = append(p.Functions, side.functions()...)
+	}
+	p.add(s.Delay != nil, s.withReleases())
+	p.add(s.Timed(), s.runTimers())
+	p.add(s.HasKeyedGroups(), s.expireGroups())
+	p.Functions = append(p.Functions, s.apply(), s.sweep(), s.explain())
+	p.add(len(s.chained()) > 0, s.readFeed())
+	p.add(s.Changes.Record, Function{Head: run("fed rows", s)})
+	return p.withLogs()
+}
+
+func (p *Plan) add(wanted bool, f Function) {
+	if wanted {
+		p.Functions = append(p.Functions, f)
+	}
+}
+
+// withLogs adds the feed and the dead letters, which are the same for hand-written joins.
+func (p Plan) withLogs() Plan {
+	if p.step.Changes.Record {
+		p.Tables = append(p.Tables, Table{Name: "_changes", Create: run("feed table", p.step)})
+		p.Views = append(p.Views, View{"changes", run("feed view", p.step)})
+	}
+	p.Views = append(p.Views, View{"dead_letters", run("dead letters view", p.step)})
+	return p
+}
+
+// Create gives the SQL that creates and registers the join.
+func (p Plan) Create() (string, error) { return p.create(nil) }
+
+func (p Plan) create(then []string) (string, error) {
+	parts := append([]string{p.Overview.String(), render("create schema", p.step)}, mapped(p.Types, Statement.String)...)
+	for _, t := range p.Tables {
+		parts = append(parts, p.table(t))
+	}
+	return p.script(parts, mapped(p.afterTables, Statement.String), p.code(func(v View) string {
+		return fmt.Sprintf("CREATE VIEW %s AS\n%s;", p.step.Object(v.Name), v.Query)
+	}), []string{render("register", p.step) + "\n" + p.last.String()}, then)
+}
+
+// ReplaceFunctions gives the SQL that replaces a join's functions and views, and leaves its tables alone.
+func (p Plan) ReplaceFunctions() (string, error) {
+	return p.script([]string{p.Overview.String(), render("begin upgrade", p.step)}, p.code(func(v View) string {
+		return fmt.Sprintf("SELECT pgjoin._upgrade_view(%s, %s, %s);", literal(p.step.Name), literal(v.Name), dollarQuote(v.Query.String()))
+	}), []string{render("finish upgrade", p.step)})
+}
+
+func (p Plan) code(view func(View) string) []string {
+	parts := append(mapped(p.Working, Statement.String), mapped(p.Functions, Function.String)...)
+	return append(parts, mapped(p.Views, view)...)
+}
+
+func (p Plan) table(t Table) string {
+	sql := t.Create.String()
+	for _, index := range t.Indexes {
+		sql += fmt.Sprintf("\nCREATE INDEX ON %s (%s)%s%s;", p.step.Object(t.Name), index.On,
+			only(index.Distinct, " WITH (deduplicate_items = off)"), only(index.Where != "", " WHERE "+index.Where))
+	}
+	return sql
+}
+
+func (p Plan) script(sections ...[]string) (string, error) {
+	if p.step.err != nil {
+		return "", fmt.Errorf("generate %s: %w", p.step.Name, p.step.err)
+	}
+	return strings.Join(slices.Concat(sections...), "\n\n") + "\n", nil
+}

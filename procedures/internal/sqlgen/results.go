@@ -1,0 +1,142 @@
+package sqlgen
+
+import (
+	"fmt"
+	"strings"
+)
+
+// identity lists the columns that a result has besides its outputs. The values are those of the result of two rows, either
+// of which may be "".
+func (s *step) identity(left, right, gap string) columns {
+	of := func(row, name, absent string) string { return either(row == "", absent, row+"."+name) }
+	number := of(right, "_row", "0")
+	if s.L.Decides {
+		number = "coalesce(" + number + ", 0)"
+	}
+	return used(
+		column{"_l", "bigint", "", of(left, "_row", "0"), true},
+		column{"_r", "bigint", "", number, true},
+		column{"_from", "bigint", "", gap, s.Gapped()},
+		column{"_lt", "bigint", "", of(left, "_t", "NULL"), s.DropResults},
+		column{"_rt", "bigint", "", of(right, "_t", "NULL"), s.DropResults},
+		column{"_key", "bytea", "", either(left == "", right, left) + "._key", true},
+	)
+}
+
+// IdentityTypes gives those columns to the query that a delta's type is made from.
+func (s *step) IdentityTypes() []string {
+	return mapped(s.identity("", "", ""), func(c column) string { return "NULL::" + c.Type + " AS " + c.Name })
+}
+
+// ResultColumns lists all that a delta and a stored result share, under an alias.
+func (s *step) ResultColumns(alias string) []string {
+	names := append(s.identity("", "", "").Names(), mapped(s.Outputs, func(o output) string { return ident(o.Name) })...)
+	return mapped(names, func(name string) string { return only(alias != "", alias+".") + name })
+}
+
+func (s *step) delta(diff string, identity columns, outputs string) string {
+	return fmt.Sprintf("ROW(%s, %s, %s)::%s", diff, strings.Join(identity.Values(), ", "), outputs, s.Object("_delta"))
+}
+
+// PairDelta is the delta of two rows, whose outputs are under the alias result.
+func (s *step) PairDelta(diff, left, right string) string {
+	return s.delta(diff, s.identity(left, right, "0"), "result.*")
+}
+
+// Project works out the outputs of two rows, unless the filter refuses them.
+func (s *step) Project(left, right string) string {
+	span := ""
+	if s.SpanSample != "" {
+		span = ",\n    " + s.L.As(left).Span() + " * " + s.R.As(right).Span()
+	}
+	return fmt.Sprintf("%s(%s._fields, %s._fields%s)", s.Object("_project"), left, right, span)
+}
+
+// NoOutputs stands in a retraction for the outputs, which are read from the stored result.
+func (s *step) NoOutputs() string { return "(NULL::" + s.Object("_output") + ").*" }
+
+// UnmatchedDeltas is a query for the results that an array's rows, if they meet a condition, make (1) or made (-1).
+func (s *side) UnmatchedDeltas(diff int, rows, condition string) string {
+	identity := s.identity(only(s.IsLeft(), "this"), only(!s.IsLeft(), "this"), "coalesce(lower(gaps.gap), 0)")
+	from, outputs := []string{"unnest(" + rows + ") this"}, s.NoOutputs()
+	where := only(condition != "", " WHERE "+condition)
+	if where != "" && s.Filter.SQL != "" {
+		// The user's filter must not see the other rows.
+		from, where = []string{"(SELECT * FROM " + from[0] + where + " OFFSET 0) this"}, ""
+	}
+	if s.Spanned {
+		from = append(from, render("gaps", s))
+	}
+	if diff > 0 || !s.KeepsResults() {
+		arguments := s.Ordered("this._fields", "NULL") + only(s.Spanned, ", gaps.gap")
+		from, outputs = append(from, s.Object("_project")+"("+arguments+") result"), "result.*"
+	}
+	return "SELECT " + s.delta(fmt.Sprint(diff), identity, outputs) + "\nFROM " + commas(from) + where
+}
+
+// SameResult finds the stored result of a delta.
+func (s *step) SameResult() string {
+	return and("_result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r",
+		only(s.Gapped(), "_result._from = _delta._from"))
+}
+
+// FeedIdentity is the same for a result when it comes and when it goes.
+func (s *step) FeedIdentity() string {
+	return "int8send(_delta._l) || int8send(_delta._r)" + only(s.Gapped(), " || int8send(_delta._from)")
+}
+
+// Selected lists the columns of the results view, each after a prefix.
+func (s *step) Selected(prefix string) []string {
+	names := make([]string, len(s.Select))
+	for i, c := range s.Select {
+		names[i] = prefix + ident(c.Name)
+	}
+	return names
+}
+
+// Ends is the call that keeps each result's first retraction and last emission.
+func (s *step) Ends() string {
+	return "pgjoin._first_and_last(_deltas" + only(s.Gapped(), ", ARRAY(SELECT _delta._from FROM unnest(_deltas) _delta)") + ")"
+}
+
+func (s *step) write() Function {
+	return function(run("write", s),
+		ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
+			run(either(s.KeepsResults(), "retract results", "net deltas"), s)),
+		when(s.DropResults, run("skip old results", s)),
+		when(s.KeepsResults(), run("insert results", s)),
+		when(s.Changes.Record, run("feed results", s)),
+		each(s.Groups, func(a *aggregate) Statement { return run("write aggregate", a) }))
+}
+
+func (s *step) resultsTable() Table {
+	t := Table{Name: "_results", Create: run("results table", s), Indexes: []Index{{On: "_l, _r" + only(s.Gapped(), ", _from")}}}
+	if s.DropResults {
+		t.Indexes = append(t.Indexes, Index{On: "_part, _lt", Where: "_lt IS NOT NULL"}, Index{On: "_part, _rt", Where: "_rt IS NOT NULL"})
+	} else {
+		t.Indexes = append(t.Indexes, Index{On: "_r", Where: "_r > 0"})
+	}
+	if s.StoreResults {
+		t.Indexes = append(t.Indexes, s.keyIndexes()...)
+	}
+	return t
+}
+
+// keyIndexes has an index for each way in which the select spells the join key.
+func (s *step) keyIndexes() []Index {
+	var spellings [][]string
+	seen := make([]int, len(s.Left.Key))
+	for _, c := range s.Select {
+		field, ok := s.KeyField(c.Expr.SQL)
+		// The sides' keys differ only where a right row can be a result by itself.
+		if !ok || (seen[field] > 0 && !s.R.Outer) {
+			continue
+		}
+		if seen[field] == len(spellings) {
+			spellings = append(spellings, nil)
+		}
+		spellings[seen[field]] = append(spellings[seen[field]], ident(c.Name))
+		seen[field]++
+	}
+	return mapped(spellings, func(names []string) Index { return Index{On: strings.Join(names, ", ")} })
+}

@@ -1,0 +1,99 @@
+package sqlgen
+
+import (
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
+
+// Raise a version whenever the SQL that it covers changes, or existing joins never get the change. A test checks that.
+const (
+	FunctionsVersion = 2
+	LayoutVersion    = 1
+	WireVersion      = 2
+)
+
+// Versions are those of the SQL that this package writes.
+func Versions() catalog.Versions {
+	return catalog.Versions{Functions: FunctionsVersion, Layout: LayoutVersion, Wire: WireVersion}
+}
+
+// Spec tells a worker how to feed a join.
+func Spec(join definition.Join) catalog.Spec {
+	spec := catalog.Spec{
+		Version:    catalog.SpecVersion,
+		Versions:   Versions(),
+		Partitions: join.Partitions,
+		Inputs:     inputs(join),
+		Sources:    join.Sources,
+		Feed:       join.Changes.Record,
+		Timers:     join.Emit != definition.Emit{} || join.Delay != nil || join.DropResults,
+	}
+	if changes := join.Changes; changes.Subject != "" {
+		spec.Publish = &catalog.Publish{Subject: changes.Subject, FromNow: changes.FromNow}
+	}
+	if join.UsesClock() {
+		spec.Clock = &catalog.Clock{MaxAhead: join.MaxAhead, QuietAfter: join.QuietAfter, Steps: join.Delay != nil}
+	}
+	for _, source := range join.Sources {
+		for n, subjects := range source.Lanes {
+			carried := indexes(spec.Inputs, func(in catalog.Input) bool {
+				return in.Upstream.Join == "" && in.Event.Source == source.Name && source.Carries(n, in.Event.Name)
+			})
+			lane := catalog.Lane{Source: source.Name, Subjects: subjects, Inputs: carried}
+			if source.Split.Count > 0 {
+				lane.Partition = n
+			}
+			spec.Lanes = append(spec.Lanes, lane)
+		}
+	}
+	for i, input := range spec.Inputs {
+		upstream := input.Upstream
+		carried := indexes(spec.Inputs, func(in catalog.Input) bool { return in.Upstream.Join == upstream.Join })
+		if upstream.Join == "" || carried[0] != i {
+			continue
+		}
+		for partition := range upstream.Partitions {
+			spec.Lanes = append(spec.Lanes, catalog.Lane{Upstream: upstream.Join, Partition: partition, Inputs: carried})
+		}
+	}
+	return spec
+}
+
+func inputs(join definition.Join) []catalog.Input {
+	if join.Kind == definition.Custom {
+		return mapped(join.Inputs, func(in definition.Side) catalog.Input {
+			return catalog.Input{Event: in.Event, Routes: []catalog.Route{{Key: in.Key}}}
+		})
+	}
+	input := func(side definition.Side, outer bool) catalog.Input {
+		return catalog.Input{
+			Event:       side.Event,
+			Upstream:    side.Upstream,
+			Routes:      []catalog.Route{{Key: side.Key, Outer: outer}},
+			NeedsTime:   join.UsesTime(),
+			KeepMessage: join.Cutoff != nil,
+		}
+	}
+	leftOuter, rightOuter := join.How.Outer()
+	left, right := input(join.Left, leftOuter), input(join.Right, rightOuter)
+	if !selfJoin(join) {
+		left.KeyIsIdentity = newStep(join).L.Single
+		return []catalog.Input{left, right}
+	}
+	left.Routes = append(left.Routes, right.Routes...)
+	return []catalog.Input{left}
+}
+
+func selfJoin(join definition.Join) bool {
+	return join.Left.Event.Name == join.Right.Event.Name && join.Left.Upstream == join.Right.Upstream
+}
+
+func indexes(inputs []catalog.Input, keep func(catalog.Input) bool) []int {
+	found := []int{}
+	for i, input := range inputs {
+		if keep(input) {
+			found = append(found, i)
+		}
+	}
+	return found
+}

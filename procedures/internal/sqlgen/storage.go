@@ -1,0 +1,71 @@
+package sqlgen
+
+import "fmt"
+
+// storage keeps one side's rows. The rest of a step handles a row as a value of the side's row type, and reaches the
+// stored ones only through these methods.
+type storage interface {
+	tables() []Table
+	// source is a FROM item that has the columns of a row.
+	source() string
+	// has finds a row of the source by its key and id. The target of an UPDATE or DELETE cannot stand in a LATERAL.
+	has(r row, key, id string, target bool) string
+	// replace stores _new_rows in place of _old_rows.
+	replace() Statement
+	// remove takes those of the rows with _keys and _ids that have expired, and gives them as _expired.
+	remove() Statement
+	// sweep expires about _limit rows, and adds how many it looked at to _count.
+	sweep() Statement
+}
+
+// rowTables is a table with a row for each event, and another for the pending buffer. pgjoin._expiry lists the rows by date.
+type rowTables struct{ *side }
+
+func (t rowTables) tables() []Table {
+	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one.
+	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side)}
+	rows.Indexes = append([]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}}, t.kind.indexes(t.side)...)
+	if t.Forgets() {
+		rows.Indexes = append(rows.Indexes, Index{On: "_part, _t", Where: "isfinite(_at)"})
+	}
+	if t.Delay != nil {
+		rows.Indexes = append(rows.Indexes, Index{On: "_part, _t", Where: "_held"})
+	}
+	if !t.Buffered() {
+		return []Table{rows}
+	}
+	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: []Index{{On: only(t.Queued, "_key, ") + "_row"}}}
+	if t.Deferred() {
+		pending.Indexes = append(pending.Indexes,
+			Index{On: "_part, _due", Where: "NOT _shown"}, Index{On: "_part, " + only(t.Waits(), "_met, ") + "_dated", Where: "NOT _shown"})
+	}
+	if t.Waits() {
+		pending.Indexes = append(pending.Indexes, Index{On: "_part, _since", Where: "NOT _met"})
+	}
+	return []Table{rows, pending}
+}
+
+func (t rowTables) source() string { return t.Rows() }
+
+func (t rowTables) has(r row, key, id string, target bool) string {
+	equals := either(target, " = ANY (ARRAY[%s])", " = %s")
+	if t.Ranged {
+		return r.sql("@._key || @._id") + fmt.Sprintf(equals, key+" || "+id)
+	}
+	return r.sql("@._key") + fmt.Sprintf(equals, key) + r.sql(" AND @._id = ") + id
+}
+
+func (t rowTables) replace() Statement { return run("replace rows", t.side) }
+
+func (t rowTables) remove() Statement {
+	return run("remove rows", t.side).sets(t.Rows()+"[]", "_expired")
+}
+
+func (t rowTables) sweep() Statement {
+	relist := func(name string) Statement { return run(name, t.side).sets(t.Rows()+"[]", t.Variable()) }
+	return sequence(
+		when(t.Forgets(), t.finds("find forgotten").sets("timestamptz[]", "_dates"), ifSQL("_keys IS NOT NULL", t.forget(), relist("relist rows"))),
+		when(t.Waits(), t.finds("find overdue"), t.expire()),
+		t.finds("find listed"), t.expire(),
+		when(t.Passive, relist("relist newest")))
+}
