@@ -30,7 +30,7 @@ func validate(t *testing.T, text []byte) error {
 }
 
 func TestTheSchemaAcceptsEveryValidDefinition(t *testing.T) {
-	for _, pattern := range []string{"examples/*/joins.yaml", "examples/starter.yaml", "internal/definition/testdata/valid/*.yaml"} {
+	for _, pattern := range []string{"examples/*/joins.yaml", "examples/starter.yaml", "internal/model/definition/testdata/valid/*.yaml"} {
 		paths, err := filepath.Glob(pattern)
 		if err != nil || len(paths) == 0 {
 			t.Fatalf("nothing matches %s: %v", pattern, err)

@@ -24,7 +24,7 @@ var (
 		"Messages that a join has read, through any worker.", []string{"join"}, nil)
 	ledgerOutcomes = prometheus.NewDesc("pgjoin_ledger_outcomes_total",
 		"What became of the messages that a join has read, through any worker.", []string{"join", "outcome"}, nil)
-	lettersWritten = prometheus.NewDesc("pgjoin_dead_letters_total",
+	deadLettersWritten = prometheus.NewDesc("pgjoin_dead_letters_total",
 		"Dead letters written, through any worker, since this one started.", []string{"join", "reason"}, nil)
 	pendingRows = prometheus.NewDesc("pgjoin_pending_rows",
 		"Rows that wait for a partner; an estimate above 10,000.", []string{"join"}, nil)
@@ -56,18 +56,18 @@ func LedgerCollector(pool *pgxpool.Pool) prometheus.Collector {
 	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
 	defer cancel()
 	// After a failure the count starts with the first scrape that succeeds.
-	_ = c.letters.update(ctx, pool)
+	_ = c.deadLetters.update(ctx, pool)
 	return c
 }
 
 type ledgerCollector struct {
-	pool    *pgxpool.Pool
-	letters letterTally
+	pool        *pgxpool.Pool
+	deadLetters deadLetterTally
 }
 
 func (*ledgerCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		ledgerUp, ledgerRead, ledgerOutcomes, lettersWritten, pendingRows, feedBacklog, feedFailing,
+		ledgerUp, ledgerRead, ledgerOutcomes, deadLettersWritten, pendingRows, feedBacklog, feedFailing,
 	} {
 		out <- desc
 	}
@@ -86,7 +86,7 @@ func (c *ledgerCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (c *ledgerCollector) collectLedgers(ctx context.Context, out chan<- prometheus.Metric, ledgers []status.Ledger) error {
-	err := c.letters.update(ctx, c.pool)
+	err := c.deadLetters.update(ctx, c.pool)
 	for _, l := range ledgers {
 		out <- prometheus.MustNewConstMetric(ledgerRead, prometheus.CounterValue, float64(l.Read), l.Join)
 		for outcome, count := range map[string]int64{
@@ -95,9 +95,9 @@ func (c *ledgerCollector) collectLedgers(ctx context.Context, out chan<- prometh
 			out <- prometheus.MustNewConstMetric(ledgerOutcomes, prometheus.CounterValue, float64(count), l.Join, outcome)
 		}
 		// A series that starts at zero lets Prometheus see its first rise.
-		for _, reason := range letterReasons {
-			count := float64(c.letters.count(l.Join, reason))
-			out <- prometheus.MustNewConstMetric(lettersWritten, prometheus.CounterValue, count, l.Join, string(reason))
+		for _, reason := range deadLetterReasons {
+			count := float64(c.deadLetters.count(l.Join, reason))
+			out <- prometheus.MustNewConstMetric(deadLettersWritten, prometheus.CounterValue, count, l.Join, string(reason))
 		}
 	}
 	return err

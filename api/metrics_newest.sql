@@ -1,4 +1,4 @@
--- The newest letter of each partition that has one. `id > 0` admits the index on ids.
+-- The newest dead letter of each partition that has one. `id > 0` admits the index on ids.
 SELECT p.join_name, p.partition, d.id
 FROM pgjoin._partitions p,
 LATERAL (SELECT id FROM pgjoin._dead_letters

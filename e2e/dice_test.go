@@ -23,8 +23,8 @@ func (d dice) oneIn(n int) bool { return d.between(1, n) == 1 }
 
 func pick[T any](d dice, from ...T) T { return from[d.between(0, len(from)-1)] }
 
-// inTurn lets consecutive seeds take consecutive choices, so that a short run misses none. Each round starts at
+// cycle lets consecutive seeds take consecutive choices, so that a short run misses none. Each round starts at
 // another place, which keeps two lists of one length from moving in step for ever.
-func inTurn[T any](d dice, drift int, from ...T) T {
+func cycle[T any](d dice, drift int, from ...T) T {
 	return from[(d.seed+drift*(d.seed/len(from)))%len(from)]
 }

@@ -25,7 +25,7 @@ func TestAFirstSplitKeepsOrderWhateverTheTokenHeld(t *testing.T) {
 	s.drain()
 	s.deploy(inLanes(shopYAML, 4))
 	pay(4, func(key string) string { return key })
-	s.mendAfter("rebuild", "j")
+	s.repairAfter("rebuild", "j")
 	pay(5, func(key string) string { return key })
 	s.run("rebuild", "j")
 	s.drain()

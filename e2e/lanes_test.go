@@ -28,13 +28,13 @@ func (e event) under(key string) event { return event{e.name + "." + key, e.body
 
 var remedy = regexp.MustCompile(`nats stream edit (\w+) (?:--no-transform|--transform-source '(\S+)' --transform-destination '(\S+)')`)
 
-func (s *system) mendStream() {
+func (s *system) repairStream() {
 	s.t.Helper()
-	s.mendAfter("worker", "--drain")
+	s.repairAfter("worker", "--drain")
 }
 
-// mendAfter expects a command to refuse the stream, and does what the refusal says.
-func (s *system) mendAfter(args ...string) {
+// repairAfter expects a command to refuse the stream, and does what the refusal says.
+func (s *system) repairAfter(args ...string) {
 	s.t.Helper()
 	output, err := s.try(args...)
 	command := remedy.FindStringSubmatch(output)
@@ -109,7 +109,7 @@ func TestEightLanesAreSharedByOneFourAndTwoWorkers(t *testing.T) {
 	t.Parallel()
 	s, b := newSystem(t), newTally()
 	s.deploy(inLanes(shopYAML, 8))
-	s.mendStream()
+	s.repairStream()
 	loadUntil := func(shares string) {
 		t.Helper()
 		for deadline := time.Now().Add(patience); s.query(sharesQuery) != shares; time.Sleep(50 * time.Millisecond) {
@@ -152,13 +152,13 @@ func TestAKeyStaysInOrderThroughChangesOfTheLaneCount(t *testing.T) {
 		s.expectTally(b)
 	}
 	s.deploy(inLanes(shopYAML, 5))
-	s.mendAfter("rebuild", "j")
+	s.repairAfter("rebuild", "j")
 	rebuild()
 	s.deploy(inLanes(shopYAML, 2))
 	rebuild()
 	s.deploy(shopYAML)
 	must(t, os.WriteFile(filepath.Join(s.dir, "in.jsonl"), []byte(order("keyless", "c").body), 0o600))
-	s.mendAfter("publish", "--definition", "joins.yaml", "order=in.jsonl")
+	s.repairAfter("publish", "--definition", "joins.yaml", "order=in.jsonl")
 	rebuild()
 }
 
@@ -166,7 +166,7 @@ func TestARunningWorkerStopsWhenTheTransformChanges(t *testing.T) {
 	t.Parallel()
 	s, b := newSystem(t), newTally()
 	s.deploy(inLanes(shopYAML, 2))
-	s.mendStream()
+	s.repairStream()
 	s.startWorker()
 	s.publish(b.next(50)...)
 	s.awaitRead(b.sent)
@@ -174,7 +174,7 @@ func TestARunningWorkerStopsWhenTheTransformChanges(t *testing.T) {
 	s.transform(s.stream, "", "")
 	s.publish(b.next(50)...)
 	s.await("SELECT count(*) FROM pgjoin.lanes WHERE last_error ~ 'nats stream edit'", "2")
-	s.mendStream()
+	s.repairStream()
 	s.publish(b.next(50)...)
 	s.awaitRead(b.sent)
 	s.expectTally(b)
@@ -184,7 +184,7 @@ func TestSubjectsThatTheMappingMissesAreReadOnce(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deploy(inLanes(shopYAML, 4))
-	s.mendStream()
+	s.repairStream()
 	s.publish(order("o", "c"), payment("long", "o", 1).under("o"), payment("long", "o", 2).under("o.and.more"), payment("short", "o", 3))
 	s.drain()
 	s.expect(ledgerSQL, "4|4|0|0|0|0")
@@ -196,7 +196,7 @@ func TestNoDeleteOvertakesARowStoredWithoutItsKeyToken(t *testing.T) {
 	s, key := newSystem(t), keyIn(1, 0)
 	s.deploy(inLanes(shopYAML, 2))
 	s.publish(append(newTraffic(3000).events, order(key, "c"), payment("kept", key, 1), payment("gone", key, 2))...)
-	s.mendStream()
+	s.repairStream()
 	s.publish(payment("gone", key, 2).with(`"_op":"delete"`).under(key))
 	s.drain()
 	s.expect(paymentsSQL+" WHERE order_id = '"+key+"'", "kept=1")
@@ -207,7 +207,7 @@ func TestReplayFindsNewerMessagesInASplitSource(t *testing.T) {
 	s, yaml := newSystem(t), inLanes(replayYAML, 4)
 	s.deploy(yaml)
 	s.publish(order("o", "c").under("o"), paymentAt("early", "o", 1, newLayout).under("o"))
-	s.mendStream()
+	s.repairStream()
 	for _, e := range []event{
 		paymentAt("alone", "o", 1, newLayout),
 		paymentAt("early", "o", 1, isoLayout).with(`"_op":"delete"`),
@@ -248,7 +248,7 @@ func TestAStreamWhoseSubjectsOrLimitsDoNotSuitLanesIsRefused(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deploy(inLanes(shopYAML, 2))
-	s.mendStream()
+	s.repairStream()
 	stream, err := s.js.Stream(t.Context(), s.stream)
 	must(t, err)
 	short, limited := stream.CachedInfo().Config, stream.CachedInfo().Config

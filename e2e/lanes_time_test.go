@@ -37,7 +37,7 @@ func inTwoLanes(t *testing.T, yaml string) *system {
 	t.Helper()
 	s := newSystem(t)
 	s.deploy(inLanes(yaml, 2))
-	s.mendStream()
+	s.repairStream()
 	return s
 }
 

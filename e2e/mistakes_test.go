@@ -64,7 +64,7 @@ func TestASelectErrorFailsOnlyTheEventThatCausedIt(t *testing.T) {
 	s.expect("SELECT payment_id, paid FROM j.results ORDER BY 1", "p1|100\np3|50")
 	s.expect("SELECT order_id, paid FROM j.order_totals", "a|29")
 	s.expect("SELECT fields ->> 'payment_id' FROM j.pending", "p4")
-	s.expect(lettersQuery, "failed|payment|a\nfailed|order|b")
+	s.expect(deadLettersQuery, "failed|payment|a\nfailed|order|b")
 	s.expect("SELECT bool_and(detail LIKE '%division by zero%') FROM j.dead_letters", "t")
 	s.expect("SELECT read, applied, rejected FROM pgjoin.ledger", "6|4|2")
 }

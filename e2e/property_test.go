@@ -168,7 +168,7 @@ func (r *rig) disagreement(h history, s setting) string {
 	}
 	for n := s.lookEvery; n > 0 && n < len(h.messages); n += s.lookEvery {
 		text := r.advance(join, h.first(n), s)
-		// Large batches give the sweeper few turns, so here it gets to finish.
+		// Large batches give the sweeper few passes, so here it gets to finish.
 		if text == "" && s.sweepOften && s.batchSize > s.lookEvery {
 			text = r.sweep(join, h.first(n))
 		}

@@ -24,9 +24,9 @@ type randomJoin struct {
 func drawJoin(d dice, kind ref.Kind) *randomJoin {
 	j := &randomJoin{Definition: ref.Definition{Kind: kind, IgnoreUnknown: d.oneIn(3)}}
 	if kind == ref.AsOf || kind == ref.Latest || kind == ref.Overlap {
-		j.How = inTurn(d, 0, ref.Inner, ref.LeftOuter, ref.LeftOuter, ref.Anti)
+		j.How = cycle(d, 0, ref.Inner, ref.LeftOuter, ref.LeftOuter, ref.Anti)
 	} else {
-		j.How = inTurn(d, 0, ref.Inner, ref.LeftOuter, ref.Full, ref.RightOuter, ref.Anti)
+		j.How = cycle(d, 0, ref.Inner, ref.LeftOuter, ref.Full, ref.RightOuter, ref.Anti)
 	}
 	j.set("kind", string(kind))
 	j.set("how", string(j.How))
@@ -61,7 +61,7 @@ func drawJoin(d dice, kind ref.Kind) *randomJoin {
 func (j *randomJoin) set(key, value string) { j.join = append(j.join, key+": "+value) }
 
 func (j *randomJoin) drawSides(d dice) {
-	j.SelfJoin = inTurn(d, 1, false, false, true, false)
+	j.SelfJoin = cycle(d, 1, false, false, true, false)
 	one, two := []string{"k"}, []string{"k", "k2"}
 	key := pick(d, one, one, one, one, one, two, two, nil)
 	keys := [2][]string{key, key}

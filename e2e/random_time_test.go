@@ -15,7 +15,7 @@ type clocking struct{ cutoff, delay, final, drop bool }
 
 // drawTime settles whether the join uses event time, and its type.
 func (j *randomJoin) drawTime(d dice) clocking {
-	c := inTurn(d, 1,
+	c := cycle(d, 1,
 		clocking{}, clocking{cutoff: true}, clocking{cutoff: true, final: true}, clocking{delay: true},
 		clocking{cutoff: true, drop: true}, clocking{}, clocking{cutoff: true, delay: true, final: d.oneIn(2), drop: d.oneIn(4)})
 	if c.cutoff || c.delay || j.Kind == ref.Interval || j.Kind == ref.AsOf || j.Kind == ref.Overlap {
@@ -48,19 +48,19 @@ func (j *randomJoin) drawKindOptions(d dice) {
 		j.High, high = j.span(d, int(j.Low/j.unit), 3)
 		j.set("between", flowList([]string{low, high}))
 	case ref.AsOf:
-		j.Direction = inTurn(d, 1, ref.Backward, ref.Forward, ref.Nearest)
+		j.Direction = cycle(d, 1, ref.Backward, ref.Forward, ref.Nearest)
 		j.set("direction", string(j.Direction))
-		if inTurn(d, 0, true, false) {
+		if cycle(d, 0, true, false) {
 			j.Tolerance = j.setSpan(d, "tolerance", 0, 3)
 		}
-		if j.Inexact = inTurn(d, 1, false, true, false, false, true); j.Inexact {
+		if j.Inexact = cycle(d, 1, false, true, false, false, true); j.Inexact {
 			j.set("exact", "false")
 		}
-		if j.Unrevised = inTurn(d, 1, false, false, false, true); j.Unrevised {
+		if j.Unrevised = cycle(d, 1, false, false, false, true); j.Unrevised {
 			j.set("revise", "false")
 		}
 	case ref.Latest:
-		if j.StreamScope = inTurn(d, 1, false, true, false); j.StreamScope {
+		if j.StreamScope = cycle(d, 1, false, true, false); j.StreamScope {
 			j.set("scope", "stream")
 		}
 	default:
@@ -69,7 +69,7 @@ func (j *randomJoin) drawKindOptions(d dice) {
 
 func (j *randomJoin) drawLifetime(d dice, side ref.Side) (life ref.Lifetime, yaml string) {
 	var entries []string
-	form := inTurn(d, int(side), "length", "next", "until", "tick", "next", "length")
+	form := cycle(d, int(side), "length", "next", "until", "tick", "next", "length")
 	if side == ref.Right {
 		form = pick(d, form, "length", "next", "until")
 	}

@@ -153,7 +153,7 @@ func TestReplayFallsBackOnStoredRowsWhenTheStreamIsPurged(t *testing.T) {
 	s.expect(paymentsSQL, "alone=1 corrected=2")
 }
 
-func TestReplayKeepsALetterWithItsNewCause(t *testing.T) {
+func TestReplayKeepsADeadLetterWithItsNewCause(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	yaml := strings.NewReplacer("paid: r.amount,", "paid: 1000 / (r.amount - 100),", "where: amount > 0", "time: paid_at",

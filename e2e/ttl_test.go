@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const lettersQuery = "SELECT reason, event, key ->> 'order_id' FROM j.dead_letters ORDER BY 3"
+const deadLettersQuery = "SELECT reason, event, key ->> 'order_id' FROM j.dead_letters ORDER BY 3"
 
 func TestAPaymentWithoutAnOrderExpiresOnASilentStream(t *testing.T) {
 	t.Parallel()
@@ -17,7 +17,7 @@ func TestAPaymentWithoutAnOrderExpiresOnASilentStream(t *testing.T) {
 	s.startWorker()
 	s.publish(order("placed", "ann"), payment("p1", "placed", 5), payment("p2", "lost", 7))
 
-	s.await(lettersQuery, "expired|payment|lost")
+	s.await(deadLettersQuery, "expired|payment|lost")
 	s.expect("SELECT count(*) FROM j.pending", "0")
 	s.expect("SELECT read, applied, rejected FROM pgjoin.ledger", "3|3|0")
 
@@ -47,9 +47,9 @@ func TestAPaymentWhoseOrderIsInTheBacklogOutlastsAnOutage(t *testing.T) {
 	time.Sleep(3 * time.Second)
 
 	s.startWorker()
-	s.await(lettersQuery, "expired|payment|lost")
+	s.await(deadLettersQuery, "expired|payment|lost")
 	s.await("SELECT order_id, payment_id, paid FROM j.results", "slow|p1|5")
-	s.expect(lettersQuery, "expired|payment|lost")
+	s.expect(deadLettersQuery, "expired|payment|lost")
 }
 
 func (s *system) streamState() jetstream.StreamState {
@@ -69,7 +69,7 @@ func TestATTLMigrationChangesARunningSystemAndItsDownUndoesIt(t *testing.T) {
 
 	s.deploy(shopWith(t, "pending: 1h", "pending: 1s"))
 	s.expect("SELECT pending FROM pgjoin.ttls", "00:00:01")
-	s.await(lettersQuery, "expired|payment|first")
+	s.await(deadLettersQuery, "expired|payment|first")
 
 	s.run("migrate", "down", "--dir", "migrations")
 	s.expect("SELECT pending FROM pgjoin.ttls", "01:00:00")
@@ -78,5 +78,5 @@ func TestATTLMigrationChangesARunningSystemAndItsDownUndoesIt(t *testing.T) {
 	s.publish(order("first", "ann"), order("second", "ann"))
 
 	s.await("SELECT order_id, paid FROM j.order_totals ORDER BY 1", "first|\nsecond|7")
-	s.expect(lettersQuery, "expired|payment|first")
+	s.expect(deadLettersQuery, "expired|payment|first")
 }

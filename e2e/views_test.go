@@ -44,12 +44,12 @@ func expectedViews(j *randomJoin, schema string, h history) []view {
 		views = append(views, view{name, whole(name), model.Aggregate(name), resultsGo && j.Aggregates[name].Keyed})
 	}
 
-	letters := view{name: "dead_letters", swept: true, query: fmt.Sprintf(
+	deadLetters := view{name: "dead_letters", swept: true, query: fmt.Sprintf(
 		"SELECT jsonb_build_object(reason, count(*)) FROM %s.dead_letters GROUP BY reason", schema)}
 	for reason, n := range model.DeadLetters {
-		letters.want = append(letters.want, ref.Record{string(reason): number(n)})
+		deadLetters.want = append(deadLetters.want, ref.Record{string(reason): number(n)})
 	}
-	return append(views, letters)
+	return append(views, deadLetters)
 }
 
 func ledgerView(schema string, l ref.Ledger) view {

@@ -54,14 +54,14 @@ func (f *fixture) expectClocks(lane, left, right int) {
 		fmt.Sprintf("(%d,%d)", second(left).UnixMicro(), second(right).UnixMicro()))
 }
 
-const letters = `SELECT seq, reason, field FROM pgjoin._dead_letters ORDER BY seq`
+const deadLetters = `SELECT seq, reason, field FROM pgjoin._dead_letters ORDER BY seq`
 
 func TestAnEventIsLateByItsOwnSidesClockBeforeIt(t *testing.T) {
 	f := newFixture(t, timedWith("cutoff: 0s"))
 	log := f.record(happening{"a", 1, 10, 0}, happening{"b", 1, 3, 0}, happening{"a", 2, 10, 0}, happening{"a", 3, 11, 0})
 	f.must(ApplyLog(t.Context(), f.join(), 0, log[:2], LogOptions{}))
 	f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
-	f.expect(letters, "(3,late,t)")
+	f.expect(deadLetters, "(3,late,t)")
 	f.expectClocks(0, 11, 3)
 }
 
@@ -69,7 +69,7 @@ func TestAFutureEventIsSetAsideAndMovesNoClock(t *testing.T) {
 	f := newFixture(t, timedWith("cutoff: 30s", "max_ahead: 10s"))
 	log := f.record(happening{"a", 1, 10, 0}, happening{"a", 2, 11, 0}, happening{"b", 1, 9000, 1}, happening{"b", 1, 11, 1})
 	f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
-	f.expect(letters, "(2,future,t) (3,future,t)")
+	f.expect(deadLetters, "(2,future,t) (3,future,t)")
 	f.expect(`SELECT key ->> 'k', detail LIKE '%max_ahead (10s)%' FROM pgjoin._dead_letters WHERE seq = 2`, "(2,t)")
 	f.expect(`SELECT k FROM j.results`, "(1)")
 	f.expectClocks(0, 10, 11)
@@ -87,7 +87,7 @@ func TestATickMovesAQuietClockOnlyAsTheNextMessageWould(t *testing.T) {
 				f.expectClocks(0, 103, 103)
 			}
 			f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
-			f.expect(letters, "(2,late,t)")
+			f.expect(deadLetters, "(2,late,t)")
 			f.expectClocks(0, 106, 106)
 		})
 	}

@@ -42,9 +42,9 @@ type draining struct {
 
 // Drain returns once every lane of every unpaused join, whoever owns it, has reached what its stream held at the start.
 // It also waits until the feeds that go to NATS are published that far.
-// A chain's turn starts when the joins that it reads are finished, so it gets all that they made of their input.
+// A chain starts when the joins that it reads are finished, so it gets all that they made of their input.
 // Drain takes its share of the lanes meanwhile, with or without Run. It waits out faults that may pass, and fails on
-// one that an operator has to mend.
+// one that an operator has to fix.
 func (w *Worker) Drain(ctx context.Context, opts DrainOptions) error {
 	if err := w.check(ctx); err != nil {
 		return err
@@ -212,7 +212,7 @@ func (w *Worker) finish(ctx context.Context, join *procedures.Join) error {
 	if err == nil {
 		err = finishAll(ctx, newWriters(join, 0, saved, apply))
 	}
-	if needsMending(err) {
+	if needsOperator(err) {
 		err = permanentError{err}
 	}
 	if err != nil {
@@ -221,7 +221,7 @@ func (w *Worker) finish(ctx context.Context, join *procedures.Join) error {
 	return nil
 }
 
-// waitingFor leaves out the chains whose turn has not come.
+// waitingFor leaves out the chains that have not started.
 func waitingFor(joins []*draining) error {
 	var all []error
 	for _, d := range joins {

@@ -65,7 +65,7 @@ func (l *lane) run(ctx context.Context) {
 			l.metrics.refusals.Inc()
 			l.log.Info("loading the positions again", "cause", err)
 		default:
-			if faults++; !needsMending(err) {
+			if faults++; !needsOperator(err) {
 				faults = 0
 			}
 			l.status.fail(err, faults >= stuckAfter)
@@ -88,19 +88,19 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	turns, err := callsAtOnce(ctx, l.worker.config.Pool, len(saved))
+	slots, err := callsAtOnce(ctx, l.worker.config.Pool, len(saved))
 	if err != nil {
 		return false, err
 	}
 	budget := func() int {
 		bytes := l.worker.budgetOf(l.join.Spec.Lanes[l.id.Lane])
-		if turns == len(saved) {
+		if slots == len(saved) {
 			// All that is queued may be in calls at once, and a call holds its events twice more.
 			bytes -= bytes / 4
 		}
 		return bytes
 	}
-	queues := newQueues(router, l.worker.config.BatchSize, turns, budget)
+	queues := newQueues(router, l.worker.config.BatchSize, slots, budget)
 	defer l.status.watch(queues)()
 	writers := newWriters(l.join, l.id.Lane, saved, func(session context.Context, batch *procedures.Batch) (bool, error) {
 		return l.apply(session, ctx, batch)
@@ -167,9 +167,9 @@ func (l *lane) apply(session, stop context.Context, batch *procedures.Batch) (mo
 	return more, err
 }
 
-// needsMending reports whether Postgres refused a call for a fault of the join's functions or of their privileges,
+// needsOperator reports whether Postgres refused a call for a fault of the join's functions or of their privileges,
 // a feed lacks rows, or the join is too new.
-func needsMending(err error) bool {
+func needsOperator(err error) bool {
 	cause, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return errors.Is(err, errFeedGap) || errors.Is(err, procedures.ErrTooNew)

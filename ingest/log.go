@@ -70,7 +70,7 @@ type MovedError struct{ Positions []catalog.Position }
 
 func (*MovedError) Error() string { return "the stream was re-created or rewound" }
 
-// permanentError is a fault that only an operator can mend. A worker keeps trying, but Drain gives up.
+// permanentError is a fault that only an operator can fix. A worker keeps trying, but Drain gives up.
 type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }

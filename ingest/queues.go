@@ -27,8 +27,8 @@ type queues struct {
 	// budget is how many bytes the lane may hold, batches under way included.
 	budget func() int
 	room   chan struct{}
-	// turns bounds the calls under way.
-	turns chan struct{}
+	// slots bounds the calls under way.
+	slots chan struct{}
 
 	mu    sync.Mutex
 	parts []queue
@@ -53,9 +53,9 @@ type queue struct {
 	wake      chan struct{}
 }
 
-func newQueues(r *router, batchSize, turns int, budget func() int) *queues {
+func newQueues(r *router, batchSize, slots int, budget func() int) *queues {
 	q := &queues{router: r, batchSize: batchSize, budget: budget, head: r.at}
-	q.room, q.turns = make(chan struct{}, 1), make(chan struct{}, turns)
+	q.room, q.slots = make(chan struct{}, 1), make(chan struct{}, slots)
 	for _, at := range r.saved {
 		q.parts = append(q.parts, queue{committed: at, wake: make(chan struct{}, 1)})
 	}
@@ -143,11 +143,11 @@ func (q *queues) serve(ctx context.Context, w *writer, wrote func()) error {
 			return ctx.Err()
 		case <-p.wake:
 		}
-		// The turn comes before the batch is cut, so that it grows during the wait.
+		// A slot is taken before the batch is cut, so that it grows during the wait.
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case q.turns <- struct{}{}:
+		case q.slots <- struct{}{}:
 		}
 		var err error
 		var to catalog.Position
@@ -155,7 +155,7 @@ func (q *queues) serve(ctx context.Context, w *writer, wrote func()) error {
 		if items, to, due = q.take(p, items[:0]); due {
 			err = w.write(ctx, items, to)
 		}
-		if <-q.turns; err != nil {
+		if <-q.slots; err != nil {
 			return err
 		}
 		if due {

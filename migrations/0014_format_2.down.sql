@@ -60,6 +60,24 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._carry_over(text,text[]) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._duplicates(_function text, _result text, _events integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    _count integer := coalesce(nullif(_result, '')::integer, 0);
+BEGIN
+    IF _count NOT BETWEEN 0 AND _events THEN
+        -- Not a data error: the fault is the function's, and no dead letter would mend it.
+        RAISE EXCEPTION '% counted % duplicates among % events', _function, _count, _events
+            USING ERRCODE = 'invalid_function_definition';
+    END IF;
+    RETURN _count;
+END
+$function$;
+GRANT EXECUTE ON FUNCTION pgjoin._duplicates(text,text,integer) TO PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb)
  RETURNS void
  LANGUAGE plpgsql

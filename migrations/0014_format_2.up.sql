@@ -261,6 +261,21 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._drop_functions FROM PUBLIC;
 
+-- A handler's result as a count of duplicates. It comes as text, which void casts to as well.
+CREATE OR REPLACE FUNCTION pgjoin._duplicates(_function text, _result text, _events integer) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _count integer := coalesce(nullif(_result, '')::integer, 0);
+BEGIN
+    IF _count NOT BETWEEN 0 AND _events THEN
+        -- Not a data error: the fault is the function's, and no dead letter would fix it.
+        RAISE EXCEPTION '% counted % duplicates among % events', _function, _count, _events
+            USING ERRCODE = 'invalid_function_definition';
+    END IF;
+    RETURN _count;
+END
+$$;
+
 -- Enters a batch in the ledger. A null in a list is a change that no message stands for: the release of a held row, or the
 -- delete that comes with a row's move to another key.
 CREATE OR REPLACE FUNCTION pgjoin._end_batch(

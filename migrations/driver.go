@@ -29,8 +29,8 @@ const oneConnection = "SET LOCAL citus.multi_shard_modify_mode = sequential"
 
 // Variables, so that tests need not wait them out.
 var (
-	// turnTimeout bounds the wait for another run's migration.
-	turnTimeout = 2 * time.Minute
+	// queueTimeout bounds the wait for another run's migration.
+	queueTimeout = 2 * time.Minute
 	// lockTimeout bounds a file's wait for a table or a partition, since workers and readers queue behind it.
 	lockTimeout = 10 * time.Second
 )
@@ -64,7 +64,7 @@ func (d *driver) migrate(steps int) error {
 	if err != nil {
 		return err
 	}
-	m.LockTimeout = 2 * turnTimeout // Postgres gives up first
+	m.LockTimeout = 2 * queueTimeout // Postgres gives up first
 	direction := 1
 	if d.down {
 		direction = -1
@@ -89,9 +89,9 @@ func (d *driver) Lock() (err error) {
 		return fmt.Errorf("begin a migration: %w", err)
 	}
 	_, err = d.tx.Exec(d.ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(%d); SET LOCAL lock_timeout = %d",
-		turnTimeout.Milliseconds(), int64(advisoryKey), lockTimeout.Milliseconds()))
+		queueTimeout.Milliseconds(), int64(advisoryKey), lockTimeout.Milliseconds()))
 	if hasCode(err, lockNotAvailable) {
-		return fmt.Errorf("another migration of this database has been running for over %s: try again when it ends", turnTimeout)
+		return fmt.Errorf("another migration of this database has been running for over %s: try again when it ends", queueTimeout)
 	} else if err != nil {
 		return fmt.Errorf("wait for other migrations: %w", err)
 	}

@@ -164,8 +164,8 @@ func TestAnInterruptedFileCanBeRunAgain(t *testing.T) {
 func TestWaitsForLocksAreBounded(t *testing.T) {
 	d := newDB(t)
 	d.up(nil)
-	defer func(turn, lock time.Duration) { turnTimeout, lockTimeout = turn, lock }(turnTimeout, lockTimeout)
-	turnTimeout, lockTimeout = time.Second, 50*time.Millisecond
+	defer func(queue, lock time.Duration) { queueTimeout, lockTimeout = queue, lock }(queueTimeout, lockTimeout)
+	queueTimeout, lockTimeout = time.Second, 50*time.Millisecond
 	files := directory("1_a.up.sql", "DROP TABLE a")
 	d.exec("CREATE TABLE a ()")
 	d.exec("BEGIN; SELECT FROM a")

@@ -1,7 +1,6 @@
 package procedures
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +15,18 @@ import (
 	"github.com/pgjoin/pgjoin/migrations"
 )
 
-// ErrNoJoin marks a name that no join of the database has.
-var ErrNoJoin = errors.New("there is no join named")
+// NoJoinError says that no join of the database has a name.
+type NoJoinError struct {
+	Name  string
+	Known []string
+}
+
+func (e NoJoinError) Error() string {
+	if len(e.Known) == 0 {
+		return fmt.Sprintf("there is no join named %q; this database has none: run `pgjoin migrate up`", e.Name)
+	}
+	return fmt.Sprintf("there is no join named %q; the joins are %s", e.Name, strings.Join(e.Known, ", "))
+}
 
 // Entry is a join as the catalog lists it.
 type Entry struct {
@@ -64,7 +73,7 @@ func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
 	return joins, err
 }
 
-// Find loads one join. It fails with ErrNoJoin, and lists the others, if there is none of that name.
+// Find loads one join. It fails with a NoJoinError if there is none of that name.
 func Find(ctx context.Context, pool *pgxpool.Pool, name string) (*Join, error) {
 	entries, err := Catalog(ctx, pool)
 	if err != nil {
@@ -74,7 +83,7 @@ func Find(ctx context.Context, pool *pgxpool.Pool, name string) (*Join, error) {
 	if i := slices.Index(names, name); i >= 0 {
 		return entries[i].on(pool), nil
 	}
-	return nil, fmt.Errorf("%w %q; the database has %s", ErrNoJoin, name, cmp.Or(strings.Join(names, ", "), "none: run `pgjoin migrate up`"))
+	return nil, NoJoinError{name, names}
 }
 
 func (e Entry) on(pool *pgxpool.Pool) *Join {

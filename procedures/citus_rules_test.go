@@ -20,10 +20,10 @@ var (
 	sqlComment = regexp.MustCompile(`--.*`)
 	// tableRead finds a table that a statement reads, updates or deletes from.
 	tableRead = regexp.MustCompile(`(?:FROM|JOIN|UPDATE) ("\w+"\.\w*_(?:rows|pending|results|groups|values_\d+|departures|changes)|pgjoin\._(?:partitions|positions|expiry|dead_letters))\b[^(]`)
-	onePart   = regexp.MustCompile(`(?:_part|partition) = _p\b`)
-	callsJoin = regexp.MustCompile(`PERFORM |(?:_write|_drop|_show|_settle|_link|_feed|\.on_\w+)\(`)
+	onePart   = regexp.MustCompile(`(?:_part|partition) = _partition\b`)
+	callsJoin = regexp.MustCompile(`PERFORM |(?:_write|_expire|_expire_groups|_emit|_guarded|\.on_\w+|pgjoin\._(?:take|note|freeze|schedule|sweep|append|report|end)_\w+)\(`)
 	// Citus cannot send a statement whose target, a parameter that it does not use, has a type of ours.
-	assignsRows = regexp.MustCompile(`\b_(?:pairs|touched|buried|\w+_rows|\w+_expired)"? := `)
+	assignsRows = regexp.MustCompile(`\b_(?:pairs|touched|expired|deltas|\w+_rows|outcome\.deltas)"? := `)
 	wholeRow    = regexp.MustCompile(`(?:SELECT|RETURNING) (\w+)(?:,[^\n]*)? FROM "\w+"\.\w+ (\w+)\b`)
 	ownFunction = regexp.MustCompile(`[^."\w]_[a-z_]+\(`)
 )
@@ -54,10 +54,10 @@ func citusFault(statement string) string {
 func TestEachOfCitussRulesIsCaught(t *testing.T) {
 	for _, statement := range []string{
 		`DELETE FROM "j"._a_rows s WHERE s._key = k`,
-		`SELECT s FROM "j"._a_rows s WHERE s._part = _p`,
-		`PERFORM "j"._a_drop(_m, array_agg(s._row)) FROM "j"._a_rows s WHERE s._part = _p`,
-		`_pairs := ARRAY(SELECT 1 FROM "j"._a_rows s WHERE s._part = _p)`,
-		`DELETE FROM "j"._a_rows s WHERE s._part = _p AND ctid = ANY (_places)`,
+		`SELECT s FROM "j"._a_rows s WHERE s._part = _partition`,
+		`PERFORM "j"._a_expire(_moment, array_agg(s._row)) FROM "j"._a_rows s WHERE s._part = _partition`,
+		`_pairs := ARRAY(SELECT 1 FROM "j"._a_rows s WHERE s._part = _partition)`,
+		`DELETE FROM "j"._a_rows s WHERE s._part = _partition AND ctid = ANY (_places)`,
 		`SELECT _dated(now())`,
 	} {
 		if citusFault(statement) == "" {

@@ -135,7 +135,7 @@ func classify(err error) error {
 	case cause.Code == "PJ001", cause.Code == "PJ002":
 		return fmt.Errorf("%w: %s", ErrRefused, cause.Message)
 	case cause.ConstraintName == "ledger_balances":
-		// A fault of the join's functions, which no dead letter would mend.
+		// A fault of the join's functions, which no dead letter would fix.
 		return err
 	}
 	// P0 is a RAISE or an ASSERT in a function of the user's.

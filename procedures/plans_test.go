@@ -243,7 +243,7 @@ type site struct{ step, relation string }
 // probe moves on an hour, so that one lot expires, and gives the reads per event of each sort of work.
 func (f *planFixture) probe() map[site]reads {
 	f.now = f.now.Add(time.Hour)
-	// Rows fall due in the first batch, and the second marks their dead index entries. Each row pays for that once.
+	// Rows expire in the first batch, and the second marks their dead index entries. Each row pays for that once.
 	for range 2 {
 		f.insert(probePairs)
 		f.flush()

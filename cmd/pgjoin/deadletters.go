@@ -28,11 +28,11 @@ func newDeadLettersCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error { return usageError("dead-letters needs ls or replay") },
 	}
 	addDatabaseFlag(cmd)
-	cmd.AddCommand(newListLettersCommand(), newReplayCommand())
+	cmd.AddCommand(newListDeadLettersCommand(), newReplayCommand())
 	return cmd
 }
 
-func newListLettersCommand() *cobra.Command {
+func newListDeadLettersCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "ls [JOIN]",
@@ -69,9 +69,9 @@ func newReplayCommand() *cobra.Command {
 		Short: "Send a join's dead letters through it again",
 		Long: `Replay decodes dead letters by the join's present definition and applies them to
 that join alone. It runs beside workers, is safe to repeat or interrupt, and never
-overwrites a newer correction or delete. Late letters cannot be replayed.
+overwrites a newer correction or delete. Late messages cannot be replayed.
 
-It exits 3 if any of the chosen letters remain.`,
+It exits 3 if any of the chosen dead letters remain.`,
 		Example: `  pgjoin dead-letters replay order_payments --dry-run
   pgjoin dead-letters replay order_payments --event payment --reason invalid --since 2h`,
 		Args: cobra.MatchAll(needArgs(1, "the name of a join"), cobra.MaximumNArgs(1)),
@@ -104,9 +104,9 @@ It exits 3 if any of the chosen letters remain.`,
 			return rejection(report.Rejected+report.Late+report.Foreign+report.Waiting > 0, err)
 		},
 	}
-	cmd.Flags().StringVar(&options.Event, "event", "", "only the letters of this `event`")
-	cmd.Flags().StringVar(&reason, "reason", "", "only the letters with this `reason`: "+reasons)
-	cmd.Flags().StringVar(&since, "since", "", "only the letters from this `time` on: 2h, 3d, 2026-03-01 or 2026-03-01T09:00:00Z")
+	cmd.Flags().StringVar(&options.Event, "event", "", "only the dead letters of this `event`")
+	cmd.Flags().StringVar(&reason, "reason", "", "only the dead letters with this `reason`: "+reasons)
+	cmd.Flags().StringVar(&since, "since", "", "only the dead letters from this `time` on: 2h, 3d, 2026-03-01 or 2026-03-01T09:00:00Z")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "report what would happen, and change nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
 	addNATSFlag(cmd)

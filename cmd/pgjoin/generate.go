@@ -33,7 +33,7 @@ It keeps working without that, and --no-upgrade puts it off.
 With --include-schema the directory also holds pgjoin's own schema, now and from
 then on, so that golang-migrate or another tool can apply it to an empty database.
 
-When the last generated migration failed or was never applied anywhere, mend the
+When the last generated migration failed or was never applied anywhere, fix the
 definition and use --amend.`,
 		Example: `  pgjoin generate
   pgjoin generate shop.yaml --dir db/joins --name longer_pending

@@ -144,6 +144,7 @@ func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
 		d.migrate(p)
 		reader, err := d.pool.Begin(t.Context())
 		must(t, err)
+		defer func() { _ = reader.Rollback(t.Context()) }() // or a failure would leave the pool unable to close
 		_, err = reader.Exec(t.Context(), "SELECT FROM paid.results, paid.totals, paid.pending, paid.dead_letters LIMIT 1")
 		must(t, err)
 		d.upgrade(p)

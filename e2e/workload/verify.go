@@ -68,9 +68,9 @@ func (r *Rig) verifyLedger(join string, want reference.Ledger) {
 	if got != want {
 		r.t.Errorf("the ledger of %s\n got: %+v\nwant: %+v", join, got, want)
 	}
-	letters := int(r.Number("SELECT count(*) FROM " + join + ".dead_letters"))
-	if swept := join == "prompt"; swept && letters >= want.Rejected || !swept && letters != want.Rejected {
-		r.t.Errorf("%s has %d dead letters for %d rejected messages", join, letters, want.Rejected)
+	deadLetters := int(r.Number("SELECT count(*) FROM " + join + ".dead_letters"))
+	if swept := join == "prompt"; swept && deadLetters >= want.Rejected || !swept && deadLetters != want.Rejected {
+		r.t.Errorf("%s has %d dead letters for %d rejected messages", join, deadLetters, want.Rejected)
 	}
 }
 

@@ -8,7 +8,7 @@ events:
 
 joins:
   too_warm:
-    # A reading looks up its freezer's last setting. A new setting judges no earlier reading again.
+    # A reading looks up its freezer's last setting. A new setting changes no earlier result.
     kind: latest
     left: reading
     right: setting

@@ -15,7 +15,7 @@ import (
 // spelling removes what NATS allows to vary in a transform's destination.
 var spelling = strings.NewReplacer(" ", "", "Partition", "partition", "Wildcard", "wildcard")
 
-// CheckMapping fails, with the command that mends it, unless a stream makes the lanes that a source expects.
+// CheckMapping fails, with the command that fixes it, unless a stream makes the lanes that a source expects.
 func CheckMapping(config jetstream.StreamConfig, source definition.Source) error {
 	var has definition.Mapping
 	if t := config.SubjectTransform; t != nil {

@@ -5,7 +5,7 @@ DECLARE
     _count integer := coalesce(nullif(_result, '')::integer, 0);
 BEGIN
     IF _count NOT BETWEEN 0 AND _events THEN
-        -- Not a data error: the fault is the function's, and no dead letter would mend it.
+        -- Not a data error: the fault is the function's, and no dead letter would fix it.
         RAISE EXCEPTION '% counted % duplicates among % events', _function, _count, _events
             USING ERRCODE = 'invalid_function_definition';
     END IF;

@@ -1,4 +1,4 @@
--- Sets aside a row that fell due and that Postgres refused. Its event had been counted as applied.
+-- Sets aside a row that Postgres refused when its timer ran out. Its event had been counted as applied.
 CREATE OR REPLACE FUNCTION pgjoin._fail(_m pgjoin._moment, _event text, _key jsonb, _fields jsonb, _cause text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

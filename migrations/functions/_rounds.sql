@@ -1,4 +1,4 @@
--- Gives each turn its round within its slice. The changes of one round commute, so one pass a side applies them.
+-- Gives each change its round within its slice. The changes of one round commute, so one pass a side applies them.
 CREATE OR REPLACE FUNCTION pgjoin._rounds(_turns pgjoin._turn[]) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE

@@ -1,4 +1,4 @@
--- Removes or rewrites replayed letters and moves their counts. apply has counted a 'sent' one anew. An expired row
+-- Removes or rewrites replayed dead letters and moves their counts. apply has counted a 'sent' one anew. An expired row
 -- was counted as applied when it first came, so there is nothing to move, and it is read again unless it is stale.
 CREATE OR REPLACE FUNCTION pgjoin._settle_letters(_join text, _outcomes jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER

@@ -1,5 +1,5 @@
--- Takes back the letters that apply wrote for replayed events that were late. Each has no stream, and in place of a
--- subject the id of the letter that it came from.
+-- Takes back the dead letters that apply wrote for replayed events that were late. Each has no stream, and in place of a
+-- subject the id of the dead letter that it came from.
 CREATE OR REPLACE FUNCTION pgjoin._take_late(_join text, _parts integer[], _times timestamptz[])
 RETURNS TABLE (id bigint, event text, field text, key jsonb, detail text)
 LANGUAGE plpgsql SECURITY DEFINER

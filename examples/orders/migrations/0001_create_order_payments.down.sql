@@ -1,6 +1,7 @@
 -- Written by pgjoin generate. Apply it with pgjoin migrate, which runs it in one transaction.
 --
 --   drop order_payments
+--     Locks: its workers and readers wait. Rows: all are deleted.
 
 DO $$
 BEGIN

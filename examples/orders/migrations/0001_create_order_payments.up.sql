@@ -1,6 +1,7 @@
 -- Written by pgjoin generate. Apply it with pgjoin migrate, which runs it in one transaction.
 --
 --   create order_payments
+--     Locks: none that workers or readers wait for. Rows: none are rewritten.
 
 DO $$
 BEGIN
@@ -739,13 +740,12 @@ FROM (
 ) _g;
 
 CREATE VIEW "order_payments"."pending" AS
-SELECT 'payment'::text AS event, jsonb_build_object('order_id', (stored._fields)."order_id") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "order_payments"._payment_pending entry
-JOIN "order_payments"._payment_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'order_payments'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'payment'::text AS event, jsonb_build_object('order_id', (s._fields)."order_id") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "order_payments"._payment_pending w
+JOIN "order_payments"._payment_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'order_payments'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "order_payments"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

@@ -20,7 +20,7 @@ import (
 //go:embed causes.sql
 var causesSQL string
 
-// CauseSQL is what letters are grouped by: the column detail without a leading object or array, whatever is in double
+// CauseSQL is what dead letters are grouped by: the column detail without a leading object or array, whatever is in double
 // quotes, and every word with a digit.
 const CauseSQL = `regexp_replace(detail, '^[[{].*[]}…]|"(?:\\.|[^"\\])*"?|[[:alnum:]_.:+-]*[0-9][[:alnum:]_.:+-]*', '…', 'g')`
 
@@ -41,7 +41,7 @@ type Cause struct {
 	Example Example   `json:"example"`
 }
 
-// Example is the newest letter of a Cause.
+// Example is the newest dead letter of a Cause.
 type Example struct {
 	Detail  string          `json:"detail"`
 	Key     json.RawMessage `json:"key,omitempty"`

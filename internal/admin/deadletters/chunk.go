@@ -11,7 +11,7 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// transaction replays one chunk. Its letters, their events and the ledger change together or not at all.
+// transaction replays one chunk. Its dead letters, their events and the ledger change together or not at all.
 type transaction struct {
 	*procedures.Locked
 	tx      pgx.Tx
@@ -33,23 +33,23 @@ func (r *replay) chunk(ctx context.Context, h *history, places []place) error {
 	if err := h.readTo(ctx, t.Positions); err != nil {
 		return err
 	}
-	letters, err := r.load(ctx, tx.Query, places)
+	deadLetters, err := r.load(ctx, tx.Query, places)
 	if err != nil {
 		return err
 	}
-	if err := t.judge(ctx, letters); err != nil {
+	if err := t.screen(ctx, deadLetters); err != nil {
 		return err
 	}
 	if err := t.addLedger(ctx, -1); err != nil {
 		return err
 	}
-	if err := t.send(ctx, letters); err != nil {
+	if err := t.send(ctx, deadLetters); err != nil {
 		return err
 	}
 	if err := t.addLedger(ctx, 1); err != nil {
 		return err
 	}
-	if err := t.settle(ctx, letters); err != nil {
+	if err := t.settle(ctx, deadLetters); err != nil {
 		return err
 	}
 	if !r.options.DryRun {
@@ -87,13 +87,13 @@ type settlement struct {
 	Detail    string          `json:"detail"`
 }
 
-func (t *transaction) settle(ctx context.Context, letters []*letter) error {
+func (t *transaction) settle(ctx context.Context, deadLetters []*deadLetter) error {
 	counts := map[outcome]*int64{
 		retried: &t.report.Joined, stale: &t.report.Stale, ignored: &t.report.Ignored, rejected: &t.report.Rejected,
 		late: &t.report.Late, foreign: &t.report.Foreign, waiting: &t.report.Waiting,
 	}
 	settlements := []settlement{}
-	for _, l := range letters {
+	for _, l := range deadLetters {
 		if count := counts[l.outcome]; count != nil {
 			*count++
 		}

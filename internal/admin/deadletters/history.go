@@ -14,21 +14,21 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// history learns from the streams which of a pass's letters a later message has superseded. The join's tables cannot
+// history learns from the streams which of a pass's dead letters a later message has superseded. The join's tables cannot
 // say: a delete and a filtered correction leave no row.
 type history struct {
 	pool   *pgxpool.Pool
 	js     jetstream.JetStream
 	join   *procedures.Join
 	reader *reader
-	// tails has an entry for each lane whose source has a letter.
+	// tails has an entry for each lane whose source has a dead letter.
 	tails map[int]*tail
 	// latest is the last message to leave each watched mark, other than one that is itself a dead letter.
 	latest map[mark]moment
-	// lastLetter is the rank in the pass of the last letter to leave each mark, and ranks those of the letters by id.
+	// lastLetter is the rank in the pass of the last dead letter to leave each mark, and ranks those of the dead letters by id.
 	lastLetter map[mark]int
 	ranks      map[int64]int
-	// dead holds the messages of the pass's letters.
+	// dead holds the messages of the pass's dead letters.
 	dead map[laneSeq]bool
 }
 
@@ -59,8 +59,8 @@ func furthest(positions []catalog.Position) catalog.Position {
 	})
 }
 
-// watch asks for the messages after a letter to be searched for its rows. Letters come in the order of the pass.
-func (h *history) watch(l *letter, positions [][]catalog.Position) {
+// watch asks for the messages after a dead letter to be searched for its rows. Dead letters come in the order of the pass.
+func (h *history) watch(l *deadLetter, positions [][]catalog.Position) {
 	spec := h.join.Spec
 	for _, e := range l.events {
 		leaves, yieldsTo := marks(spec.Inputs[e.Input], e)
@@ -174,33 +174,33 @@ func (h *history) record(ctx context.Context, lane, epoch int, seen []sighting) 
 	return err
 }
 
-// covers reports whether the stream still holds every message that followed a letter, and each names its row.
-func (h *history) covers(l *letter) bool {
+// covers reports whether the stream still holds every message that followed a dead letter, and each names its row.
+func (h *history) covers(l *deadLetter) bool {
 	if t := h.tails[l.lane]; t != nil && !t.covers(l) {
 		return false
 	}
 	return !slices.ContainsFunc(l.events, func(e catalog.Event) bool { return h.obscured(l, e) })
 }
 
-// obscured reports whether a later message that cannot be read now may have named the row of a letter's event.
-func (h *history) obscured(l *letter, e catalog.Event) bool {
+// obscured reports whether a later message that cannot be read now may have named the row of a dead letter's event.
+func (h *history) obscured(l *deadLetter, e catalog.Event) bool {
 	_, named := rowID(h.join.Spec.Inputs[e.Input], e)
 	return named && h.tails[l.lane] != nil && h.leftAfter(l, unreadable(e.Input))
 }
 
-// leftAfter reports whether a message after a letter has left a mark.
-func (h *history) leftAfter(l *letter, m mark) bool {
+// leftAfter reports whether a message after a dead letter has left a mark.
+func (h *history) leftAfter(l *deadLetter, m mark) bool {
 	if h.tails[l.lane].hasSeq(l) {
 		return h.latest[m].seq > l.seq
 	}
 	return h.latest[m].stored >= l.at.UnixMicro()
 }
 
-// supersedes reports whether a later message has named the row of one of a letter's events.
-func (h *history) supersedes(l *letter, e catalog.Event) bool {
+// supersedes reports whether a later message has named the row of one of a dead letter's events.
+func (h *history) supersedes(l *deadLetter, e catalog.Event) bool {
 	_, yieldsTo := marks(h.join.Spec.Inputs[e.Input], e)
 	return slices.ContainsFunc(yieldsTo, func(m mark) bool {
-		// Where stored rows must judge, one written by this replay would pass for newer. So only the last letter goes.
+		// Where stored rows must decide, one written by this replay would pass for newer. So only the last dead letter goes.
 		if (!h.tails[l.lane].covers(l) || h.obscured(l, e)) && h.lastLetter[m] > h.ranks[l.id] {
 			return true
 		}

@@ -22,10 +22,10 @@ var (
 	lettersSQL string
 )
 
-// A pass is the letters for which the stream is read once, and a chunk those of one transaction.
+// A pass is the dead letters for which the stream is read once, and a chunk those of one transaction.
 const passLetters, chunkLetters, chunkBytes = 200_000, 1000, 16 << 20
 
-// Options choose the letters to replay. The zero value takes all.
+// Options choose the dead letters to replay. The zero value takes all.
 type Options struct {
 	Event  string
 	Reason catalog.Reason
@@ -34,24 +34,24 @@ type Options struct {
 	DryRun bool
 }
 
-// Report counts letters by what became of them.
+// Report counts dead letters by what became of them.
 type Report struct {
 	DryRun bool  `json:"dry_run"`
 	Joined int64 `json:"joined"`
-	// Stale letters were superseded or changed nothing. Like Filtered and Ignored ones, they are removed.
+	// Stale dead letters were superseded or changed nothing. Like Filtered and Ignored ones, they are removed.
 	Stale    int64 `json:"stale"`
 	Filtered int64 `json:"filtered"`
 	Ignored  int64 `json:"ignored"`
 	Rejected int64 `json:"rejected"`
-	// Late and Foreign letters cannot be replayed, and Waiting ones not until a worker has caught up. All stay.
+	// Late and Foreign dead letters cannot be replayed, and Waiting ones not until a worker has caught up. All stay.
 	Late    int64 `json:"late"`
 	Foreign int64 `json:"foreign"`
 	Waiting int64 `json:"waiting"`
-	// Unverified counts those of the above that were judged without all the messages that followed them, some being gone or unreadable.
+	// Unverified counts those of the above that were checked without all the messages that followed them, some being gone or unreadable.
 	Unverified int64 `json:"unverified"`
 }
 
-// place is where a letter is stored, and its rank.
+// place is where a dead letter is stored, and its rank.
 type place struct {
 	partition int
 	at        time.Time
@@ -77,14 +77,14 @@ func Replay(ctx context.Context, pool *pgxpool.Pool, js jetstream.JetStream, joi
 	if r.join, err = procedures.Find(ctx, pool, join); err != nil {
 		return r.report, err
 	}
-	// Replays take turns, because one judges by which later messages are still dead letters.
-	err = pgx.BeginFunc(ctx, pool, func(turn pgx.Tx) error {
-		if _, err := turn.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '0', true),
+	// Replays run one at a time, because each goes by which later messages are still dead letters.
+	err = pgx.BeginFunc(ctx, pool, func(lock pgx.Tx) error {
+		if _, err := lock.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '0', true),
 			pg_advisory_xact_lock('pgjoin._dead_letters'::regclass::integer, hashtext($1))`, join); err != nil {
 			return err
 		}
 		// This ends the last statement's portal, whose snapshot would hold back vacuum.
-		if _, err := turn.Exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
+		if _, err := lock.Exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
 			return err
 		}
 		return r.run(ctx)
@@ -101,7 +101,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if r.reader, err = newReader(ctx, r.pool, r.join); err != nil {
 		return err
 	}
-	// Letters that come during the replay are left for the next.
+	// Dead letters that come during the replay are left for the next.
 	var newest int64
 	if err := r.pool.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM pgjoin._dead_letters WHERE join_name = $1", r.join.Name).
 		Scan(&newest); err != nil {
@@ -124,7 +124,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	}
 }
 
-// pass goes over its letters twice: to learn which rows to watch in the stream, and to replay them.
+// pass goes over its dead letters twice: to learn which rows to watch in the stream, and to replay them.
 func (r *replay) pass(ctx context.Context, chunks [][]place) error {
 	h := newHistory(r.pool, r.js, r.join, r.reader)
 	defer h.close(ctx)
@@ -136,11 +136,11 @@ func (r *replay) pass(ctx context.Context, chunks [][]place) error {
 		}
 	}
 	for _, chunk := range chunks {
-		letters, err := r.load(ctx, r.pool.Query, chunk)
+		deadLetters, err := r.load(ctx, r.pool.Query, chunk)
 		if err != nil {
 			return err
 		}
-		for _, l := range letters {
+		for _, l := range deadLetters {
 			h.watch(l, positions)
 		}
 	}
@@ -169,15 +169,15 @@ func chunks(places []place) (all [][]place) {
 
 type queryFunc func(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 
-// load reads and decodes those of the letters that are still there.
-func (r *replay) load(ctx context.Context, query queryFunc, places []place) ([]*letter, error) {
+// load reads and decodes those of the dead letters that are still there.
+func (r *replay) load(ctx context.Context, query queryFunc, places []place) ([]*deadLetter, error) {
 	var partitions, ids []int64
 	for _, p := range places {
 		partitions, ids = append(partitions, int64(p.partition)), append(ids, p.id)
 	}
 	rows, _ := query(ctx, lettersSQL, r.join.Name, partitions, ids)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*letter, error) {
-		l := &letter{}
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*deadLetter, error) {
+		l := &deadLetter{}
 		err := row.Scan(&l.partition, &l.at, &l.id, &l.event, &l.reason, &l.lane, &l.epoch, &l.seq,
 			&l.message.Subject, &l.message.Header, &l.message.Body, &l.fields)
 		if err == nil {

@@ -12,12 +12,12 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// judge holds back the letters and events that must not be sent.
-func (t *transaction) judge(ctx context.Context, letters []*letter) error {
-	var doubtful []*letter
+// screen holds back the dead letters and events that must not be sent.
+func (t *transaction) screen(ctx context.Context, deadLetters []*deadLetter) error {
+	var doubtful []*deadLetter
 	// A stored row is older than any message of it that still is to be sent, however late the row expired.
 	corrected := map[mark]bool{}
-	for _, l := range letters {
+	for _, l := range deadLetters {
 		if l.outcome == sent {
 			t.checkTime(l)
 		}
@@ -60,15 +60,15 @@ func (t *transaction) judge(ctx context.Context, letters []*letter) error {
 	return nil
 }
 
-// drop takes superseded events from a letter, which is stale once none is left.
-func (l *letter) drop(superseded func(catalog.Event) bool) {
+// drop takes superseded events from a dead letter, which is stale once none is left.
+func (l *deadLetter) drop(superseded func(catalog.Event) bool) {
 	if l.events = slices.DeleteFunc(l.events, superseded); len(l.events) == 0 {
 		l.outcome = stale
 	}
 }
 
 // checkTime does what a lane's reader does for an event that comes now.
-func (t *transaction) checkTime(l *letter) {
+func (t *transaction) checkTime(l *deadLetter) {
 	for _, e := range l.events {
 		for _, partition := range decode.AppendPartitions(nil, &e, t.join.Spec.Partitions) {
 			at := t.Positions[l.lane][partition]
@@ -85,7 +85,7 @@ func (t *transaction) checkTime(l *letter) {
 	}
 }
 
-func (t *transaction) retryDue(ctx context.Context, l *letter) error {
+func (t *transaction) retryDue(ctx context.Context, l *deadLetter) error {
 	var keys [][]byte
 	for _, key := range l.events[0].Keys {
 		keys = append(keys, t.join.StoredKey(key))
@@ -94,17 +94,17 @@ func (t *transaction) retryDue(ctx context.Context, l *letter) error {
 		Scan(&l.outcome)
 }
 
-// askStoredRows drops the events of one input whose row was written since their letter.
-func (t *transaction) askStoredRows(ctx context.Context, index int, letters []*letter) error {
+// askStoredRows drops the events of one input whose row was written since their dead letter.
+func (t *transaction) askStoredRows(ctx context.Context, index int, deadLetters []*deadLetter) error {
 	input := t.join.Spec.Inputs[index]
 	type question struct {
-		letter *letter
-		event  catalog.Event
+		deadLetter *deadLetter
+		event      catalog.Event
 	}
 	var questions []question
 	var keys, ids [][]byte
 	var times []time.Time
-	for _, l := range letters {
+	for _, l := range deadLetters {
 		for _, e := range l.events {
 			if e.Input != index {
 				continue
@@ -125,7 +125,7 @@ func (t *transaction) askStoredRows(ctx context.Context, index int, letters []*l
 	newer, err := pgx.CollectRows(rows, pgx.RowTo[int])
 	for _, n := range newer {
 		q := questions[n-1]
-		q.letter.drop(func(e catalog.Event) bool { return e.Delete == q.event.Delete })
+		q.deadLetter.drop(func(e catalog.Event) bool { return e.Delete == q.event.Delete })
 	}
 	return err
 }

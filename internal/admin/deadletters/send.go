@@ -16,18 +16,18 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// send gives the letters' events to apply, and rejects those that it refuses.
-func (t *transaction) send(ctx context.Context, letters []*letter) error {
-	var run []*letter
+// send gives the dead letters' events to apply, and rejects those that it refuses.
+func (t *transaction) send(ctx context.Context, deadLetters []*deadLetter) error {
+	var run []*deadLetter
 	due := map[[2]int]bool{}
-	for _, l := range letters {
+	for _, l := range deadLetters {
 		if l.outcome == retried {
 			due[[2]int{l.lane, l.partition}] = true
 		}
 		if l.outcome != sent {
 			continue
 		}
-		// A batch is of one lane, and letters keep their order across lanes.
+		// A batch is of one lane, and dead letters keep their order across lanes.
 		if len(run) > 0 && run[0].lane != l.lane {
 			if err := t.sendRun(ctx, run); err != nil {
 				return err
@@ -44,18 +44,18 @@ func (t *transaction) send(ctx context.Context, letters []*letter) error {
 	return t.sendRun(ctx, run)
 }
 
-// sendRun halves letters whose data Postgres refuses, until the one to blame is alone.
-func (t *transaction) sendRun(ctx context.Context, letters []*letter) error {
-	if len(letters) == 0 {
+// sendRun halves dead letters whose data Postgres refuses, until the one to blame is alone.
+func (t *transaction) sendRun(ctx context.Context, deadLetters []*deadLetter) error {
+	if len(deadLetters) == 0 {
 		return nil
 	}
-	batches := t.route(letters)
+	batches := t.route(deadLetters)
 	if _, err := t.tx.Exec(ctx, "SAVEPOINT run"); err != nil {
 		return err
 	}
 	var err error
 	for _, partition := range slices.Sorted(maps.Keys(batches)) {
-		if err = t.Inject(ctx, letters[0].lane, partition, batches[partition]); err != nil {
+		if err = t.Inject(ctx, deadLetters[0].lane, partition, batches[partition]); err != nil {
 			break
 		}
 	}
@@ -63,7 +63,7 @@ func (t *transaction) sendRun(ctx context.Context, letters []*letter) error {
 		if _, err := t.tx.Exec(ctx, "RELEASE run"); err != nil {
 			return err
 		}
-		return t.takeLate(ctx, letters, batches)
+		return t.takeLate(ctx, deadLetters, batches)
 	}
 	refused, ok := errors.AsType[*procedures.DataError](err)
 	if !ok {
@@ -72,31 +72,31 @@ func (t *transaction) sendRun(ctx context.Context, letters []*letter) error {
 	if _, err := t.tx.Exec(ctx, "ROLLBACK TO run; RELEASE run"); err != nil {
 		return err
 	}
-	if half := len(letters) / 2; half > 0 {
-		if err := t.sendRun(ctx, letters[:half]); err != nil {
+	if half := len(deadLetters) / 2; half > 0 {
+		if err := t.sendRun(ctx, deadLetters[:half]); err != nil {
 			return err
 		}
-		return t.sendRun(ctx, letters[half:])
+		return t.sendRun(ctx, deadLetters[half:])
 	}
-	e := letters[0].events[len(letters[0].events)-1]
+	e := deadLetters[0].events[len(deadLetters[0].events)-1]
 	input := t.join.Spec.Inputs[e.Input]
-	letters[0].reject(&catalog.Rejection{
+	deadLetters[0].reject(&catalog.Rejection{
 		Reason: catalog.Failed, Event: input.Event.Name, Key: decode.EventKey(input, e), Detail: refused.Error(),
 	})
 	return nil
 }
 
 // route sorts events into partitions, and stamps them as if they came now.
-func (t *transaction) route(letters []*letter) map[int][]*procedures.Event {
+func (t *transaction) route(deadLetters []*deadLetter) map[int][]*procedures.Event {
 	batches := map[int][]*procedures.Event{}
-	for _, l := range letters {
+	for _, l := range deadLetters {
 		for i, e := range l.events {
 			for n, partition := range decode.AppendPartitions(nil, &e, t.join.Spec.Partitions) {
 				at, share := t.Positions[l.lane][partition], e
 				decode.Narrow(&share, partition, t.join.Spec.Partitions)
 				batches[partition] = append(batches[partition], &procedures.Event{
 					Event: share, Seq: l.seq, At: cmp.Or(at.StreamTime, l.at), Clocks: at.Clocks,
-					// The ledger counts a letter once, by its last event.
+					// The ledger counts a dead letter once, by its last event.
 					Copy: n > 0 || i < len(l.events)-1,
 					// pgjoin._take_late reads this.
 					Message: catalog.Message{Subject: strconv.FormatInt(l.id, 10)},
@@ -107,8 +107,8 @@ func (t *transaction) route(letters []*letter) map[int][]*procedures.Event {
 	return batches
 }
 
-// takeLate moves the cause of each new `late` letter to the letter that was replayed, which has the message.
-func (t *transaction) takeLate(ctx context.Context, letters []*letter, batches map[int][]*procedures.Event) error {
+// takeLate moves the cause of each new `late` dead letter to the dead letter that was replayed, which has the message.
+func (t *transaction) takeLate(ctx context.Context, deadLetters []*deadLetter, batches map[int][]*procedures.Event) error {
 	if t.join.Spec.Clock == nil {
 		return nil
 	}
@@ -123,8 +123,8 @@ func (t *transaction) takeLate(ctx context.Context, letters []*letter, batches m
 	var id int64
 	cause := catalog.Rejection{Reason: catalog.Late}
 	_, err := pgx.ForEachRow(rows, []any{&id, &cause.Event, &cause.Field, &cause.Key, &cause.Detail}, func() error {
-		if i := slices.IndexFunc(letters, func(l *letter) bool { return l.id == id }); i >= 0 {
-			letters[i].reject(new(cause))
+		if i := slices.IndexFunc(deadLetters, func(l *deadLetter) bool { return l.id == id }); i >= 0 {
+			deadLetters[i].reject(new(cause))
 		}
 		return nil
 	})

@@ -21,12 +21,12 @@ const (
 	patience = 10 * time.Second
 )
 
-// tail reads a lane's messages on from its oldest letter.
+// tail reads a lane's messages on from its oldest dead letter.
 type tail struct {
 	source definition.Source
 	spec   catalog.Lane
 	epoch  int
-	// since is the time of the oldest letter that has no sequence in this epoch.
+	// since is the time of the oldest dead letter that has no sequence in this epoch.
 	since time.Time
 	// last is the sequence after which to read on, and delivered the consumer's own count.
 	last, delivered uint64
@@ -43,10 +43,10 @@ func newTail(spec catalog.Spec, lane catalog.Lane, epoch int) *tail {
 	return &tail{source: spec.SourceOf(lane), spec: lane, epoch: epoch, last: math.MaxUint64}
 }
 
-// hasSeq reports whether a letter's sequence is a place in the stream as it is now.
-func (t *tail) hasSeq(l *letter) bool { return l.fields == nil && l.epoch == t.epoch }
+// hasSeq reports whether a dead letter's sequence is a place in the stream as it is now.
+func (t *tail) hasSeq(l *deadLetter) bool { return l.fields == nil && l.epoch == t.epoch }
 
-func (t *tail) include(l *letter, bySeq bool) {
+func (t *tail) include(l *deadLetter, bySeq bool) {
 	if bySeq {
 		t.last = min(t.last, l.seq)
 	} else if t.since.IsZero() || l.at.Before(t.since) {
@@ -54,7 +54,7 @@ func (t *tail) include(l *letter, bySeq bool) {
 	}
 }
 
-func (t *tail) covers(l *letter) bool {
+func (t *tail) covers(l *deadLetter) bool {
 	switch {
 	case t.stream == nil || t.info.State.NumDeleted > 0 || t.info.Created.After(l.at):
 		return false

@@ -4,6 +4,7 @@ package export
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -74,7 +75,11 @@ func Run(ctx context.Context, job Job) error {
 // findView resolves JOIN.VIEW, or JOIN if that has one obvious view.
 func findView(ctx context.Context, pool *pgxpool.Pool, name string) (output.Query, error) {
 	join, view, named := strings.Cut(name, ".")
-	if _, err := procedures.Find(ctx, pool, join); err != nil {
+	_, err := procedures.Find(ctx, pool, join)
+	if missing, ok := errors.AsType[procedures.NoJoinError](err); ok && len(missing.Known) > 0 {
+		err = fmt.Errorf("there is no join named %q: the database has %s", join, strings.Join(missing.Known, ", "))
+	}
+	if err != nil {
 		return output.Query{}, err
 	}
 	found, err := procedures.Relations(ctx, pool, join)

@@ -79,14 +79,13 @@ func members(value json.RawMessage) map[string]json.RawMessage {
 
 // spellings are the keys that the definition file writes otherwise than the model.
 var spellings = map[string]string{
-	"low": "between", "high": "between", "inexact": "exact", "unrevised": "revise", "stream_scope": "scope",
 	"drop_results": "keep_results", "ignore_unknown": "unknown_types", "key_columns": "group_by", "keyed": "group_by",
 	"from_now": "from", "split": "lanes", "key_of": "lanes.key_of",
 }
 
 // definitionKey spells a path as the user knows it, such as joins.order_payments.select.paid.
 func definitionKey(join definition.Join, p path) string {
-	spell := func(name string) string { return cmp.Or(spellings[name], name) }
+	spell := func(name string) string { return cmp.Or(spellings[name], definition.OptionKeys[name], name) }
 	key := path{"joins", join.Name}
 	switch {
 	case (p[0] == "left" || p[0] == "right") && len(p) > 2 && p[1] == "event" && p[2] != "name":

@@ -211,17 +211,17 @@ func TestDropDataRemovesJoinsAndDownRestoresTheirShape(t *testing.T) {
 	p.want("to_regnamespace('other') IS NULL")
 }
 
-func TestAmendMendsAFailedMigration(t *testing.T) {
+func TestAmendFixesAFailedMigration(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base, "n: r.n}", "n: r.n + l.k}"), Options{})
 	p.wantError(p.up(), "0001_create_j.up.sql:", "joins.j.select.n", "--amend")
 	p.want("to_regnamespace('j') IS NULL")
-	p.write(parse(t, base), Options{Amend: true, Name: "mended"})
+	p.write(parse(t, base), Options{Amend: true, Name: "fixed"})
 	p.must(p.up())
 
 	p.write(parse(t, base, "1h", "2h"), Options{})
 	p.write(parse(t, base), Options{Amend: true})
-	p.wantFiles("0001_mended.down.sql", "0001_mended.up.sql")
+	p.wantFiles("0001_fixed.down.sql", "0001_fixed.up.sql")
 
 	p.write(parse(t, base, "1h", "2h"), Options{Amend: true})
 	p.wantError(p.up(), "is not the file that was applied")

@@ -75,6 +75,9 @@ func script(changes []Change) (string, error) {
 	sqlOf := map[string]string{}
 	for _, c := range changes {
 		fmt.Fprintf(&summary, "--   %s\n", strings.Join(strings.Fields(c.String()), " "))
+		if cost := c.cost(); cost != "" {
+			fmt.Fprintf(&summary, "--     %s\n", cost)
+		}
 		if c.action == drop || c.action == recreate {
 			old = append(old, c.from)
 		}
@@ -106,6 +109,25 @@ func script(changes []Change) (string, error) {
 		parts[i] = strings.TrimSpace(part) + "\n"
 	}
 	return strings.Join(parts, "\n"), nil
+}
+
+// cost tells a reviewer which locks a change holds until the commit, and what it does to stored rows.
+func (c Change) cost() string {
+	switch {
+	case c.action == create:
+		return "Locks: none that workers or readers wait for. Rows: none are rewritten."
+	case c.action == rebuild:
+		return "Locks: its workers wait. Rows: none are rewritten; pgjoin rebuild fills a second copy."
+	case c.action == alter:
+		return "Locks: its workers wait. Rows: none are rewritten."
+	case c.action == reshape, c.action == upgrade && !c.undoes && procedures.Converts(c.to, c.versions):
+		return "Locks: its workers wait throughout, and its readers at the end. Rows: all are copied to new tables."
+	case c.action == upgrade:
+		return "Locks: its workers wait, as do the readers of a view whose query changes. Rows: none are rewritten."
+	case c.action == include:
+		return ""
+	}
+	return "Locks: its workers and readers wait. Rows: all are deleted."
 }
 
 // sql gives all of a change but its drop.

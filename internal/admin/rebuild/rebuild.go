@@ -97,7 +97,7 @@ func (r *rebuilding) start(ctx context.Context) (err error) {
 	}
 	name := r.Join + procedures.NextSuffix
 	r.next, err = procedures.Find(ctx, r.Pool, name)
-	if errors.Is(err, procedures.ErrNoJoin) {
+	if _, missing := errors.AsType[procedures.NoJoinError](err); missing {
 		return fmt.Errorf("%s %w", r.Join, ErrNotStaged)
 	} else if err != nil {
 		return err

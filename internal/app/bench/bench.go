@@ -165,7 +165,7 @@ func (s *servers) compare(ctx context.Context, j job, opts Options) (Report, err
 		}
 		contenders = append(contenders, contender{perEventName, s.workerTrial(j, short, "--batch-size", "1"), &report.PerEvent})
 	}
-	if err := s.takeTurns(ctx, contenders, opts.Runs); err != nil {
+	if err := s.interleave(ctx, contenders, opts.Runs); err != nil {
 		return Report{}, err
 	}
 	if !s.onCitus() {
@@ -184,8 +184,8 @@ type contender struct {
 	result *Measurement
 }
 
-// takeTurns spreads a machine's slow spells over all the contenders.
-func (s *servers) takeTurns(ctx context.Context, contenders []contender, rounds int) error {
+// interleave spreads a machine's slow spells over all the contenders.
+func (s *servers) interleave(ctx context.Context, contenders []contender, rounds int) error {
 	runs := make([][]Measurement, len(contenders))
 	for round := 1; round <= rounds; round++ {
 		for i, c := range contenders {

@@ -69,7 +69,7 @@ func (s *servers) grow(ctx context.Context, j job, load Load, runs int) (Growth,
 		costs[i].Results = b.totals[resultsTotal]
 		contenders = append(contenders, contender{pgjoinName, s.workerTrial(j, b), &costs[i].Measurement})
 	}
-	if err := s.takeTurns(ctx, contenders, runs); err != nil {
+	if err := s.interleave(ctx, contenders, runs); err != nil {
 		return Growth{}, err
 	}
 	return newGrowth(j.name, load.Keys == 1, costs[0].Measurement, costs[1], costs[2]), nil

@@ -33,7 +33,7 @@ func Soak(ctx context.Context, opts Options) (SoakReport, error) {
 			if err != nil {
 				return err
 			}
-			return s.takeTurns(ctx, []contender{{pgjoinName, s.workerTrial(j, b), &r.FullSpeed}}, opts.Runs)
+			return s.interleave(ctx, []contender{{pgjoinName, s.workerTrial(j, b), &r.FullSpeed}}, opts.Runs)
 		})
 		if err != nil {
 			return err

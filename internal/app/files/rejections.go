@@ -57,18 +57,18 @@ func (r *rejections) addDeadLetters(ctx context.Context, pool *pgxpool.Pool, sen
 	var (
 		join, stream, key string
 		seq               uint64
-		letter            catalog.Rejection
+		rejection         catalog.Rejection
 	)
 	rows, _ := pool.Query(ctx, rejectedLaterSQL)
-	targets := []any{&join, &stream, &seq, &key, &letter.Reason, &letter.Event, &letter.Field, &letter.Detail}
+	targets := []any{&join, &stream, &seq, &key, &rejection.Reason, &rejection.Event, &rejection.Field, &rejection.Detail}
 	_, err := pgx.ForEachRow(rows, targets, func() error {
-		letter.Detail += " (join " + join + ")"
+		rejection.Detail += " (join " + join + ")"
 		place, found, err := sent.find(stream, seq)
 		if found {
-			r.add(place.String(), letter)
+			r.add(place.String(), rejection)
 		} else {
-			// It came from a feed, or failed when it fell due.
-			r.add(strings.TrimSpace(letter.Event+" "+key), letter)
+			// It came from a feed, or failed when its timer ran out.
+			r.add(strings.TrimSpace(rejection.Event+" "+key), rejection)
 		}
 		return err
 	})

@@ -116,7 +116,11 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 		}
 		defer config.Pool.Close()
 	}
-	if _, err := migrations.CheckCompatible(ctx, config.Pool); err != nil {
+	// Postgres may go down again at any point of the start.
+	if err := opts.await(ctx, "Postgres", func(ctx context.Context) error {
+		_, err := migrations.CheckCompatible(ctx, config.Pool)
+		return err
+	}); err != nil {
 		return err
 	}
 	metrics.MustRegister(api.LedgerCollector(config.Pool))
@@ -145,7 +149,7 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 		opts.Started()
 	}
 	if !opts.Drain {
-		return worker.Run(ctx)
+		return opts.await(ctx, "Postgres", func(context.Context) error { return worker.Run(ctx) })
 	}
 	if opts.Meter != nil {
 		defer opts.Meter.Show(func() string { return "draining" + Joined(ctx, config.Pool) })()
@@ -153,7 +157,7 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 	return worker.Drain(ctx, ingest.DrainOptions{})
 }
 
-// await retries while the server is not up. What waiting cannot mend, such as a wrong password, fails at once.
+// await retries while the server is not up. What waiting cannot fix, such as a wrong password, fails at once.
 func (opts Options) await(ctx context.Context, server string, connect func(context.Context) error) error {
 	const attemptTimeout, longestPause = 10 * time.Second, 2 * time.Second
 	began, warning := time.Now(), rate.Sometimes{Interval: 10 * time.Second}

@@ -27,7 +27,7 @@ type Spec struct {
 	Feed bool `json:"feed,omitempty"`
 	// Publish is set when the feed also goes to NATS.
 	Publish *Publish `json:"publish,omitempty"`
-	// Timers says that rows fall due on a silent stream, so ticks should come often.
+	// Timers says that timers run out on a silent stream, so ticks should come often.
 	Timers bool `json:"timers,omitempty"`
 }
 

@@ -91,7 +91,7 @@ func checkChain(j Join, o object) bool {
 	}
 	return o.p.cleanly(func() {
 		const cause = "depends on arrival order, which a side that reads a join does not have"
-		if j.Kind == Once || j.Kind == Latest {
+		if j.Kind.rules().byArrival {
 			o.get("kind").fail("%s %s; use asof, or join events", j.Kind, cause)
 		}
 		if j.Unrevised {

@@ -36,25 +36,14 @@ func readTimes(j *Join, o object, left, right *declaredSide) {
 			v.failKey("acts on the event-time clocks, which this join does not keep; add cutoff or delay, or remove it")
 		}
 	}
-	for _, side := range []*declaredSide{left, right} {
-		if v := side.at.get("lifetime"); v.present() && j.Kind != Overlap {
-			v.failKey("belongs to kind: overlap, not %s; remove it or change the kind", j.Kind)
-		}
-	}
+	j.Kind.refuseForeignKeys(left.at, rules.ofSide)
+	j.Kind.refuseForeignKeys(right.at, rules.ofSide)
 	if !clocked && !j.UsesTime() || !checkTimeFields(o, left, right) {
 		return
 	}
 	t := &timeline{unit: unitOf(cmp.Or(left.timeType(), right.timeType())), state: j.TTL.State}
-	switch j.Kind {
-	case Interval:
-		j.Low, j.High = t.between(o.need("between", "give the window as [low, high], added to the left row's time"))
-	case AsOf:
-		if j.Tolerance = t.length(o.get("tolerance")); j.Tolerance != nil {
-			t.checkKept(o.get("tolerance"), *j.Tolerance)
-		}
-	case Overlap:
-		left.Lifetime, right.Lifetime = t.lifetime(left), t.lifetime(right)
-	default:
+	if read := j.Kind.rules().readTimes; read != nil {
+		read(j, o, t, left, right)
 	}
 	if j.isChain() {
 		j.TimeTypes = t.fieldTypes()

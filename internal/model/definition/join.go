@@ -12,22 +12,11 @@ const (
 	maxPartitions     = 1024
 )
 
-var (
-	kinds = []Kind{Equi, OneToMany, Interval, AsOf, Overlap, Once, Latest, Custom}
+var joinKeys = withKindKeys(rules.ofJoin,
+	"kind", "left", "right", "key", "how", "match", "filter", "select", "aggregates", "emit", "store_results",
+	"changes", "partitions", "ttl", "cutoff", "keep_results", "delay", "quiet_after", "max_ahead")
 
-	joinKeys = []string{
-		"kind", "left", "right", "key", "how", "match", "filter", "select", "aggregates", "emit", "store_results",
-		"changes", "partitions", "ttl", "cutoff", "keep_results", "delay", "quiet_after", "max_ahead",
-		"between", "direction", "tolerance", "exact", "revise", "scope", "sql", "events",
-	}
-	// keyOwners holds the keys that belong to a single kind.
-	keyOwners = map[string]Kind{
-		"between": Interval, "direction": AsOf, "tolerance": AsOf, "exact": AsOf, "revise": AsOf,
-		"scope": Latest, "sql": Custom, "events": Custom,
-	}
-)
-
-// declaredJoin is read when its turn comes or when a chain needs it, whichever is first.
+// declaredJoin is read in the order of the file or when a chain needs it, whichever is first.
 type declaredJoin struct {
 	at                      value
 	join                    Join
@@ -64,7 +53,7 @@ func (p *parser) finish(d *declaredJoin) {
 // readJoin fills j and reports whether its sides could be resolved.
 func (p *parser) readJoin(j *Join, o object) bool {
 	j.Name = o.name
-	j.Kind = choice(o.need("kind", "use "+alternatives(kinds)), "", kinds...)
+	j.Kind = choice(o.need("kind", "use "+alternatives(kindNames())), "", kindNames()...)
 	j.TTL = readTTLs(o.get("ttl"))
 	j.Changes = p.readChanges(o.get("changes"))
 	if j.Kind == Custom {
@@ -83,11 +72,10 @@ func (p *parser) readJoin(j *Join, o object) bool {
 	if readKeys(o, &left, &right) {
 		j.Partitions = readPartitions(o.get("partitions"), len(left.Key) == 0 || j.StreamScope)
 	}
-	if j.Kind != OneToMany {
+	if !j.Kind.rules().keyedLeft {
 		p.checkVersion(left.Side, j.Name)
 	}
-	// In an asof join a version also decides between rows of one time.
-	if j.Kind != AsOf {
+	if !j.Kind.rules().rankedRight {
 		p.checkVersion(right.Side, j.Name)
 	}
 	if checkChain(*j, o) {
@@ -106,26 +94,19 @@ func (p *parser) readJoin(j *Join, o object) bool {
 
 // readOptions reads the keys that do not depend on the sides.
 func readOptions(j *Join, o object) {
-	for key, owner := range keyOwners {
-		if v := o.get(key); v.present() && j.Kind != owner && j.Kind != "" {
-			v.failKey("belongs to kind: %s, not %s; remove it or change the kind", owner, j.Kind)
-		}
-	}
+	kind := j.Kind.rules()
+	j.Kind.refuseForeignKeys(o, rules.ofJoin)
 	j.How = choice(o.get("how"), Inner, Inner, Left, Right, Full, Anti)
-	if slices.Contains([]Kind{AsOf, Latest, Overlap}, j.Kind) && (j.How == Right || j.How == Full) {
+	if kind.leftOuterOnly && (j.How == Right || j.How == Full) {
 		o.get("how").fail("kind: %s has no unmatched right rows; use inner, left or anti", j.Kind)
 	}
 	j.Match, j.Filter = o.get("match").expr(), o.get("filter").expr()
 	j.StoreResults = o.get("store_results").boolean(true)
-	if !j.StoreResults && j.Kind != Equi && j.Kind != OneToMany && j.Kind != "" {
+	if !j.StoreResults && !kind.recomputable && j.Kind != "" {
 		o.get("store_results").fail("kind: %s needs its stored results; remove this, which is for equi and one_to_many", j.Kind)
 	}
-	if j.Kind == AsOf {
-		j.Direction = choice(o.get("direction"), Backward, Backward, Forward, Nearest)
-		j.Inexact, j.Unrevised = !o.get("exact").boolean(true), !o.get("revise").boolean(true)
-	}
-	if j.Kind == Latest {
-		j.StreamScope = choice(o.get("scope"), "key", "key", "stream") == "stream"
+	if kind.read != nil {
+		kind.read(j, o)
 	}
 	j.DropResults = !o.get("keep_results").boolean(true)
 	if j.DropResults && !o.get("cutoff").present() {
@@ -154,7 +135,7 @@ func readEmit(j Join, o object) Emit {
 		v.fail("an inner join has no unmatched rows to emit; set how to left, right, full or anti")
 	case emit.Final && !o.get("cutoff").present():
 		v.fail("only a cutoff makes a row final; add cutoff")
-	case emit.After > 0 && (j.Kind == Latest || j.Unrevised):
+	case emit.After > 0 && (j.Kind.rules().decidedAtOnce || j.Unrevised):
 		v.fail("no row waits for a partner under kind: latest or revise: false; remove emit")
 	}
 	return emit
@@ -232,10 +213,7 @@ func defaultSelect(j Join, o object) []Column {
 			add(name, alias+"."+quoteIdentifier(f.Name))
 		}
 	}
-	var span []string
-	if j.Kind == Overlap {
-		span = []string{"valid_from", "valid_to"}
-	}
+	span := j.Kind.rules().spanColumns
 	for _, name := range span {
 		taken[name] = true
 	}

@@ -101,21 +101,6 @@ type Column struct {
 	Expr Expr   `json:"expr"`
 }
 
-// Kind selects a join's matcher.
-type Kind string
-
-// The kinds.
-const (
-	Equi      Kind = "equi"
-	OneToMany Kind = "one_to_many"
-	Interval  Kind = "interval"
-	AsOf      Kind = "asof"
-	Overlap   Kind = "overlap"
-	Once      Kind = "once"
-	Latest    Kind = "latest"
-	Custom    Kind = "custom"
-)
-
 // How says which unmatched rows are results.
 type How string
 
@@ -126,16 +111,6 @@ const (
 	Right How = "right"
 	Full  How = "full"
 	Anti  How = "anti"
-)
-
-// Direction is where an asof join looks for its right row.
-type Direction string
-
-// The directions.
-const (
-	Backward Direction = "backward"
-	Forward  Direction = "forward"
-	Nearest  Direction = "nearest"
 )
 
 // Ticks is a span of event time: microseconds, or the field's own unit when time is a bigint.
@@ -164,16 +139,7 @@ type Join struct {
 	// TimeTypes are the types that suit a chain's spans of time, for Postgres to check its columns against.
 	TimeTypes []Type `json:"time_types,omitempty"`
 
-	// Low and High are `between`.
-	Low  Ticks `json:"low,omitempty"`
-	High Ticks `json:"high,omitempty"`
-
-	Direction Direction `json:"direction,omitempty"`
-	Tolerance *Ticks    `json:"tolerance,omitempty"`
-	// Inexact is `exact: false`, Unrevised `revise: false` and StreamScope `scope: stream`.
-	Inexact     bool `json:"inexact,omitempty"`
-	Unrevised   bool `json:"unrevised,omitempty"`
-	StreamScope bool `json:"stream_scope,omitempty"`
+	Options
 
 	Cutoff *Ticks `json:"cutoff,omitempty"`
 	Delay  *Ticks `json:"delay,omitempty"`
@@ -281,7 +247,7 @@ func (j Join) UsesClock() bool { return j.Cutoff != nil || j.Delay != nil }
 
 // UsesTime reports whether the join reads its events' time fields.
 func (j Join) UsesTime() bool {
-	return j.UsesClock() || j.Kind == Interval || j.Kind == AsOf || j.Kind == Overlap
+	return j.UsesClock() || j.Kind.rules().readTimes != nil
 }
 
 // Field finds a field by name.

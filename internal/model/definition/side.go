@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-var sideKeys = []string{"event", "join", "aggregate", "time", "key", "where", "lifetime"}
+var sideKeys = withKindKeys(rules.ofSide, "event", "join", "aggregate", "time", "key", "where")
 
 // declaredSide keeps a side with its place, since its key and lifetime are read once the other is known.
 type declaredSide struct {

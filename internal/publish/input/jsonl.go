@@ -11,7 +11,7 @@ import (
 // typeName is the member or the column that names the event in a file of mixed events.
 const typeName = "type"
 
-// jsonLines passes each line on unchanged. Judging it is the decoder's job.
+// jsonLines passes each line on unchanged. Checking it is the decoder's job.
 type jsonLines struct {
 	lines *lineReader
 	event string

@@ -14,7 +14,7 @@ import (
 type spelling interface {
 	observe(value string, line int)
 	settle() error
-	// normalise returns a value that it does not know unchanged, for the decoder to judge.
+	// normalise returns a value that it does not know unchanged, for the decoder to check.
 	normalise(value string) (string, error)
 }
 

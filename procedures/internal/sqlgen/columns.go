@@ -48,7 +48,7 @@ func (s *side) Columns() columns {
 	kept := func(name, initial string) string {
 		return "CASE WHEN corrects THEN stored." + name + only(initial != "NULL", " ELSE "+initial) + " END"
 	}
-	number, time, fields := "change.arrival", "change.t", "change."+s.Letter
+	number, time, fields := "change.arrival", "change.t", "change."+s.Initial
 	if s.Delay != nil {
 		number = "CASE WHEN held THEN -change.ticket ELSE change.arrival END"
 	}
@@ -102,7 +102,7 @@ func (s *side) ChangeColumns() columns {
 	// An event of a self-join goes to both sides, and counts on the left unless that does not take it.
 	counted := and("event.counted", only(s.Self() && !s.IsLeft() && !s.sameKeys(), "event.key IS NULL"))
 	fields := func(of *side) column {
-		return column{of.Letter, of.Fields(), "", either(of == s, "event.fields", "NULL::"+of.Fields()), true}
+		return column{of.Initial, of.Fields(), "", either(of == s, "event.fields", "NULL::"+of.Fields()), true}
 	}
 	slowest := func(carries string, of *side) string {
 		return fmt.Sprintf("pgjoin._slowest(%s, event.%s, _moment.others_%[2]s)", carries, of.Clock())

@@ -34,7 +34,7 @@ var bareField = regexp.MustCompile(`^[lr]\.(\w+|"[^"]+")$`)
 func (s *step) planOutputs() {
 	s.checkEvents()
 	for _, side := range s.Sides {
-		s.check(check{Expr: side.Where, Use: "condition", Scope: side.nulls(side.Letter)})
+		s.check(check{Expr: side.Where, Use: "condition", Scope: side.nulls(side.Initial)})
 	}
 	s.check(check{Expr: s.Match, Use: "condition", Scope: s.nullRows(), Repeatable: true})
 
@@ -127,7 +127,9 @@ func (u userFunctions) Text() string {
 
 func (s *step) expressions() Statement {
 	functions := sequence(
-		each(those(s.Sides, (*side).Filtered), func(side *side) Statement { return run("passes", filter{&side.input, side.Own("passes"), side.Letter}) }),
+		each(those(s.Sides, (*side).Filtered), func(side *side) Statement {
+			return run("passes", filter{&side.input, side.Own("passes"), side.Initial})
+		}),
 		when(s.Match.SQL != "", run("match", s)),
 		run("project", s))
 	return run("user functions", userFunctions{s, functions.Body})

@@ -89,7 +89,7 @@ func (s *side) Existed() string {
 
 // NewVersion is that of a change.
 func (s *side) NewVersion() string {
-	return fmt.Sprintf("(change.%s).%s", s.Letter, ident(s.Event.Version))
+	return fmt.Sprintf("(change.%s).%s", s.Initial, ident(s.Event.Version))
 }
 
 // OldVersion is that of its stored row.
@@ -102,5 +102,5 @@ func (s *side) Remains() string {
 
 // Unchanged says that a change repeats its stored row. A column of another join may be of a type without equality.
 func (s *side) Unchanged() string {
-	return "stored._fields " + either(s.Upstream.Join != "", "*=", "=") + " change." + s.Letter
+	return "stored._fields " + either(s.Upstream.Join != "", "*=", "=") + " change." + s.Initial
 }

@@ -15,7 +15,7 @@ func (overlap) configure(s *step) {
 		life := side.Lifetime
 		side.Ranged, side.Spanned, side.End = true, side.Outer, "change.t"+plus(life.Shift+life.Length)
 		if life.Until != "" {
-			side.End = fmt.Sprintf("pgjoin._ticks((change.%s).%s)", side.Letter, ident(life.Until))
+			side.End = fmt.Sprintf("pgjoin._ticks((change.%s).%s)", side.Initial, ident(life.Until))
 		}
 		if life.UntilNext {
 			side.End = "NULL"

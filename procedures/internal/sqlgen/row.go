@@ -10,10 +10,12 @@ import (
 type row struct {
 	*side
 	Alias string
+	// moment has the horizons.
+	moment string
 }
 
 // As gives the side's row an alias.
-func (s *side) As(alias string) row { return row{s, alias} }
+func (s *side) As(alias string) row { return row{s, alias, "_moment"} }
 
 // This is the row that a statement works on.
 func (s *side) This() row { return s.As("this") }
@@ -24,8 +26,13 @@ func (s *side) Partner() row { return s.Other.As("partner") }
 // Stored is a row in the side's storage.
 func (s *side) Stored() row { return s.As("stored") }
 
+// Viewed is a row in the pending view. Its aliases are those of format 1, since replacing a view waits for its readers.
+func (s *side) Viewed() row { return row{s, "s", "_m"} }
+
 // sql puts the row's alias in place of each @.
-func (r row) sql(text string) string { return strings.ReplaceAll(text, "@", r.Alias) }
+func (r row) sql(text string) string {
+	return strings.NewReplacer("@", r.Alias, "_moment", r.moment).Replace(text)
+}
 
 // Field is one of the event's fields.
 func (r row) Field(name string) string { return r.sql("(@._fields).") + ident(name) }

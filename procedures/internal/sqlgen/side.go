@@ -6,9 +6,9 @@ import "github.com/pgjoin/pgjoin/internal/model/definition"
 type side struct {
 	input
 	Other *side
-	// Which is "left" or "right", and Letter "l" or "r".
-	Which, Letter string
-	storage       storage
+	// Which is "left" or "right", and Initial "l" or "r".
+	Which, Initial string
+	storage        storage
 
 	// Outer makes an unmatched row a result.
 	Outer bool
@@ -31,7 +31,7 @@ type side struct {
 }
 
 func newSide(in input, which string, outer bool) *side {
-	s := &side{input: in, Which: which, Letter: which[:1], Outer: outer}
+	s := &side{input: in, Which: which, Initial: which[:1], Outer: outer}
 	s.storage = rowTables{s}
 	return s
 }

@@ -907,18 +907,17 @@ SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f
        "f_v" FROM "asof_forward"._results;
 
 CREATE VIEW "asof_forward"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "asof_forward"._e_pending entry
-JOIN "asof_forward"._e_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'asof_forward'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
-  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
+SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "asof_forward"._e_pending w
+JOIN "asof_forward"._e_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'asof_forward'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+  AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
-      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
-      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-        AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock));
+      SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(s._at)
+        AND (s._deleted OR least(s._t + 3600000000, s._t + abs(s._partner_t - s._t)) + 3600000000 <= clocks.other_clock));
 
 CREATE VIEW "asof_forward"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

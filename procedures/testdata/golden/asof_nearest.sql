@@ -776,17 +776,16 @@ CREATE VIEW "asof_nearest"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "asof_nearest"._results;
 
 CREATE VIEW "asof_nearest"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "asof_nearest"._a_pending entry
-JOIN "asof_nearest"._a_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'asof_nearest'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "asof_nearest"._a_pending w
+JOIN "asof_nearest"._a_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'asof_nearest'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
-      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
-      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-        AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock);
+      SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
+        AND least(s._t + 5, s._t + abs(s._partner_t - s._t)) + 10 <= clocks.other_clock);
 
 CREATE VIEW "asof_nearest"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

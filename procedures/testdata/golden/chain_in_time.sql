@@ -655,13 +655,12 @@ CREATE VIEW "chain_in_time"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "b_b_id", "b_b_k", "b_b_t", "b_b_v" FROM "chain_in_time"._results;
 
 CREATE VIEW "chain_in_time"."pending" AS
-SELECT 'equi_unstored'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "chain_in_time"._equi_unstored_pending entry
-JOIN "chain_in_time"._equi_unstored_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'chain_in_time'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'equi_unstored'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "chain_in_time"._equi_unstored_pending w
+JOIN "chain_in_time"._equi_unstored_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'chain_in_time'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "chain_in_time"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

@@ -699,23 +699,21 @@ SELECT "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f
        "f_v" FROM "equi_full"._results;
 
 CREATE VIEW "equi_full"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k", 'k2', (stored._fields)."k2") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_full"._e_pending entry
-JOIN "equi_full"._e_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_full'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
-  AND (stored._fields)."k" IS NOT NULL AND (stored._fields)."k2" IS NOT NULL
+SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k", 'k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_full"._e_pending w
+JOIN "equi_full"._e_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_full'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+  AND (s._fields)."k" IS NOT NULL AND (s._fields)."k2" IS NOT NULL
 UNION ALL
-SELECT 'f'::text AS event, jsonb_build_object('k', (stored._fields)."k", 'k2', (stored._fields)."k2") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_full"._f_pending entry
-JOIN "equi_full"._f_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_full'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
-  AND (stored._fields)."k" IS NOT NULL AND (stored._fields)."k2" IS NOT NULL;
+SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k", 'k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_full"._f_pending w
+JOIN "equi_full"._f_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_full'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+  AND (s._fields)."k" IS NOT NULL AND (s._fields)."k2" IS NOT NULL;
 
 CREATE VIEW "equi_full"."changes" AS
 SELECT _part AS partition, seq, relation, diff, fields, at FROM "equi_full"._changes;

@@ -651,22 +651,20 @@ SELECT "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e
        "e_v" FROM "equi_self"._results;
 
 CREATE VIEW "equi_self"."pending" AS
-SELECT 'e'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_self"._left_pending entry
-JOIN "equi_self"._left_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_self'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
-  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
+SELECT 'e'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_self"._left_pending w
+JOIN "equi_self"._left_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_self'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+  AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
 UNION ALL
-SELECT 'e'::text AS event, jsonb_build_object('k2', (stored._fields)."k2") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_self"._right_pending entry
-JOIN "equi_self"._right_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_self'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'e'::text AS event, jsonb_build_object('k2', (s._fields)."k2") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_self"._right_pending w
+JOIN "equi_self"._right_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_self'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "equi_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

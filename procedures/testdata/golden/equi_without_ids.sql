@@ -529,21 +529,19 @@ CREATE VIEW "equi_without_ids"."results" AS
 SELECT "k", "t", "v", "d_k", "d_t", "d_v" FROM "equi_without_ids"._results;
 
 CREATE VIEW "equi_without_ids"."pending" AS
-SELECT 'c'::text AS event, jsonb_build_object() AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_without_ids"._c_pending entry
-JOIN "equi_without_ids"._c_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_without_ids'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+SELECT 'c'::text AS event, jsonb_build_object() AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_without_ids"._c_pending w
+JOIN "equi_without_ids"._c_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_without_ids'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
 UNION ALL
-SELECT 'd'::text AS event, jsonb_build_object() AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "equi_without_ids"._d_pending entry
-JOIN "equi_without_ids"._d_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'equi_without_ids'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'd'::text AS event, jsonb_build_object() AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "equi_without_ids"._d_pending w
+JOIN "equi_without_ids"._d_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'equi_without_ids'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "equi_without_ids"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

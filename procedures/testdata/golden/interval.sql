@@ -560,21 +560,19 @@ CREATE VIEW "interval"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "interval"._results;
 
 CREATE VIEW "interval"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "interval"._a_pending entry
-JOIN "interval"._a_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'interval'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "interval"._a_pending w
+JOIN "interval"._a_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
 UNION ALL
-SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "interval"._b_pending entry
-JOIN "interval"._b_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'interval'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "interval"._b_pending w
+JOIN "interval"._b_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "interval"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

@@ -530,13 +530,12 @@ CREATE VIEW "one_to_many_recent"."results" AS
 SELECT "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v" FROM "one_to_many_recent"._results;
 
 CREATE VIEW "one_to_many_recent"."pending" AS
-SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "one_to_many_recent"._b_pending entry
-JOIN "one_to_many_recent"._b_rows stored ON stored._part = entry._part AND stored._key = entry._key AND stored._id = entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'one_to_many_recent'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon);
+SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "one_to_many_recent"._b_pending w
+JOIN "one_to_many_recent"._b_rows s ON s._part = w._part AND s._key = w._key AND s._id = w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'one_to_many_recent'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "one_to_many_recent"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

@@ -928,31 +928,29 @@ CREATE VIEW "overlap_until_next"."results" AS
 SELECT "id", "k", "t", "v", "valid_from", "valid_to" FROM "overlap_until_next"._results;
 
 CREATE VIEW "overlap_until_next"."pending" AS
-SELECT 'a'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "overlap_until_next"._a_pending entry
-JOIN "overlap_until_next"._a_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_until_next'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
-  AND (stored._fields)."k" IS NOT NULL AND stored._t IS NOT NULL
-  AND stored._matches = 0
+SELECT 'a'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "overlap_until_next"._a_pending w
+JOIN "overlap_until_next"._a_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_until_next'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
+  AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
+  AND s._matches = 0
   AND NOT EXISTS (
-      SELECT FROM (SELECT _moment.clock_0, _moment.clock_1, _moment.stream_time) clocks (own_clock, other_clock, at)
-      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-        AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock)
+      SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
+        AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock)
 UNION ALL
-SELECT 'b'::text AS event, jsonb_build_object('k', (stored._fields)."k") AS key,
-       to_jsonb(stored._fields) AS fields, stored._since AS since,
-       CASE WHEN stored._met THEN stored._at + _moment.state_ttl ELSE stored._since + _moment.pending_ttl END AS expires_at
-FROM "overlap_until_next"._b_pending entry
-JOIN "overlap_until_next"._b_rows stored ON stored._part = entry._part AND stored._key || stored._id = entry._key || entry._id
-JOIN pgjoin._horizons _moment ON _moment.partition = entry._part AND _moment.join_name = 'overlap_until_next'
-WHERE stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)
+SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
+       s._since AS since, CASE WHEN s._met THEN s._at + _m.state_ttl ELSE s._since + _m.pending_ttl END AS expires_at
+FROM "overlap_until_next"._b_pending w
+JOIN "overlap_until_next"._b_rows s ON s._part = w._part AND s._key || s._id = w._key || w._id
+JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_until_next'
+WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
-      SELECT FROM (SELECT _moment.clock_1, _moment.clock_0, _moment.stream_time) clocks (own_clock, other_clock, at)
-      WHERE stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-        AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock);
+      SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
+        AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock);
 
 CREATE VIEW "overlap_until_next"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields

@@ -12,22 +12,22 @@ import (
 )
 
 var (
-	//go:embed metrics_letters.sql
-	newLettersSQL string
+	//go:embed metrics_dead_letters.sql
+	newDeadLettersSQL string
 	//go:embed metrics_newest.sql
-	newestLetterSQL string
+	newestDeadLetterSQL string
 )
 
-// lettersPerScrape bounds what a scrape reads of one partition. The next scrape counts the rest.
-const lettersPerScrape = 20_000
+// deadLettersPerScrape bounds what a scrape reads of one partition. The next scrape counts the rest.
+const deadLettersPerScrape = 20_000
 
-var letterReasons = []catalog.Reason{
+var deadLetterReasons = []catalog.Reason{
 	catalog.Invalid, catalog.UnknownType, catalog.NoKey, catalog.Late, catalog.Future, catalog.Expired, catalog.Failed,
 }
 
-// letterTally counts the dead letters written since it started, reading each once, however many are kept.
+// deadLetterTally counts the dead letters written since it started, reading each once, however many are kept.
 // Only the table has them all: Postgres finds the late and expired ones without the worker's knowledge.
-type letterTally struct {
+type deadLetterTally struct {
 	mu sync.Mutex
 	// marks are the newest ids counted, or found at the start. Ids rise within a partition, but on Citus not across them.
 	marks  map[joinPartition]int64
@@ -44,13 +44,13 @@ type joinReason struct {
 	reason catalog.Reason
 }
 
-func (t *letterTally) update(ctx context.Context, pool *pgxpool.Pool) error {
+func (t *deadLetterTally) update(ctx context.Context, pool *pgxpool.Pool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	newest := map[joinPartition]int64{}
 	var place joinPartition
 	var id int64
-	rows, _ := pool.Query(ctx, newestLetterSQL)
+	rows, _ := pool.Query(ctx, newestDeadLetterSQL)
 	if _, err := pgx.ForEachRow(rows, []any{&place.join, &place.partition, &id}, func() error {
 		newest[place] = id
 		return nil
@@ -70,8 +70,8 @@ func (t *letterTally) update(ctx context.Context, pool *pgxpool.Pool) error {
 	return nil
 }
 
-func (t *letterTally) countNew(ctx context.Context, pool *pgxpool.Pool, place joinPartition) error {
-	rows, _ := pool.Query(ctx, newLettersSQL, place.join, place.partition, t.marks[place], lettersPerScrape)
+func (t *deadLetterTally) countNew(ctx context.Context, pool *pgxpool.Pool, place joinPartition) error {
+	rows, _ := pool.Query(ctx, newDeadLettersSQL, place.join, place.partition, t.marks[place], deadLettersPerScrape)
 	groups, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct {
 		Reason        catalog.Reason
 		Count, Newest int64
@@ -83,7 +83,7 @@ func (t *letterTally) countNew(ctx context.Context, pool *pgxpool.Pool, place jo
 	return err
 }
 
-func (t *letterTally) count(join string, reason catalog.Reason) int64 {
+func (t *deadLetterTally) count(join string, reason catalog.Reason) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.counts[joinReason{join, reason}]

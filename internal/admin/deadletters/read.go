@@ -12,7 +12,7 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// outcome is what becomes of a letter. pgjoin._settle_letters knows the first five.
+// outcome is what becomes of a dead letter. pgjoin._settle_letters knows the first five.
 type outcome string
 
 const (
@@ -26,14 +26,14 @@ const (
 	waiting  outcome = "waiting"
 )
 
-// letter is a dead letter, and what the present definition makes of it.
-type letter struct {
+// deadLetter is a dead letter, and what the present definition makes of it.
+type deadLetter struct {
 	place
 	event       string
 	reason      catalog.Reason
 	lane, epoch int
 	message     catalog.Message
-	// fields is the stored row of a letter that has no message.
+	// fields is the stored row of a dead letter that has no message.
 	fields []byte
 
 	outcome   outcome
@@ -41,16 +41,18 @@ type letter struct {
 	rejection *catalog.Rejection
 }
 
-func (l *letter) reject(rejection *catalog.Rejection) { l.outcome, l.rejection = rejected, rejection }
+func (l *deadLetter) reject(rejection *catalog.Rejection) {
+	l.outcome, l.rejection = rejected, rejection
+}
 
-// reader decodes letters, and the messages that followed them.
+// reader decodes dead letters, and the messages that followed them.
 type reader struct {
 	spec catalog.Spec
 	// names is spec with only the fields that name a row. It reads a message that an earlier definition accepted.
 	names catalog.Spec
 	// lanes is nil for a lane that reads a feed.
 	lanes []*laneDecoders
-	// custom says that the join's tables are its user's, so that a letter's stored fields are not an event's.
+	// custom says that the join's tables are its user's, so that a dead letter's stored fields are not an event's.
 	custom bool
 }
 
@@ -165,8 +167,8 @@ func asStored(spec catalog.Spec) catalog.Spec {
 	return spec
 }
 
-// read gives a letter its first outcome. One that is to be sent has events.
-func (r *reader) read(l *letter) {
+// read gives a dead letter its first outcome. One that is to be sent has events.
+func (r *reader) read(l *deadLetter) {
 	if l.fields != nil {
 		l.lane = slices.IndexFunc(r.spec.Lanes, func(lane catalog.Lane) bool {
 			return slices.ContainsFunc(lane.Inputs, func(i int) bool { return r.spec.Inputs[i].Event.Name == l.event })
