@@ -60,7 +60,7 @@ func TestFunctionsChangeOnlyWithTheirVersion(t *testing.T) {
 		switch was := recorded[join.Name]; {
 		case was == now:
 		case was.version >= now.version:
-			t.Errorf("the functions of %s have changed, and existing joins would never get that: raise functionsVersion above %d", join.Name, was.version)
+			t.Errorf("the functions of %s have changed, and existing joins would never get that: raise sqlgen.FunctionsVersion above %d", join.Name, was.version)
 		case !*update:
 			t.Errorf("version %d of the functions of %s is not recorded: run `go test ./procedures -update`", now.version, join.Name)
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/term"
-	"github.com/pgjoin/pgjoin/migrations"
 )
 
 const cleanUpTimeout = 2 * time.Minute
@@ -93,7 +92,7 @@ func (s *servers) connect(ctx context.Context, url string) error {
 		return errBadDatabaseURL
 	}
 	s.undo = append(s.undo, func() error { admin.Close(); return nil })
-	if err := migrations.CheckAddress(url, &admin.Config().ConnConfig.Config); err != nil {
+	if err := conn.CheckAddress(url, &admin.Config().ConnConfig.Config); err != nil {
 		return err
 	}
 	if err := admin.Ping(ctx); err != nil {

@@ -105,7 +105,9 @@ func (a asOfSearch) LooksBack() bool { return a.Direction != definition.Forward 
 func (a asOfSearch) LooksAhead() bool { return a.Direction != definition.Backward }
 
 // Best is the query.
-func (a asOfSearch) Best() string { return render("asof "+string(a.Direction), a) }
+func (a asOfSearch) Best() string {
+	return render(either(a.LooksBack(), either(a.LooksAhead(), "asof nearest", "asof backward"), "asof forward"), a)
+}
 
 // Candidate is what any right row needs in order to be picked.
 func (a asOfSearch) Candidate() string {
