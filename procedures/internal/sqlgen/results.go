@@ -101,8 +101,9 @@ func (s *step) Ends() string {
 
 func (s *step) write() Function {
 	return function(run("write", s),
-		ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
-			run(either(s.KeepsResults(), "retract results", "net deltas"), s)),
+		// An aggregate sums its deltas, so it needs no netting for itself.
+		when(s.KeepsResults() || s.Changes.Record, ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
+			run(either(s.KeepsResults(), "retract results", "net deltas"), s))),
 		when(s.DropResults, run("skip old results", s)),
 		when(s.KeepsResults(), run("insert results", s)),
 		when(s.Changes.Record, run("feed results", s)),

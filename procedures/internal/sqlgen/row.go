@@ -131,7 +131,8 @@ func (r row) With(changed ...string) string {
 		}
 		return r.Alias + "." + c.Name
 	})
-	return "ROW(" + indent(4, commas(values)) + ")::" + r.Rows()
+	values[len(values)-1] += ")::" + r.Rows()
+	return "ROW(" + indent(4, commas(values))
 }
 
 // Pairable says that the changed row This can have partners, and that Partner suits it.

@@ -22,7 +22,7 @@ type Statement struct {
 // Variable is a PL/pgSQL variable. Its type may end in an initial value.
 type Variable struct{ Name, Type string }
 
-// Function is a PL/pgSQL function. Its head is all that comes before DECLARE, or the whole of it if there is no body.
+// Function is a PL/pgSQL function. Its head is all that comes before DECLARE, or the whole of it if the body is nil.
 type Function struct {
 	Head Statement
 	Body []Statement
@@ -72,7 +72,7 @@ func (s Statement) sets(sqlType string, names ...string) Statement {
 }
 
 func function(head Statement, body ...Statement) Function {
-	return Function{Head: head, Body: sequence(body...).Body}
+	return Function{Head: head, Body: append([]Statement{}, sequence(body...).Body...)}
 }
 
 func (s Statement) String() string {

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -184,8 +185,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"asof_backward"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v")::"asof_backward"._delta
-                 FROM "asof_backward"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "asof_backward"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_backward"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -213,8 +214,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -253,8 +254,10 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
@@ -264,7 +267,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
@@ -455,14 +459,15 @@ BEGIN
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
-    WHERE EXISTS (SELECT FROM "asof_backward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    WHERE EXISTS (SELECT FROM "asof_backward"._e_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
     PERFORM "asof_backward"._e_emit(_partition, _moment, _waiting);
     DELETE FROM "asof_backward"._e_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -500,8 +505,10 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
@@ -511,7 +518,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
@@ -553,7 +561,7 @@ BEGIN
         WHERE NOT frozen AND NOT this._deleted AND NOT this._held OFFSET 0
     ) best ON true;
 
-    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._partner, this._partner_t, this._part,
                          this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._deleted, this._held, this._key,
                          this._id, this._partner_id, this._fields)::"asof_backward"._e_rows)
@@ -633,22 +641,28 @@ BEGIN
     INTO _seqs, _times, _left_clocks, _right_clocks
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
-        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
-            SELECT true, coalesce(width_bucket(t + 59999999, _left_clocks), 0) + 1, t, ticket, key, id,
-                   fields, NULL::"asof_backward"._f_fields
+        WITH due AS (
+            SELECT true AS is_left, coalesce(width_bucket(t + 59999999, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   fields AS l, NULL::"asof_backward"._f_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "asof_backward"._e_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
-                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = true AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+            ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1, t, ticket, key, id,
-                   NULL::"asof_backward"._e_fields, fields
+            SELECT false AS is_left, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   NULL::"asof_backward"._e_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "asof_backward"._f_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
-                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = false AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+            ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
             UNION ALL
@@ -877,7 +891,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_backward"._f_rows AS whole, * FROM "asof_backward"._f_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -888,7 +903,8 @@ BEGIN
     -- A key's newest row has stayed, and is looked at again one TTL from now.
     SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
     LATERAL (SELECT ROW(stored.*)::"asof_backward"._f_rows AS whole, * FROM "asof_backward"._f_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
     PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
     -- The e rows that the clocks have passed.
@@ -912,7 +928,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_backward"._e_rows AS whole, * FROM "asof_backward"._e_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
@@ -952,7 +969,8 @@ BEGIN
                pgjoin._unit((NULL::"asof_backward"._e_fields)."at") AS unit, NULL::bigint AS window_from,
                this._t AS window_to, pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
                (SELECT 'when no partner can come on time'
-                FROM "asof_backward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+                FROM "asof_backward"._e_pending entry
+                WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
                ARRAY(
                    SELECT this._partner WHERE this._partner IS NOT NULL) AS partners,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit

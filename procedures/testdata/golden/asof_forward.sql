@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -195,8 +196,8 @@ BEGIN
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
                             "f_until", "f_v")::"asof_forward"._delta
-                 FROM "asof_forward"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "asof_forward"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_forward"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -225,8 +226,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -263,8 +264,10 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
@@ -274,7 +277,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -454,14 +458,15 @@ BEGIN
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
-    WHERE EXISTS (SELECT FROM "asof_forward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    WHERE EXISTS (SELECT FROM "asof_forward"._e_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
     PERFORM "asof_forward"._e_emit(_partition, _moment, _waiting);
     DELETE FROM "asof_forward"._e_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -498,8 +503,10 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
@@ -509,7 +516,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -556,7 +564,7 @@ BEGIN
         WHERE NOT frozen AND NOT this._deleted OFFSET 0
     ) best ON true;
 
-    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._partner, this._partner_t, this._part,
                          this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
                          this._partner_id, this._fields)::"asof_forward"._e_rows)
@@ -800,7 +808,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -811,7 +820,8 @@ BEGIN
     -- A key's newest row has stayed, and is looked at again one TTL from now.
     SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
     LATERAL (SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
     PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
     -- The e rows that the clocks have passed.
@@ -835,7 +845,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
@@ -875,7 +886,8 @@ BEGIN
                pgjoin._unit((NULL::"asof_forward"._e_fields)."at") AS unit, this._t AS window_from,
                this._t + 3600000000 AS window_to,
                (SELECT 'when no partner can come on time'
-                FROM "asof_forward"._e_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+                FROM "asof_forward"._e_pending entry
+                WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
                ARRAY(
                    SELECT this._partner WHERE this._partner IS NOT NULL) AS partners,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit

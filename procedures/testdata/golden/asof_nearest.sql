@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -165,8 +166,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"asof_nearest"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"asof_nearest"._delta
-                 FROM "asof_nearest"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "asof_nearest"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_nearest"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -194,8 +195,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -229,7 +230,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -377,8 +379,8 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'a', 'b', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -410,7 +412,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -475,7 +478,7 @@ BEGIN
         WHERE NOT frozen OFFSET 0
     ) best ON true;
 
-    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._partner, this._partner_t, this._part,
                          this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._key, this._id, this._partner_id,
                          this._fields)::"asof_nearest"._a_rows)
@@ -674,7 +677,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -685,7 +689,8 @@ BEGIN
     -- A key's newest row has stayed, and is looked at again one TTL from now.
     SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
     LATERAL (SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
     PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
     -- The a rows that the clocks have passed.
@@ -709,7 +714,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_nearest"._a_rows AS whole, * FROM "asof_nearest"._a_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -129,8 +130,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"asof_unrevised"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v")::"asof_unrevised"._delta
-                 FROM "asof_unrevised"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "asof_unrevised"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_unrevised"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -158,8 +159,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -187,7 +188,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -218,8 +220,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -248,7 +250,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -429,7 +432,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -440,7 +444,8 @@ BEGIN
     -- A key's newest row has stayed, and is looked at again one TTL from now.
     SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
     LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
     PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
     -- The c rows that the clocks have passed.
@@ -463,7 +468,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
-                 WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -154,8 +155,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"equi_anti_after"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v")::"equi_anti_after"._delta
-                 FROM "equi_anti_after"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "equi_anti_after"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_anti_after"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -208,13 +209,14 @@ BEGIN
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
-    WHERE EXISTS (SELECT FROM "equi_anti_after"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    WHERE EXISTS (SELECT FROM "equi_anti_after"._a_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
     PERFORM "equi_anti_after"._a_emit(_partition, _moment, _waiting);
     DELETE FROM "equi_anti_after"._a_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -270,7 +272,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -342,8 +344,8 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -398,7 +400,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -595,7 +597,8 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                (this._fields)."k" IS NOT NULL AS matchable,
                (SELECT 'at ' || pgjoin._time(entry._due, now())
-                FROM "equi_anti_after"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission
+                FROM "equi_anti_after"._a_pending entry
+                WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission
         FROM unnest(_left_rows) this) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle

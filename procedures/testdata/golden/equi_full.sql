@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -222,8 +223,8 @@ BEGIN
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
                             "f_until", "f_v")::"equi_full"._delta
-                 FROM "equi_full"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "equi_full"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_full"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -257,8 +258,8 @@ BEGIN
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -292,7 +293,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+        WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
@@ -302,7 +304,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -324,7 +327,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -404,8 +407,8 @@ BEGIN
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -439,7 +442,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+        WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
@@ -449,7 +453,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -471,7 +476,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -161,8 +162,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"equi_recent"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"equi_recent"._delta
-                 FROM "equi_recent"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "equi_recent"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_recent"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -224,7 +225,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -248,7 +250,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_recent"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -349,7 +351,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -372,7 +375,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_recent"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this

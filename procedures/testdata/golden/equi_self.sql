@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -180,8 +181,8 @@ BEGIN
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
                             "e_until", "e_v")::"equi_self"._delta
-                 FROM "equi_self"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "equi_self"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -209,8 +210,8 @@ BEGIN
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -246,8 +247,10 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
@@ -257,7 +260,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -279,7 +283,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_self"._left_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -351,8 +355,8 @@ BEGIN
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -388,8 +392,10 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+        WHEN change.t + 3600000000 <= change.clock
+             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
+        WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
@@ -399,7 +405,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -421,9 +428,10 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
-                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_self"._right_rows)
+                             this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
+                             this._fields)::"equi_self"._right_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0;

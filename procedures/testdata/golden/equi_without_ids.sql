@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -150,8 +151,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"equi_without_ids"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v")::"equi_without_ids"._delta
-                 FROM "equi_without_ids"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "equi_without_ids"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_without_ids"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -178,8 +179,8 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'd', ARRAY[]::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -233,7 +234,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_without_ids"._c_rows)
         INTO _new_rows FROM unnest(_new_rows) this
@@ -302,8 +303,8 @@ BEGIN
     DELETE FROM "equi_without_ids"._d_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -357,7 +358,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_without_ids"._d_rows)
         INTO _new_rows FROM unnest(_new_rows) this

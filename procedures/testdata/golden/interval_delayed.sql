@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -232,8 +233,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"interval_delayed"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10)::"interval_delayed"._delta
-                 FROM "interval_delayed"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "interval_delayed"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "interval_delayed"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -288,15 +289,16 @@ BEGIN
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
-    WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
     PERFORM "interval_delayed"._a_emit(_partition, _moment, _waiting);
     DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended)),
             pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -334,7 +336,8 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 20 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
+        WHEN change.t + 20 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -362,9 +365,10 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
-                             this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"interval_delayed"._a_rows)
+                             this._met OR gain IS NOT NULL, this._held, this._key, this._id,
+                             this._fields)::"interval_delayed"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0;
@@ -469,8 +473,8 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
             pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -508,7 +512,8 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 20 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
+        WHEN change.t + 20 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -536,9 +541,10 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
-                             this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"interval_delayed"._b_rows)
+                             this._met OR gain IS NOT NULL, this._held, this._key, this._id,
+                             this._fields)::"interval_delayed"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0;
@@ -639,22 +645,28 @@ BEGIN
     INTO _seqs, _times, _left_clocks, _right_clocks
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
-        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
-            SELECT true, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1, t, ticket, key, id,
-                   fields, NULL::"interval_delayed"._b_fields
+        WITH due AS (
+            SELECT true AS is_left, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   fields AS l, NULL::"interval_delayed"._b_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._a_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
-                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = true AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+            ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1, t, ticket, key, id,
-                   NULL::"interval_delayed"._a_fields, fields
+            SELECT false AS is_left, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   NULL::"interval_delayed"._a_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._b_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
-                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = false AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
+            ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
             UNION ALL
@@ -883,7 +895,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
@@ -918,7 +931,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -962,7 +976,8 @@ BEGIN
                pgjoin._unit((NULL::"interval_delayed"._a_fields)."t") AS unit, this._t AS window_from,
                this._t + 10 AS window_to, pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
                (SELECT 'at ' || pgjoin._time(entry._due, now())
-                FROM "interval_delayed"._a_pending entry WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
+                FROM "interval_delayed"._a_pending entry
+                WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
                ARRAY(
                    SELECT partner._row FROM unnest(_right_rows) partner
                    WHERE NOT partner._held AND partner._t BETWEEN this._t AND this._t + 10

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -130,8 +131,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"latest_self"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "a_id", "a_k", "a_t", "a_v")::"latest_self"._delta
-                 FROM "latest_self"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "latest_self"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "latest_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -159,8 +160,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now))) expiry (ended);
+    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -240,8 +241,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -423,7 +424,8 @@ BEGIN
     -- A key's newest row has stayed, and is looked at again one TTL from now.
     SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
     LATERAL (SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= _moment.state_horizon OFFSET 0) stored;
+             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
     PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
 
     -- The a rows that were stored a state TTL ago.

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -163,8 +164,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"once_self"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v")::"once_self"._delta
-                 FROM "once_self"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "once_self"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "once_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -192,8 +193,8 @@ BEGIN
       AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -256,7 +257,7 @@ BEGIN
     ) ranked
     WHERE (taken)._row IS NOT NULL;
 
-    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._left_rows)
     INTO _new_rows FROM unnest(_new_rows) this
@@ -338,8 +339,8 @@ BEGIN
       AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -402,7 +403,7 @@ BEGIN
     ) ranked
     WHERE (taken)._row IS NOT NULL;
 
-    -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+    -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._right_rows)
     INTO _new_rows FROM unnest(_new_rows) this
@@ -483,22 +484,28 @@ BEGIN
     INTO _seqs, _times, _left_clocks, _right_clocks
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
-        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
-            SELECT true, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1, t, ticket, key, id,
-                   fields, NULL::"once_self"._c_fields
+        WITH due AS (
+            SELECT true AS is_left, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   fields AS l, NULL::"once_self"._c_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "once_self"._left_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
-                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = true AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+            ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1, t, ticket, key, id,
-                   NULL::"once_self"._c_fields, fields
+            SELECT false AS is_left, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   NULL::"once_self"._c_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "once_self"._right_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
-                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = false AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+            ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
             UNION ALL

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -146,8 +147,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"one_to_many_recent"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"one_to_many_recent"._delta
-                 FROM "one_to_many_recent"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "one_to_many_recent"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "one_to_many_recent"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -205,7 +206,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -309,7 +311,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,

@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -164,8 +165,8 @@ BEGIN
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
                             "e_until", "e_v")::"one_to_many_self"._delta
-                 FROM "one_to_many_self"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "one_to_many_self"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "one_to_many_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -190,8 +191,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -223,7 +224,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+        WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
@@ -233,7 +235,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version" OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
@@ -307,8 +310,8 @@ BEGIN
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -341,7 +344,8 @@ BEGIN
         WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
     ) stored ON true,
     LATERAL (SELECT CASE
-        WHEN coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+        WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                       NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
@@ -351,7 +355,8 @@ BEGIN
     LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
                          WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
                          ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version" OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
                                                NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;

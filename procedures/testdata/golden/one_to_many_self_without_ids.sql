@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -128,8 +129,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"one_to_many_self_without_ids"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v")::"one_to_many_self_without_ids"._delta
-                 FROM "one_to_many_self_without_ids"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
+                 FROM "one_to_many_self_without_ids"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "one_to_many_self_without_ids"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
@@ -153,8 +154,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -258,8 +259,8 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 

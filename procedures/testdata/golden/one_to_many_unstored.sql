@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -170,9 +171,6 @@ $$;
 CREATE FUNCTION "one_to_many_unstored"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_unstored"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
-        _deltas := pgjoin._cancel_out(pgjoin._first_and_last(_deltas));
-    END IF;
     PERFORM "one_to_many_unstored"._totals_write(_partition, _moment, _deltas);
 END
 $$;
@@ -191,8 +189,8 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(this._at + _moment.state_ttl, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -297,8 +295,8 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'd', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 

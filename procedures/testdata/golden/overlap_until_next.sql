@@ -8,6 +8,7 @@
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
 --   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
 SET LOCAL timezone = 'UTC';
@@ -174,8 +175,8 @@ BEGIN
         LATERAL (SELECT ROW(_delta.*)::"overlap_until_next"._delta WHERE _delta._diff > 0
                  UNION ALL
                  SELECT ROW(-1, _l, _r, _from, _key, "id", "k", "t", "v", "valid_from", "valid_to")::"overlap_until_next"._delta
-                 FROM "overlap_until_next"._results _result
-                 WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from) _found (_whole);
+                 FROM "overlap_until_next"._results _result WHERE _delta._diff < 0
+                   AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "overlap_until_next"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from;
@@ -203,8 +204,8 @@ BEGIN
     WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -238,7 +239,8 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -316,7 +318,7 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps its partners' lifetimes. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps its partners' lifetimes. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              pgjoin._respan(this._spans, added, removed), this._fields)::"overlap_until_next"._a_rows)
@@ -416,8 +418,8 @@ BEGIN
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM unnest(_expired) this,
-    LATERAL (SELECT least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)) expiry (ended);
+    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
+          FROM unnest(_expired) this) this;
 END
 $$;
 
@@ -451,7 +453,8 @@ BEGIN
     ) stored ON true,
     LATERAL (SELECT CASE
         WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 10 <= change.clock OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
+        WHEN change.t + 10 <= change.clock
+             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
         WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
         WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
         ELSE 'applied' END AS verdict OFFSET 0) compared,
@@ -529,9 +532,10 @@ BEGIN
         ) pairs
         GROUP BY chunk
     LOOP
-        -- Each row keeps count of its partners. A full join is never a nested loop, which would be quadratic here.
+        -- Each row keeps count of its partners. The join is full only because that rules out a nested loop, which would be quadratic.
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
-                             this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"overlap_until_next"._b_rows)
+                             this._met OR gain IS NOT NULL, this._held, this._key, this._id,
+                             this._fields)::"overlap_until_next"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0;
@@ -628,22 +632,28 @@ BEGIN
     INTO _seqs, _times, _left_clocks, _right_clocks
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
-        WITH due (is_left, step, t, ticket, key, id, l, r) AS (
-            SELECT true, coalesce(width_bucket(t + 1, _left_clocks), 0) + 1, t, ticket, key, id,
-                   fields, NULL::"overlap_until_next"._b_fields
+        WITH due AS (
+            SELECT true AS is_left, coalesce(width_bucket(t + 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   fields AS l, NULL::"overlap_until_next"._b_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "overlap_until_next"._a_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
-                  WHERE is_left = true AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = true AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END
+            ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false, coalesce(width_bucket(t + 1, _right_clocks), 0) + 1, t, ticket, key, id,
-                   NULL::"overlap_until_next"._a_fields, fields
+            SELECT false AS is_left, coalesce(width_bucket(t + 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+                   NULL::"overlap_until_next"._a_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "overlap_until_next"._b_rows stored
-                  WHERE stored._part = _partition AND stored._held AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END
+                  WHERE stored._part = _partition AND stored._held
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
-                  WHERE is_left = false AND early AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END) held (t, ticket, key, id, fields)
+                  WHERE is_left = false AND early
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END
+            ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
             UNION ALL
@@ -816,7 +826,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"overlap_until_next"._a_rows AS whole, * FROM "overlap_until_next"._a_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
@@ -851,7 +862,8 @@ BEGIN
         SELECT array_agg(stored.whole) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
         LATERAL (SELECT ROW(stored.*)::"overlap_until_next"._b_rows AS whole, * FROM "overlap_until_next"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id AND stored._at <= listed.at OFFSET 0) stored;
+                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
+                   AND stored._at <= listed.at OFFSET 0) stored;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
