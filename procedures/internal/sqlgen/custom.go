@@ -20,8 +20,7 @@ func planCustom(join definition.Join) Plan {
 	p.Types = sequence(each(s.Inputs, (*input).fieldsType), each(s.Inputs, func(in *input) Statement { return run("custom event", in) }), s.checks()).Body
 	p.Tables = []Table{{Name: "_expiring", Create: run("expiring table", s)}}
 	p.Working = sequence(each(s.Inputs, (*input).eventType), when(len(passes.Body) > 0, run("user functions", userFunctions{s, passes.Body}))).Body
-	p.add(s.Changes.Record, Function{Head: run("custom emit", s)})
-	p.Functions = append(p.Functions,
+	p.Functions = append(optional(s.Changes.Record, Function{Head: run("custom emit", s)}),
 		Function{Head: run("custom expire", s)},
 		function(s.applyHead(),
 			run("for each call", s).sets("record", "_call").sets("integer := 0", "_duplicate", "_filtered").loop(each(s.Inputs, (*input).call)),

@@ -72,7 +72,7 @@ func (s *step) outputFor(e, where definition.Expr) string {
 
 func (s *step) check(c check) {
 	if c.SQL != "" {
-		s.checked = append(s.checked, c)
+		s.Checks = append(s.Checks, c)
 	}
 }
 
@@ -93,10 +93,7 @@ func (s *step) checkOutput(e definition.Expr, use string) {
 	}
 }
 
-// Checks lists the expressions to try.
-func (s *step) Checks() []check { return s.checked }
-
-func (s *step) checks() Statement { return when(len(s.checked) > 0, run("checks", s)) }
+func (s *step) checks() Statement { return when(len(s.Checks) > 0, run("checks", s)) }
 
 func (in *input) nulls(alias string) string { return "(SELECT (NULL::" + in.Fields() + ").*) " + alias }
 

@@ -1,14 +1,14 @@
 package sqlgen
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // functions are those that each side has for itself.
 func (s *side) functions() []Function {
-	var p Plan
-	p.add(s.Deferred(), Function{Head: run("emit unmatched", s)})
-	p.Functions = append(p.Functions, s.expireRows(), s.handler())
-	p.add(s.Delay != nil, Function{Head: run("guarded handler", s)})
-	return p.Functions
+	return slices.Concat(optional(s.Deferred(), Function{Head: run("emit unmatched", s)}), []Function{s.expireRows(), s.handler()},
+		optional(s.Delay != nil, Function{Head: run("guarded handler", s)}))
 }
 
 // handler applies one round's changes to the side.

@@ -9,7 +9,7 @@ func (k latestRow) configure(s *step) {
 }
 
 func (latestRow) indexes(s *side) []Index {
-	return either(s.Passive, []Index{{On: only(!s.OneKey, "_key, ") + "_seq"}}, nil)
+	return optional(s.Passive, Index{On: only(!s.OneKey, "_key, ") + "_seq"})
 }
 
 func (latestRow) match(s *side, store Statement) Statement {

@@ -63,18 +63,9 @@ func (s *step) plan() Plan {
 	p.Types = sequence(each(s.Inputs, (*input).fieldsType), s.chainChecks(), s.checks(), run("output type", s), run("delta type", s)).Body
 	p.Working = sequence(each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
 
-	for _, side := range s.Sides {
-		p.Tables = append(p.Tables, side.storage.tables()...)
-	}
-	if s.KeepsResults() {
-		p.Tables = append(p.Tables, s.resultsTable())
-	}
-	if s.HasKeyedGroups() {
-		p.Tables = append(p.Tables, Table{Name: "_departures", Create: run("departures table", s)})
-	}
-	if s.StoreResults {
-		p.Views = append(p.Views, View{"results", run("results view", s)})
-	}
+	p.Tables = slices.Concat(s.Sides[0].storage.tables(), s.Sides[1].storage.tables(), optional(s.KeepsResults(), s.resultsTable()),
+		optional(s.HasKeyedGroups(), Table{Name: "_departures", Create: run("departures table", s)}))
+	p.Views = optional(s.StoreResults, View{"results", run("results view", s)})
 	for _, a := range s.Groups {
 		p.Tables = append(p.Tables, a.tables()...)
 		p.Functions = append(p.Functions, a.write())
@@ -82,23 +73,14 @@ func (s *step) plan() Plan {
 	}
 	p.Views = append(p.Views, View{"pending", run("pending view", s)})
 
-	p.Functions = append(p.Functions, s.write())
-	for _, side := range s.Sides {
-		p.Functions = append(p.Functions, side.functions()...)
-	}
-	p.add(s.Delay != nil, s.withReleases())
-	p.add(s.Timed(), s.runTimers())
-	p.add(s.HasKeyedGroups(), s.expireGroups())
-	p.Functions = append(p.Functions, s.apply(), s.sweep(), s.explain())
-	p.add(len(s.chained()) > 0, s.readFeed())
-	p.add(s.Changes.Record, Function{Head: run("fed rows", s)})
+	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, s.Sides[0].functions(), s.Sides[1].functions(),
+		optional(s.Delay != nil, s.withReleases()),
+		optional(s.Timed(), s.runTimers()),
+		optional(s.HasKeyedGroups(), s.expireGroups()),
+		[]Function{s.apply(), s.sweep(), s.explain()},
+		optional(len(s.chained()) > 0, s.readFeed()),
+		optional(s.Changes.Record, Function{Head: run("fed rows", s)}))
 	return p.withLogs()
-}
-
-func (p *Plan) add(wanted bool, f Function) {
-	if wanted {
-		p.Functions = append(p.Functions, f)
-	}
 }
 
 // withLogs adds the feed and the dead letters, which are the same for hand-written joins.

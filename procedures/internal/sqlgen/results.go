@@ -2,7 +2,10 @@ package sqlgen
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // identity lists the columns that a result has besides its outputs. The values are those of the result of two rows, either
@@ -87,11 +90,7 @@ func (s *step) FeedIdentity() string {
 
 // Selected lists the columns of the results view, each after a prefix.
 func (s *step) Selected(prefix string) []string {
-	names := make([]string, len(s.Select))
-	for i, c := range s.Select {
-		names[i] = prefix + ident(c.Name)
-	}
-	return names
+	return mapped(s.Select, func(c definition.Column) string { return prefix + ident(c.Name) })
 }
 
 // Ends is the call that keeps each result's first retraction and last emission.
@@ -111,16 +110,11 @@ func (s *step) write() Function {
 }
 
 func (s *step) resultsTable() Table {
-	t := Table{Name: "_results", Create: run("results table", s), Indexes: []Index{{On: "_l, _r" + only(s.Gapped(), ", _from")}}}
-	if s.DropResults {
-		t.Indexes = append(t.Indexes, Index{On: "_part, _lt", Where: "_lt IS NOT NULL"}, Index{On: "_part, _rt", Where: "_rt IS NOT NULL"})
-	} else {
-		t.Indexes = append(t.Indexes, Index{On: "_r", Where: "_r > 0"})
-	}
-	if s.StoreResults {
-		t.Indexes = append(t.Indexes, s.keyIndexes()...)
-	}
-	return t
+	return Table{Name: "_results", Create: run("results table", s), Indexes: slices.Concat(
+		[]Index{{On: "_l, _r" + only(s.Gapped(), ", _from")}},
+		optional(s.DropResults, Index{On: "_part, _lt", Where: "_lt IS NOT NULL"}, Index{On: "_part, _rt", Where: "_rt IS NOT NULL"}),
+		optional(s.freezes(), Index{On: "_r", Where: "_r > 0"}),
+		optional(s.StoreResults, s.keyIndexes()...))}
 }
 
 // keyIndexes has an index for each way in which the select spells the join key.

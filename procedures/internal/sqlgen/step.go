@@ -34,7 +34,7 @@ type step struct {
 	// Outputs are the select columns, then whatever else the aggregates read.
 	Outputs []output
 	Groups  []*aggregate
-	checked []check
+	Checks  []check
 
 	// carriedOver says that the join gets another's rows.
 	carriedOver bool
@@ -55,7 +55,7 @@ func newStep(join definition.Join) *step {
 	s.L = newSide(input{s, join.Left, 0}, "left", leftOuter)
 	s.R = newSide(input{s, join.Right, either(s.Self(), 0, 1)}, "right", rightOuter)
 	s.L.Other, s.R.Other = s.R, s.L
-	s.Inputs = either(s.Self(), []*input{&s.L.input}, []*input{&s.L.input, &s.R.input})
+	s.Inputs = append([]*input{&s.L.input}, optional(!s.Self(), &s.R.input)...)
 	s.kind.configure(s)
 	// A left row then finds its partner at once, in place of being revised.
 	s.Sides = either(s.R.Passive, []*side{s.R, s.L}, []*side{s.L, s.R})

@@ -1,6 +1,9 @@
 package sqlgen
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // storage keeps one side's rows. The rest of a step handles a row as a value of the side's row type, and reaches the
 // stored ones only through these methods.
@@ -23,26 +26,17 @@ type rowTables struct{ *side }
 
 func (t rowTables) tables() []Table {
 	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one.
-	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side)}
-	rows.Indexes = append([]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}}, t.kind.indexes(t.side)...)
-	if t.Forgets() {
-		rows.Indexes = append(rows.Indexes, Index{On: "_part, _t", Where: "isfinite(_at)"})
-	}
-	if t.Delay != nil {
-		rows.Indexes = append(rows.Indexes, Index{On: "_part, _t", Where: "_held"})
-	}
-	if !t.Buffered() {
-		return []Table{rows}
-	}
-	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: []Index{{On: only(t.Queued, "_key, ") + "_row"}}}
-	if t.Deferred() {
-		pending.Indexes = append(pending.Indexes,
-			Index{On: "_part, _due", Where: "NOT _shown"}, Index{On: "_part, " + only(t.Waits(), "_met, ") + "_dated", Where: "NOT _shown"})
-	}
-	if t.Waits() {
-		pending.Indexes = append(pending.Indexes, Index{On: "_part, _since", Where: "NOT _met"})
-	}
-	return []Table{rows, pending}
+	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side), Indexes: slices.Concat(
+		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}},
+		t.kind.indexes(t.side),
+		optional(t.Forgets(), Index{On: "_part, _t", Where: "isfinite(_at)"}),
+		optional(t.Delay != nil, Index{On: "_part, _t", Where: "_held"}))}
+	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: slices.Concat(
+		[]Index{{On: only(t.Queued, "_key, ") + "_row"}},
+		optional(t.Deferred(), Index{On: "_part, _due", Where: "NOT _shown"}),
+		optional(t.Deferred(), Index{On: "_part, " + only(t.Waits(), "_met, ") + "_dated", Where: "NOT _shown"}),
+		optional(t.Waits(), Index{On: "_part, _since", Where: "NOT _met"}))}
+	return append([]Table{rows}, optional(t.Buffered(), pending)...)
 }
 
 func (t rowTables) source() string { return t.Rows() }

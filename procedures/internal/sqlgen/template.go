@@ -3,7 +3,6 @@ package sqlgen
 import (
 	"embed"
 	"errors"
-	"slices"
 	"strings"
 	"text/template"
 
@@ -87,30 +86,4 @@ func wrap(items []string, separator, lineBreak string) string {
 		text += item
 	}
 	return text
-}
-
-func filled(items ...string) []string {
-	return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == "" })
-}
-
-// only gives the text if the condition holds, and nothing otherwise.
-func only(condition bool, text string) string { return either(condition, text, "") }
-
-func either[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
-}
-
-func mapped[T, U any](items []T, f func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = f(item)
-	}
-	return out
-}
-
-func those[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
