@@ -3,6 +3,8 @@ package publish
 import (
 	"slices"
 	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // filler stands for a wildcard that carries nothing, and for an event that has no usable name.
@@ -49,30 +51,12 @@ func overlaps(filters, stored []string) [][]string {
 	var patterns [][]string
 	for _, filter := range filters {
 		for _, other := range stored {
-			if pattern, ok := intersect(strings.Split(filter, "."), strings.Split(other, ".")); ok {
+			if pattern, ok := definition.Intersect(filter, other); ok {
 				patterns = append(patterns, pattern)
 			}
 		}
 	}
 	return patterns
-}
-
-func intersect(a, b []string) (both []string, ok bool) {
-	for ; len(a) > 0 && len(b) > 0; a, b = a[1:], b[1:] {
-		switch {
-		case a[0] == ">":
-			return append(both, b...), true
-		case b[0] == ">":
-			return append(both, a...), true
-		case a[0] == "*":
-			both = append(both, b[0])
-		case b[0] == "*" || a[0] == b[0]:
-			both = append(both, a[0])
-		default:
-			return nil, false
-		}
-	}
-	return both, len(a) == len(b)
 }
 
 func fill(pattern []string, event string, typeToken int) string {

@@ -42,30 +42,33 @@ func overlapping(filters []string, filter string) (string, bool) {
 	return filters[i], true
 }
 
-// Overlaps reports whether some subject matches both patterns.
-func Overlaps(a, b string) bool {
+// Intersect gives the tokens of the pattern that matches what both a and b do, if there is one. It narrows b's in
+// place, because a worker calls it for each message.
+func Intersect(a, b string) (tokens []string, ok bool) {
 	as, bs := strings.Split(a, "."), strings.Split(b, ".")
 	for i := range min(len(as), len(bs)) {
-		if as[i] == ">" || bs[i] == ">" {
-			return true
-		}
-		if as[i] != bs[i] && as[i] != "*" && bs[i] != "*" {
-			return false
+		switch {
+		case as[i] == ">":
+			return bs, true
+		case bs[i] == ">":
+			return append(bs[:i], as[i:]...), true
+		case bs[i] == "*":
+			bs[i] = as[i]
+		case as[i] != "*" && as[i] != bs[i]:
+			return nil, false
 		}
 	}
-	return len(as) == len(bs)
+	return bs, len(as) == len(bs)
+}
+
+// Overlaps reports whether some subject matches both patterns.
+func Overlaps(a, b string) bool {
+	_, ok := Intersect(a, b)
+	return ok
 }
 
 // Covers reports whether every subject that inner matches is matched by outer.
 func Covers(outer, inner string) bool {
-	outers, inners := strings.Split(outer, "."), strings.Split(inner, ".")
-	for i := range min(len(outers), len(inners)) {
-		if outers[i] == ">" {
-			return true
-		}
-		if inners[i] == ">" || outers[i] != inners[i] && outers[i] != "*" {
-			return false
-		}
-	}
-	return len(outers) == len(inners)
+	both, ok := Intersect(outer, inner)
+	return ok && strings.Join(both, ".") == inner
 }
