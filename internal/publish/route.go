@@ -18,19 +18,10 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// defaultSource is where events go without a definition.
-var defaultSource = definition.Source{
-	Name:     "default",
-	Stream:   "PGJOIN",
-	Subjects: []string{"events.>"},
-	Lanes:    [][]string{{"events.>"}},
-	Implicit: true,
-}
-
 // outlet is a source, seen from the publishing side.
 type outlet struct {
 	source definition.Source
-	naming decode.Naming
+	naming definition.TypeFrom
 	// names is nil unless the source looks for the event's name in the body.
 	names   *decode.NameReader
 	readers readers
@@ -63,7 +54,7 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.
 	r := &router{js: js}
 	if def == nil {
 		var err error
-		r.rest, err = newOutlet(defaultSource, nil)
+		r.rest, err = newOutlet(definition.DefaultSource(), nil)
 		return r, err
 	}
 	r.outlets = map[string]*outlet{}
@@ -86,7 +77,7 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.
 }
 
 func newOutlet(source definition.Source, joins []procedures.Entry) (*outlet, error) {
-	o := &outlet{source: source, naming: decode.NamingOf(source)}
+	o := &outlet{source: source, naming: source.Naming()}
 	if o.naming.Path != "" {
 		o.names = decode.NewNameReader(o.naming.Path)
 	}

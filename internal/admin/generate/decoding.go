@@ -16,7 +16,7 @@ func tablesOf(join definition.Join) definition.Join {
 		from, envelope := definition.TypeFrom{}, definition.Envelope("")
 		if join.UsesClock() && hasLanesByEvent(*s) {
 			// The positions record which lanes hold back each side's clock.
-			from.Token, envelope = s.TypeToken(), s.Envelope
+			from.Token, envelope = s.Naming().Token, s.Envelope
 		}
 		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf = from, envelope, false, nil, nil
 	}

@@ -32,7 +32,7 @@ type Result struct {
 // Decoder decodes the messages of one lane for one join. It is for one goroutine.
 type Decoder struct {
 	source definition.Source
-	naming Naming
+	naming definition.TypeFrom
 	// readers has an entry for every event of the source, which is nil if the join does not take it.
 	readers map[string]*eventReader
 
@@ -58,7 +58,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		return nil, fmt.Errorf("the lane reads source %q, which the join does not have", lane.Source)
 	}
 	source := spec.Sources[i]
-	d := &Decoder{source: source, naming: NamingOf(source), readers: map[string]*eventReader{}}
+	d := &Decoder{source: source, naming: source.Naming(), readers: map[string]*eventReader{}}
 	from := origin{row: &d.body, message: &d.outer}
 	switch source.Envelope {
 	case "", definition.Plain:
@@ -94,7 +94,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 
 // Decode reads one message. The result shares no memory with the message or with later results.
 func (d *Decoder) Decode(msg catalog.Message) Result {
-	h := d.naming.readHeaders(msg)
+	h := d.readHeaders(msg)
 	name := d.outerName(msg, h)
 	reader, declared := d.readers[name]
 	if h.fromFeed || declared && reader == nil {
@@ -216,7 +216,7 @@ func (d *Decoder) unknown(name []byte) Result {
 	}
 	detail := `"` + quote(name) + `" is not a declared event`
 	if len(name) == 0 {
-		detail = "the message names no event in " + d.naming.place()
+		detail = "the message names no event in " + describeNaming(d.naming)
 	}
 	detail += "; expected one of: " + strings.Join(d.source.Events, ", ")
 	return reject(quote(name), fault{reason: catalog.UnknownType, detail: detail})

@@ -33,28 +33,6 @@ func ISOKeys(keys []string) string {
 	return strings.Join(escaped, ",")
 }
 
-// Naming is a source's `type_from` with the default spelled out. The parts that are set are tried in this order.
-type Naming struct {
-	Header string
-	// Token counts subject tokens from 1.
-	Token int
-	Path  string
-}
-
-// NamingOf says where a source's messages name their event.
-func NamingOf(source definition.Source) Naming {
-	from := source.TypeFrom
-	switch {
-	case from != definition.TypeFrom{}:
-		return Naming{Header: from.Header, Token: from.Token, Path: from.Path}
-	case source.Envelope == definition.CloudEvents:
-		return Naming{Path: "type"}
-	case source.Envelope == definition.Debezium:
-		return Naming{Path: "source.table"}
-	}
-	return Naming{Token: 2, Path: "type"}
-}
-
 // headers holds the values of the headers that matter.
 type headers struct {
 	op, failure, event, iso string
@@ -63,7 +41,7 @@ type headers struct {
 	fromFeed      bool
 }
 
-func (n Naming) readHeaders(msg catalog.Message) (h headers) {
+func (d *Decoder) readHeaders(msg catalog.Message) (h headers) {
 	if len(msg.Header) == 0 {
 		return h
 	}
@@ -81,7 +59,7 @@ func (n Naming) readHeaders(msg catalog.Message) (h headers) {
 			h.iso = values[0]
 		case strings.EqualFold(name, EventHeader):
 			h.event, h.fromPublisher = values[0], true
-		case strings.EqualFold(name, n.Header):
+		case strings.EqualFold(name, d.naming.Header):
 			ownName = values[0]
 		}
 	}
@@ -91,8 +69,8 @@ func (n Naming) readHeaders(msg catalog.Message) (h headers) {
 	return h
 }
 
-// place says in words where the name is looked for.
-func (n Naming) place() string {
+// describeNaming says in words where the event's name is looked for.
+func describeNaming(n definition.TypeFrom) string {
 	switch {
 	case n.Header != "":
 		return "the header " + n.Header

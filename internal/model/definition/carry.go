@@ -5,18 +5,23 @@ import (
 	"strings"
 )
 
-// TypeToken is the subject token that names a message's event, counted from 1, or 0 if none does.
-func (s Source) TypeToken() int {
-	if s.TypeFrom == (TypeFrom{}) && s.Envelope != CloudEvents && s.Envelope != Debezium {
-		return 2
+// Naming is `type_from` with the default spelled out, which may set two parts. A token is then tried before a path.
+func (s Source) Naming() TypeFrom {
+	switch {
+	case s.TypeFrom != TypeFrom{}:
+		return s.TypeFrom
+	case s.Envelope == CloudEvents:
+		return TypeFrom{Path: "type"}
+	case s.Envelope == Debezium:
+		return TypeFrom{Path: "source.table"}
 	}
-	return s.TypeFrom.Token
+	return TypeFrom{Token: 2, Path: "type"}
 }
 
 // Carries reports whether a lane can carry an event. It cannot if its filters all name other events, and then it must
 // not hold back the event's clock. An event that no lane is meant for can come on any, named by a header.
 func (s Source) Carries(lane int, event string) bool {
-	n := s.TypeToken()
+	n := s.Naming().Token
 	admits := func(filters []string) bool {
 		return slices.ContainsFunc(filters, func(filter string) bool {
 			tokens := strings.Split(filter, ".")

@@ -30,7 +30,7 @@ type Source struct {
 	Events []string `json:"events"`
 }
 
-// TypeFrom says where a message names its event. At most one field is set; none means the default.
+// TypeFrom says where a message names its event. A definition sets at most one field; none means the default.
 type TypeFrom struct {
 	// Token counts subject tokens from 1.
 	Token  int    `json:"token,omitempty"`

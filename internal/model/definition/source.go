@@ -8,21 +8,19 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The source that exists when the file declares none.
-const (
-	defaultSource   = "default"
-	defaultStream   = "PGJOIN"
-	defaultSubjects = "events.>"
-)
-
 const (
 	maxStreamName   = 255
 	maxSubjectToken = 255
 )
 
+// DefaultSource is the source that exists when the file declares none, or when there is no file.
+func DefaultSource() Source {
+	return Source{Name: "default", Stream: "PGJOIN", Subjects: []string{"events.>"}, Lanes: [][]string{{"events.>"}}, Implicit: true}
+}
+
 func (p *parser) readSources(v value) {
 	if !v.present() {
-		v.name = defaultSource
+		v.name = DefaultSource().Name
 		p.sources = []Source{readSource(v)}
 		return
 	}
@@ -45,8 +43,8 @@ func readSource(v value) Source {
 		IgnoreUnknown: choice(o.get("unknown_types"), "reject", "reject", "ignore") == "ignore",
 		Events:        []string{},
 	}
-	if v.name == defaultSource && !o.get("stream").present() && !o.get("subjects").present() {
-		s.Stream, s.Subjects, s.Implicit = defaultStream, []string{defaultSubjects}, true
+	if implicit := DefaultSource(); v.name == implicit.Name && !o.get("stream").present() && !o.get("subjects").present() {
+		s.Stream, s.Subjects, s.Implicit = implicit.Stream, implicit.Subjects, true
 	} else {
 		s.Stream = readStream(o.need("stream", "name the JetStream stream to read"))
 		subjects := o.need("subjects", "list the subjects to read, such as [shop.>]")

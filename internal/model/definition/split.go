@@ -112,7 +112,7 @@ func (s *Source) readSplit(v value) {
 
 func (s Source) fitsKeyToken(v value) bool {
 	n := s.Split.Token
-	if n == s.TypeToken() {
+	if n == s.Naming().Token {
 		v.fail("token %d names the event; put the key in another, or set type_from, such as {path: type}", n)
 		return false
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
@@ -35,7 +34,7 @@ func keysOf(field definition.Field) []string {
 func typeHeadings(def *definition.File) (names []string) {
 	if def != nil {
 		for _, source := range def.Sources {
-			if naming := decode.NamingOf(source); naming.Path+naming.Header != "" {
+			if naming := source.Naming(); naming.Path+naming.Header != "" {
 				names = append(names, naming.Path+naming.Header)
 			}
 		}

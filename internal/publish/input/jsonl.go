@@ -31,7 +31,7 @@ func NewNamer(def *definition.File) *Namer {
 	var paths []string
 	if def != nil {
 		for _, source := range def.Sources {
-			path := decode.NamingOf(source).Path
+			path := source.Naming().Path
 			if path != "" && path != typeName && !slices.Contains(paths, path) {
 				paths = append(paths, path)
 			}
