@@ -2,10 +2,10 @@ package deadletters
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"slices"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
 
 // mark stands for a row, or for one version of it.
@@ -16,7 +16,8 @@ func unreadable(input int) mark { return mark{byte(input)} }
 
 // rowID gives the id under which an event is stored, or false if no other event can name its row.
 func rowID(input catalog.Input, e catalog.Event) ([]byte, bool) {
-	if input.KeyIsIdentity && !slices.ContainsFunc(input.Routes[0].Key, func(name string) bool { return value(input, e, name) == nil }) {
+	isNull := func(name string) bool { return decode.FieldValue(input, e, name) == nil }
+	if input.KeyIsIdentity && !slices.ContainsFunc(input.Routes[0].Key, isNull) {
 		return []byte{}, true
 	}
 	return e.ID, e.ID != nil
@@ -28,7 +29,7 @@ func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
 	id, named := rowID(input, e)
 	var version []byte
 	if input.Event.Version != "" {
-		version = value(input, e, input.Event.Version)
+		version = decode.FieldValue(input, e, input.Event.Version)
 	}
 	for route, key := range e.Keys {
 		if key == nil || !named {
@@ -50,19 +51,4 @@ func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
 		}
 	}
 	return leaves, yieldsTo
-}
-
-// value finds a field in an event's binary record. It is nil for a null.
-func value(input catalog.Input, e catalog.Event, name string) []byte {
-	const word = 4
-	rest := e.Fields[word:]
-	for _, f := range input.Event.Fields {
-		length := int32(binary.BigEndian.Uint32(rest[word:]))
-		rest = rest[2*word:]
-		if f.Name == name && length >= 0 {
-			return rest[:length]
-		}
-		rest = rest[max(length, 0):]
-	}
-	return nil
 }

@@ -53,29 +53,33 @@ func EventKey(input catalog.Input, event catalog.Event) []byte {
 	if event.Keys[0] == nil && event.Keys[1] != nil {
 		route = input.Routes[1]
 	}
-	fields := recordFields(input.Event.Fields, event.Fields)
 	key := make([]*field, len(route.Key))
 	for i, name := range route.Key {
-		key[i] = fields[name]
+		declared, _ := input.Event.Field(name)
+		key[i] = &field{name: name, typ: declared.Type, state: fieldSet, encoded: FieldValue(input, event, name)}
+		if key[i].encoded == nil {
+			key[i].state = fieldNull
+		}
 	}
 	return keyJSON(key)
 }
 
-// recordFields reads back, by name, what appendRecord wrote.
-func recordFields(declared []definition.Field, record []byte) map[string]*field {
+// FieldValue reads back one field of the record that appendRecord wrote. It is nil for a null.
+func FieldValue(input catalog.Input, event catalog.Event, name string) []byte {
 	const countSize, oidSize, lengthSize = 4, 4, 4
-	fields := make(map[string]*field, len(declared))
-	rest := record[countSize:]
-	for _, d := range declared {
-		f := &field{name: d.Name, typ: d.Type, state: fieldNull}
+	rest := event.Fields[countSize:]
+	for _, declared := range input.Event.Fields {
 		length := binary.BigEndian.Uint32(rest[oidSize:])
 		rest = rest[oidSize+lengthSize:]
-		if length != nullLength {
-			f.state, f.encoded, rest = fieldSet, rest[:length], rest[length:]
+		if length == nullLength {
+			continue
 		}
-		fields[d.Name] = f
+		if declared.Name == name {
+			return rest[:length]
+		}
+		rest = rest[length:]
 	}
-	return fields
+	return nil
 }
 
 // keyJSON writes a key as an object that equals Postgres's to_jsonb of its fields in UTC, but for the rare double

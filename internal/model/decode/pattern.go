@@ -63,7 +63,7 @@ type calendarReader struct {
 	afterDigit bool
 	// common admits 31st for a day, which a `format` would spell out.
 	common bool
-	// These keep what WrittenTime needs in order to lose nothing.
+	// These keep what RewriteDate needs in order to lose nothing.
 	hasTime, hasSeconds bool
 	fractionDigits      []byte
 }
