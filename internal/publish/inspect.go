@@ -6,9 +6,6 @@ import (
 	"io"
 )
 
-// defaultMaxPayload is what a NATS server takes unless it is set otherwise.
-const defaultMaxPayload = 1 << 20
-
 // Inspect makes and decodes the messages that Publish would send, without a server. Its summary counts them as Sent.
 func (in *Inputs) Inspect(ctx context.Context, opts Options) (Summary, error) {
 	p, err := in.publisher(ctx, nil, opts)

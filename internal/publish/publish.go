@@ -104,12 +104,11 @@ type routed struct {
 	problems []Problem
 	// bookmark is nil for an unmarked message, and msg is nil if the bookmark has the record.
 	bookmark *bookmark
-	number   uint64
 }
 
 // publisher prepares to read the inputs. With a nil js, it needs no server.
 func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Options) (*publisher, error) {
-	def, maxBytes := in.opts.Definition, defaultMaxPayload
+	def, maxBytes := in.opts.Definition, input.DefaultMaxBytes
 	router, err := newRouter(js, def, entriesOf(def))
 	if err != nil {
 		return nil, err
@@ -118,7 +117,7 @@ func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Op
 		maxBytes = int(js.Conn().MaxPayload())
 	}
 	p := &publisher{opts: opts, inputs: in, bookmarks: map[string]bookmarks{}, router: router, census: newCensus(def), reported: time.Now()}
-	return p, in.limit(ctx, maxBytes)
+	return p, in.reader.Limit(ctx, maxBytes)
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -143,11 +142,10 @@ func (p *publisher) next(ctx context.Context) (r routed, err error) {
 	if err := ctx.Err(); err != nil {
 		return r, err
 	}
-	if r.record, err = p.inputs.next(); err != nil {
+	if r.record, err = p.inputs.reader.Next(); err != nil {
 		return r, err
 	}
 	p.progress.File = r.record.Place.File
-	r.number = p.inputs.number
 	if err := p.route(ctx, &r); err != nil {
 		return r, fmt.Errorf("%s: %w", r.record.Place, err)
 	}
@@ -159,23 +157,23 @@ func (p *publisher) route(ctx context.Context, r *routed) error {
 	if err != nil {
 		return err
 	}
-	if r.bookmark, err = p.bookmark(ctx, o); err != nil {
+	if r.bookmark, err = p.bookmark(ctx, o, r.record.Input); err != nil {
 		return err
 	}
-	if r.bookmark != nil && r.bookmark.has(r.number) {
+	if r.bookmark != nil && r.bookmark.has(r.record.Number) {
 		return nil
 	}
 	var header nats.Header
 	if r.bookmark != nil {
-		header = r.bookmark.header(r.number)
+		header = r.bookmark.header(r.record.Number)
 	}
 	r.msg, r.problems = o.address(r.record, t, header)
 	return nil
 }
 
 // bookmark returns the current input's on the outlet's stream. One search serves all the inputs still to come.
-func (p *publisher) bookmark(ctx context.Context, o *outlet) (*bookmark, error) {
-	toCome, stream := p.inputs.fingerprints[p.inputs.current:], o.source.Stream
+func (p *publisher) bookmark(ctx context.Context, o *outlet, current int) (*bookmark, error) {
+	toCome, stream := p.inputs.fingerprints[current:], o.source.Stream
 	if toCome[0] == "" {
 		return nil, nil
 	}
@@ -225,14 +223,14 @@ func (p *publisher) abort(ctx context.Context, cause error) error {
 
 func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 	if r.bookmark != nil {
-		r.bookmark.acknowledged(r.number, ack.Sequence)
+		r.bookmark.acknowledged(r.record.Number, ack.Sequence)
 	}
 	if ack.Duplicate {
 		p.progress.Skipped++
 		return
 	}
 	p.progress.Sent++
-	if r.bookmark != nil && r.number < r.bookmark.highest {
+	if r.bookmark != nil && r.record.Number < r.bookmark.highest {
 		p.progress.Reordered++
 	}
 	if p.opts.Sent != nil {
@@ -250,7 +248,7 @@ func (p *publisher) rejected(problem Problem) {
 func (p *publisher) report() {
 	p.reported = time.Now()
 	if p.opts.Progress != nil {
-		p.progress.Bytes, p.progress.TotalBytes = p.inputs.bytes()
+		p.progress.Bytes, p.progress.TotalBytes = p.inputs.reader.Bytes()
 		p.opts.Progress(p.progress)
 	}
 }

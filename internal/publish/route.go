@@ -106,7 +106,7 @@ func (r *router) find(ctx context.Context, event string) (*outlet, target, error
 
 func (o *outlet) connect(ctx context.Context, js jetstream.JetStream) error {
 	if js == nil {
-		o.stored, o.targets, o.maxBytes = []string{">"}, map[string]target{}, defaultMaxPayload
+		o.stored, o.targets, o.maxBytes = []string{">"}, map[string]target{}, input.DefaultMaxBytes
 		return nil
 	}
 	stream, err := conn.FindStream(ctx, js, o.source, o.source.Mapping())

@@ -63,7 +63,9 @@ func newCSV(f *file, text *bufio.Reader, opts Options) (recordReader, error) {
 		return nil, err
 	} else if guess {
 		f.encoding, _ = charset.Named("windows-1252") // The name is known.
-		opts.warn(f.name() + " is not UTF-8, so it is read as Windows-1252; if it has another encoding, name that with --encoding")
+		if opts.Warn != nil {
+			opts.Warn(f.name() + " is not UTF-8, so it is read as Windows-1252; if it has another encoding, name that with --encoding")
+		}
 	}
 	return (&csvTable{file: f, limit: opts.MaxBytes}).open(opts)
 }

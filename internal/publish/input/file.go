@@ -42,6 +42,13 @@ func Split(arg string) (event, path string) {
 	return event, path
 }
 
+// IsPipe reports whether an argument can be read only once.
+func IsPipe(arg string) bool {
+	_, path := Split(arg)
+	info, err := os.Stat(path)
+	return path == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
 func parseArgument(arg string, def *definition.File) (*file, error) {
 	event, path := Split(arg)
 	if event == "" {

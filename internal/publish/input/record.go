@@ -22,6 +22,9 @@ func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
 // Record is a line or a row, ready to be a message. Its Body and Header are its own.
 type Record struct {
 	Place Place
+	// Input is the index of its argument, and Number counts that argument's records from 1.
+	Input  int
+	Number uint64
 	// Event is the name that the argument or the row gives, declared or not. It is empty if neither gives one.
 	Event  string
 	Body   []byte
