@@ -58,24 +58,15 @@ func newCensus(def *definition.File) census {
 	}
 	var c census
 	for _, event := range def.Events {
-		e := &eventCensus{event: event.Name, names: map[string]bool{}}
-		for _, source := range def.Sources {
-			if source.Name == event.Source {
-				e.wrappers = wrappers[source.Envelope]
-			}
-		}
+		e := &eventCensus{event: event.Name, wrappers: wrappers[def.SourceOf(event).Envelope], names: map[string]bool{}}
 		for _, field := range event.Fields {
-			paths := field.From
-			if len(paths) == 0 {
-				paths = []string{field.Name}
-			}
-			for _, path := range paths {
+			for _, path := range field.Paths() {
 				// The rest are read from the envelope, which may be in headers.
 				if !strings.HasPrefix(path, "$.") {
 					e.unseen = append(e.unseen, Absence{Event: event.Name, Field: field.Name, Path: path})
 				}
 			}
-			e.declared = append(e.declared, paths...)
+			e.declared = append(e.declared, field.Paths()...)
 		}
 		c = append(c, e)
 	}

@@ -24,12 +24,7 @@ type Events struct {
 }
 
 // EventNames lists the events that the joins' sources declare.
-func EventNames(joins []procedures.Entry) (names []string) {
-	for _, event := range sourcesOf(joins).Events {
-		names = append(names, event.Name)
-	}
-	return names
-}
+func EventNames(joins []procedures.Entry) []string { return sourcesOf(joins).EventNames() }
 
 // Send publishes the events in order, and counts those that NATS has acknowledged, also with an error. A problem is
 // given for each join that will reject an event; its line is the event's index.

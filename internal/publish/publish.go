@@ -2,6 +2,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,7 +128,8 @@ func (p *publisher) run(ctx context.Context) error {
 			return p.sender.Flush(ctx)
 		}
 		if err != nil {
-			return p.abort(ctx, err)
+			// A failure among the messages in flight comes earlier in the input.
+			return cmp.Or(p.sender.Flush(ctx), err)
 		}
 		if r.msg == nil {
 			p.progress.Skipped++
@@ -160,11 +162,11 @@ func (p *publisher) route(ctx context.Context, r *routed) error {
 	if r.bookmark, err = p.bookmark(ctx, o, r.record.Input); err != nil {
 		return err
 	}
-	if r.bookmark != nil && r.bookmark.has(r.record.Number) {
-		return nil
-	}
 	var header nats.Header
 	if r.bookmark != nil {
+		if r.bookmark.has(r.record.Number) {
+			return nil
+		}
 		header = r.bookmark.header(r.record.Number)
 	}
 	r.msg, r.problems = o.address(r.record, t, header)
@@ -196,7 +198,10 @@ func (p *publisher) bookmark(ctx context.Context, o *outlet, current int) (*book
 func (p *publisher) taken(r routed) {
 	p.census.add(r.record)
 	if len(r.problems) > 0 {
-		p.rejected(r.problems[0])
+		p.progress.Rejected++
+		if p.opts.Rejected != nil {
+			p.opts.Rejected(r.problems[0])
+		}
 	}
 	if time.Since(p.reported) >= progressInterval {
 		p.report()
@@ -213,14 +218,6 @@ func (p *publisher) finish(err error) (Summary, error) {
 	return p.progress.Summary, err
 }
 
-// abort waits for the messages in flight. A failure among them comes earlier in the input than cause.
-func (p *publisher) abort(ctx context.Context, cause error) error {
-	if err := p.sender.Flush(ctx); err != nil {
-		return err
-	}
-	return cause
-}
-
 func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 	if r.bookmark != nil {
 		r.bookmark.acknowledged(r.record.Number, ack.Sequence)
@@ -235,13 +232,6 @@ func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 	}
 	if p.opts.Sent != nil {
 		p.opts.Sent(ack.Stream, ack.Sequence, r.record.Place)
-	}
-}
-
-func (p *publisher) rejected(problem Problem) {
-	p.progress.Rejected++
-	if p.opts.Rejected != nil {
-		p.opts.Rejected(problem)
 	}
 }
 

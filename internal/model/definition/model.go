@@ -250,6 +250,32 @@ func (j Join) UsesTime() bool {
 	return j.UsesClock() || j.Kind.rules().readTimes != nil
 }
 
+// EventNames lists the declared events.
+func (f *File) EventNames() (names []string) {
+	for _, event := range f.Events {
+		names = append(names, event.Name)
+	}
+	return names
+}
+
+// SourceOf gives the source that an event comes from.
+func (f *File) SourceOf(event Event) Source {
+	for _, source := range f.Sources {
+		if source.Name == event.Source {
+			return source
+		}
+	}
+	return Source{}
+}
+
+// Paths gives the JSON keys that the decoder reads a field from.
+func (f Field) Paths() []string {
+	if len(f.From) > 0 {
+		return f.From
+	}
+	return []string{f.Name}
+}
+
 // Field finds a field by name.
 func (e Event) Field(name string) (Field, bool) {
 	for _, f := range e.Fields {

@@ -51,20 +51,12 @@ func IsPipe(arg string) bool {
 
 func parseArgument(arg string, def *definition.File) (*file, error) {
 	event, path := Split(arg)
-	if event == "" {
-		return &file{path: path}, nil
-	}
-	if path == "" {
+	switch names := def.EventNames(); {
+	case event == "":
+	case path == "":
 		return nil, fmt.Errorf("%s names no file; write %s=FILE", arg, event)
-	}
-	if def != nil {
-		var names []string
-		for _, declared := range def.Events {
-			names = append(names, declared.Name)
-		}
-		if !slices.Contains(names, event) {
-			return nil, fmt.Errorf("%s: the definition has no event %q; it has %s", arg, event, strings.Join(names, ", "))
-		}
+	case len(names) > 0 && !slices.Contains(names, event):
+		return nil, fmt.Errorf("%s: the definition has no event %q; it has %s", arg, event, strings.Join(names, ", "))
 	}
 	return &file{path: path, event: event}, nil
 }

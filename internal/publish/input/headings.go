@@ -22,21 +22,11 @@ func fold(heading string) string {
 	}, heading)
 }
 
-// keysOf returns the JSON keys that the decoder reads a field from.
-func keysOf(field definition.Field) []string {
-	if len(field.From) > 0 {
-		return field.From
-	}
-	return []string{field.Name}
-}
-
 // typeHeadings lists the columns that may name a row's event, the likeliest first.
 func typeHeadings(def *definition.File) (names []string) {
-	if def != nil {
-		for _, source := range def.Sources {
-			if naming := source.Naming(); naming.Path+naming.Header != "" {
-				names = append(names, naming.Path+naming.Header)
-			}
+	for _, source := range def.Sources {
+		if naming := source.Naming(); naming.Path+naming.Header != "" {
+			names = append(names, naming.Path+naming.Header)
 		}
 	}
 	return append(names, typeName)
@@ -50,15 +40,12 @@ func wantedHeadings(event string, def *definition.File) map[string]bool {
 			wanted[fold(name)] = true
 		}
 	}
-	if def == nil {
-		return wanted
-	}
 	for _, declared := range def.Events {
 		if event != "" && event != declared.Name {
 			continue
 		}
 		for _, field := range declared.Fields {
-			for _, key := range keysOf(field) {
+			for _, key := range field.Paths() {
 				wanted[fold(key)] = true
 			}
 		}

@@ -58,6 +58,8 @@ func Open(ctx context.Context, args []string, opts Options) (*Reader, error) {
 		return nil, errors.New("standard input is given twice, but can be read only once")
 	}
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
+	// A real definition has events, so an empty one can stand for none.
+	opts.Definition = cmp.Or(opts.Definition, &definition.File{})
 	r := &Reader{args: args, opts: opts, files: make([]*file, len(args))}
 	for i, arg := range args {
 		if opts.LeavePipes && IsPipe(arg) {

@@ -25,20 +25,18 @@ type Namer struct {
 	declared map[string]bool
 }
 
-// NewNamer looks where the definition's sources do, and then at the member "type". The definition may be nil.
+// NewNamer looks where the definition's sources do, and then at the member "type".
 func NewNamer(def *definition.File) *Namer {
 	r := &Namer{declared: map[string]bool{}}
 	var paths []string
-	if def != nil {
-		for _, source := range def.Sources {
-			path := source.Naming().Path
-			if path != "" && path != typeName && !slices.Contains(paths, path) {
-				paths = append(paths, path)
-			}
+	for _, source := range def.Sources {
+		path := source.Naming().Path
+		if path != "" && path != typeName && !slices.Contains(paths, path) {
+			paths = append(paths, path)
 		}
-		for _, declared := range def.Events {
-			r.declared[declared.Name] = true
-		}
+	}
+	for _, declared := range def.Events {
+		r.declared[declared.Name] = true
 	}
 	for _, path := range append(paths, typeName) {
 		r.names = append(r.names, decode.NewNameReader(path))

@@ -60,15 +60,11 @@ type member struct {
 }
 
 func newPlan(event definition.Event, s shape, opts Options) (*plan, error) {
-	p := &plan{event: event.Name}
-	for _, source := range opts.Definition.Sources {
-		if source.Name == event.Source {
-			p.enveloped = source.Envelope != "" && source.Envelope != definition.Plain
-		}
-	}
+	envelope := opts.Definition.SourceOf(event).Envelope
+	p := &plan{event: event.Name, enveloped: envelope != "" && envelope != definition.Plain}
 	var missing []string
 	for _, field := range event.Fields {
-		for _, key := range keysOf(field) {
+		for _, key := range field.Paths() {
 			column, err := s.headings.find(key)
 			if err != nil {
 				return nil, err

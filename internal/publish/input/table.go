@@ -55,7 +55,7 @@ func newTableRecords(t table, s shape, f *file, opts Options) (_ *tableRecords, 
 	if err != nil {
 		return nil, err
 	}
-	if opts.Definition == nil {
+	if len(opts.Definition.Events) == 0 {
 		seen := map[string]bool{}
 		for _, heading := range s.headings {
 			if heading != "" && seen[heading] {
@@ -80,9 +80,6 @@ func (r *tableRecords) planFor(event string) (*plan, error) {
 		}
 	}
 	def := r.opts.Definition
-	if def == nil {
-		return r.verbatim, nil
-	}
 	i := slices.IndexFunc(def.Events, func(e definition.Event) bool { return e.Name == event })
 	if i < 0 {
 		return r.verbatim, nil
