@@ -33,7 +33,7 @@ func (r *replay) chunk(ctx context.Context, h *history, places []place) error {
 	if err := h.readTo(ctx, t.Positions); err != nil {
 		return err
 	}
-	deadLetters, err := r.load(ctx, tx.Query, places)
+	deadLetters, err := r.load(ctx, tx, places)
 	if err != nil {
 		return err
 	}

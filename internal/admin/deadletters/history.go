@@ -2,25 +2,20 @@ package deadletters
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
-	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // history learns from the streams which of a pass's dead letters a later message has superseded. The join's tables cannot
 // say: a delete and a filtered correction leave no row.
 type history struct {
-	pool   *pgxpool.Pool
-	js     jetstream.JetStream
-	join   *procedures.Join
-	reader *reader
+	*replay
 	// tails has an entry for each lane whose source has a dead letter.
 	tails map[int]*tail
 	// latest is the last message to leave each watched mark, other than one that is itself a dead letter.
@@ -46,11 +41,6 @@ type laneSeq struct {
 type sighting struct {
 	moment
 	mark mark
-}
-
-func newHistory(pool *pgxpool.Pool, js jetstream.JetStream, join *procedures.Join, reader *reader) *history {
-	return &history{pool: pool, js: js, join: join, reader: reader, tails: map[int]*tail{},
-		latest: map[mark]moment{}, lastLetter: map[mark]int{}, ranks: map[int64]int{}, dead: map[laneSeq]bool{}}
 }
 
 func furthest(positions []catalog.Position) catalog.Position {
@@ -80,7 +70,7 @@ func (h *history) watch(l *deadLetter, positions [][]catalog.Position) {
 				continue
 			}
 			if h.tails[i] == nil {
-				h.tails[i] = newTail(spec, lane, furthest(positions[i]).Epoch)
+				h.tails[i] = &tail{source: spec.SourceOf(lane), spec: lane, epoch: furthest(positions[i]).Epoch, last: math.MaxUint64}
 			}
 		}
 		inEpoch := h.tails[l.lane].hasSeq(l)

@@ -79,29 +79,20 @@ func (d *laneDecoders) name(msg catalog.Message) ([]catalog.Event, *catalog.Reje
 func newReader(ctx context.Context, pool *pgxpool.Pool, join *procedures.Join) (*reader, error) {
 	spec := join.Spec
 	r := &reader{spec: spec, names: namesOnly(spec), lanes: make([]*laneDecoders, len(spec.Lanes))}
+	variants := append([]catalog.Spec{spec, r.names, asStored(spec)}, earlierNames(r.names)...)
 	for i, lane := range spec.Lanes {
 		if lane.Upstream != "" {
 			continue
 		}
-		d := &laneDecoders{}
-		var err error
-		if d.message, err = decode.New(spec, lane); err != nil {
-			return nil, err
-		}
-		if d.names, err = decode.New(r.names, lane); err != nil {
-			return nil, err
-		}
-		if d.fields, err = decode.New(asStored(spec), lane); err != nil {
-			return nil, err
-		}
-		for _, guess := range earlierNames(r.names) {
-			decoder, err := decode.New(guess, lane)
+		var decoders []*decode.Decoder
+		for _, variant := range variants {
+			decoder, err := decode.New(variant, lane)
 			if err != nil {
 				return nil, err
 			}
-			d.earlier = append(d.earlier, decoder)
+			decoders = append(decoders, decoder)
 		}
-		r.lanes[i] = d
+		r.lanes[i] = &laneDecoders{message: decoders[0], names: decoders[1], fields: decoders[2], earlier: decoders[3:]}
 	}
 	err := pool.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM pgjoin._row_tables($1, $2))", join.Name, spec.Inputs[0].Event.Name).
 		Scan(&r.custom)

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -126,7 +127,10 @@ func (r *replay) run(ctx context.Context) (err error) {
 
 // pass goes over its dead letters twice: to learn which rows to watch in the stream, and to replay them.
 func (r *replay) pass(ctx context.Context, chunks [][]place) error {
-	h := newHistory(r.pool, r.js, r.join, r.reader)
+	h := &history{
+		replay: r, tails: map[int]*tail{},
+		latest: map[mark]moment{}, lastLetter: map[mark]int{}, ranks: map[int64]int{}, dead: map[laneSeq]bool{},
+	}
 	defer h.close(ctx)
 	positions := make([][]catalog.Position, len(r.join.Spec.Lanes))
 	for lane := range positions {
@@ -136,7 +140,7 @@ func (r *replay) pass(ctx context.Context, chunks [][]place) error {
 		}
 	}
 	for _, chunk := range chunks {
-		deadLetters, err := r.load(ctx, r.pool.Query, chunk)
+		deadLetters, err := r.load(ctx, r.pool, chunk)
 		if err != nil {
 			return err
 		}
@@ -167,15 +171,13 @@ func chunks(places []place) (all [][]place) {
 	return all
 }
 
-type queryFunc func(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-
 // load reads and decodes those of the dead letters that are still there.
-func (r *replay) load(ctx context.Context, query queryFunc, places []place) ([]*deadLetter, error) {
+func (r *replay) load(ctx context.Context, db migrations.Querier, places []place) ([]*deadLetter, error) {
 	var partitions, ids []int64
 	for _, p := range places {
 		partitions, ids = append(partitions, int64(p.partition)), append(ids, p.id)
 	}
-	rows, _ := query(ctx, lettersSQL, r.join.Name, partitions, ids)
+	rows, _ := db.Query(ctx, lettersSQL, r.join.Name, partitions, ids)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*deadLetter, error) {
 		l := &deadLetter{}
 		err := row.Scan(&l.partition, &l.at, &l.id, &l.event, &l.reason, &l.lane, &l.epoch, &l.seq,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -37,10 +36,6 @@ type tail struct {
 	lane     conn.Lane
 	consumer jetstream.Consumer
 	info     *jetstream.StreamInfo
-}
-
-func newTail(spec catalog.Spec, lane catalog.Lane, epoch int) *tail {
-	return &tail{source: spec.SourceOf(lane), spec: lane, epoch: epoch, last: math.MaxUint64}
 }
 
 // hasSeq reports whether a dead letter's sequence is a place in the stream as it is now.
