@@ -3,7 +3,6 @@ package export
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"

@@ -63,15 +63,13 @@ func (g laneGroup) failing() (lanes []Lane) {
 
 // String adds up the positions and the events behind, and takes the longest lag.
 func (g laneGroup) String() string {
-	var (
-		position int64
-		behind   []int64
-		lags     []float64
-	)
+	var position, behind int64
+	var counted bool
+	var lags []float64
 	for _, lane := range g {
 		position += lane.Position
 		if lane.LagEvents != nil {
-			behind = append(behind, *lane.LagEvents)
+			behind, counted = behind+*lane.LagEvents, true
 		}
 		if lane.LagSeconds != nil {
 			lags = append(lags, *lane.LagSeconds)
@@ -88,12 +86,8 @@ func (g laneGroup) String() string {
 	if len(lags) > 0 {
 		text += fmt.Sprintf(", lag %s", seconds(slices.Max(lags)).Round(100*time.Millisecond))
 	}
-	if len(behind) > 0 {
-		var total int64
-		for _, count := range behind {
-			total += count
-		}
-		text += ", " + term.Count(total, "event") + " behind"
+	if counted {
+		text += ", " + term.Count(behind, "event") + " behind"
 	}
 	return text
 }

@@ -56,9 +56,6 @@ func (p *parser) checkKeyOf(s Source, joins []Join) {
 				"producers put there", event, keys[0], keys[other])
 		}
 	}
-	if len(s.KeyOf) == 0 {
-		return
-	}
 	for i, item := range lanes.get("key_of").list() {
 		switch name := s.KeyOf[i]; {
 		case len(deciding) == 0:
