@@ -2,6 +2,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,12 +105,11 @@ type routed struct {
 	problems []Problem
 	// bookmark is nil for an unmarked message, and msg is nil if the bookmark has the record.
 	bookmark *bookmark
-	number   uint64
 }
 
 // publisher prepares to read the inputs. With a nil js, it needs no server.
 func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Options) (*publisher, error) {
-	def, maxBytes := in.opts.Definition, defaultMaxPayload
+	def, maxBytes := in.opts.Definition, input.DefaultMaxBytes
 	router, err := newRouter(js, def, entriesOf(def))
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Op
 		maxBytes = int(js.Conn().MaxPayload())
 	}
 	p := &publisher{opts: opts, inputs: in, bookmarks: map[string]bookmarks{}, router: router, census: newCensus(def), reported: time.Now()}
-	return p, in.limit(ctx, maxBytes)
+	return p, in.reader.Limit(ctx, maxBytes)
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -128,7 +128,8 @@ func (p *publisher) run(ctx context.Context) error {
 			return p.sender.Flush(ctx)
 		}
 		if err != nil {
-			return p.abort(ctx, err)
+			// A failure among the messages in flight comes earlier in the input.
+			return cmp.Or(p.sender.Flush(ctx), err)
 		}
 		if r.msg == nil {
 			p.progress.Skipped++
@@ -143,11 +144,10 @@ func (p *publisher) next(ctx context.Context) (r routed, err error) {
 	if err := ctx.Err(); err != nil {
 		return r, err
 	}
-	if r.record, err = p.inputs.next(); err != nil {
+	if r.record, err = p.inputs.reader.Next(); err != nil {
 		return r, err
 	}
 	p.progress.File = r.record.Place.File
-	r.number = p.inputs.number
 	if err := p.route(ctx, &r); err != nil {
 		return r, fmt.Errorf("%s: %w", r.record.Place, err)
 	}
@@ -159,23 +159,23 @@ func (p *publisher) route(ctx context.Context, r *routed) error {
 	if err != nil {
 		return err
 	}
-	if r.bookmark, err = p.bookmark(ctx, o); err != nil {
+	if r.bookmark, err = p.bookmark(ctx, o, r.record.Input); err != nil {
 		return err
-	}
-	if r.bookmark != nil && r.bookmark.has(r.number) {
-		return nil
 	}
 	var header nats.Header
 	if r.bookmark != nil {
-		header = r.bookmark.header(r.number)
+		if r.bookmark.has(r.record.Number) {
+			return nil
+		}
+		header = r.bookmark.header(r.record.Number)
 	}
 	r.msg, r.problems = o.address(r.record, t, header)
 	return nil
 }
 
 // bookmark returns the current input's on the outlet's stream. One search serves all the inputs still to come.
-func (p *publisher) bookmark(ctx context.Context, o *outlet) (*bookmark, error) {
-	toCome, stream := p.inputs.fingerprints[p.inputs.current:], o.source.Stream
+func (p *publisher) bookmark(ctx context.Context, o *outlet, current int) (*bookmark, error) {
+	toCome, stream := p.inputs.fingerprints[current:], o.source.Stream
 	if toCome[0] == "" {
 		return nil, nil
 	}
@@ -198,7 +198,10 @@ func (p *publisher) bookmark(ctx context.Context, o *outlet) (*bookmark, error) 
 func (p *publisher) taken(r routed) {
 	p.census.add(r.record)
 	if len(r.problems) > 0 {
-		p.rejected(r.problems[0])
+		p.progress.Rejected++
+		if p.opts.Rejected != nil {
+			p.opts.Rejected(r.problems[0])
+		}
 	}
 	if time.Since(p.reported) >= progressInterval {
 		p.report()
@@ -215,24 +218,16 @@ func (p *publisher) finish(err error) (Summary, error) {
 	return p.progress.Summary, err
 }
 
-// abort waits for the messages in flight. A failure among them comes earlier in the input than cause.
-func (p *publisher) abort(ctx context.Context, cause error) error {
-	if err := p.sender.Flush(ctx); err != nil {
-		return err
-	}
-	return cause
-}
-
 func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 	if r.bookmark != nil {
-		r.bookmark.acknowledged(r.number, ack.Sequence)
+		r.bookmark.acknowledged(r.record.Number, ack.Sequence)
 	}
 	if ack.Duplicate {
 		p.progress.Skipped++
 		return
 	}
 	p.progress.Sent++
-	if r.bookmark != nil && r.number < r.bookmark.highest {
+	if r.bookmark != nil && r.record.Number < r.bookmark.highest {
 		p.progress.Reordered++
 	}
 	if p.opts.Sent != nil {
@@ -240,17 +235,10 @@ func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 	}
 }
 
-func (p *publisher) rejected(problem Problem) {
-	p.progress.Rejected++
-	if p.opts.Rejected != nil {
-		p.opts.Rejected(problem)
-	}
-}
-
 func (p *publisher) report() {
 	p.reported = time.Now()
 	if p.opts.Progress != nil {
-		p.progress.Bytes, p.progress.TotalBytes = p.inputs.bytes()
+		p.progress.Bytes, p.progress.TotalBytes = p.inputs.reader.Bytes()
 		p.opts.Progress(p.progress)
 	}
 }

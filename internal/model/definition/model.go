@@ -30,7 +30,7 @@ type Source struct {
 	Events []string `json:"events"`
 }
 
-// TypeFrom says where a message names its event. At most one field is set; none means the default.
+// TypeFrom says where a message names its event. A definition sets at most one field; none means the default.
 type TypeFrom struct {
 	// Token counts subject tokens from 1.
 	Token  int    `json:"token,omitempty"`
@@ -248,6 +248,32 @@ func (j Join) UsesClock() bool { return j.Cutoff != nil || j.Delay != nil }
 // UsesTime reports whether the join reads its events' time fields.
 func (j Join) UsesTime() bool {
 	return j.UsesClock() || j.Kind.rules().readTimes != nil
+}
+
+// EventNames lists the declared events.
+func (f *File) EventNames() (names []string) {
+	for _, event := range f.Events {
+		names = append(names, event.Name)
+	}
+	return names
+}
+
+// SourceOf gives the source that an event comes from.
+func (f *File) SourceOf(event Event) Source {
+	for _, source := range f.Sources {
+		if source.Name == event.Source {
+			return source
+		}
+	}
+	return Source{}
+}
+
+// Paths gives the JSON keys that the decoder reads a field from.
+func (f Field) Paths() []string {
+	if len(f.From) > 0 {
+		return f.From
+	}
+	return []string{f.Name}
 }
 
 // Field finds a field by name.

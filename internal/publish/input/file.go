@@ -42,22 +42,21 @@ func Split(arg string) (event, path string) {
 	return event, path
 }
 
+// IsPipe reports whether an argument can be read only once.
+func IsPipe(arg string) bool {
+	_, path := Split(arg)
+	info, err := os.Stat(path)
+	return path == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
 func parseArgument(arg string, def *definition.File) (*file, error) {
 	event, path := Split(arg)
-	if event == "" {
-		return &file{path: path}, nil
-	}
-	if path == "" {
+	switch names := def.EventNames(); {
+	case event == "":
+	case path == "":
 		return nil, fmt.Errorf("%s names no file; write %s=FILE", arg, event)
-	}
-	if def != nil {
-		var names []string
-		for _, declared := range def.Events {
-			names = append(names, declared.Name)
-		}
-		if !slices.Contains(names, event) {
-			return nil, fmt.Errorf("%s: the definition has no event %q; it has %s", arg, event, strings.Join(names, ", "))
-		}
+	case len(names) > 0 && !slices.Contains(names, event):
+		return nil, fmt.Errorf("%s: the definition has no event %q; it has %s", arg, event, strings.Join(names, ", "))
 	}
 	return &file{path: path, event: event}, nil
 }
