@@ -12,7 +12,7 @@ import (
 
 // LogOptions configures ApplyLog.
 type LogOptions struct {
-	// BatchSize defaults to 1,000.
+	// BatchSize has the default of a worker.
 	BatchSize int
 	// Until, if set, is the stream time of a last tick to every partition.
 	Until time.Time

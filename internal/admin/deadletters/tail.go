@@ -163,6 +163,8 @@ func (t *tail) fetch(visit func(catalog.Message, moment) error) error {
 
 // holdsMore asks the stream itself, because an empty fetch proves nothing.
 func (t *tail) holdsMore(ctx context.Context, upTo uint64) (bool, error) {
+	// This makes the client ask the leader, and not a replica that may be behind.
+	t.stream.CachedInfo().Config.AllowDirect = false
 	for _, filter := range t.lane.Filters {
 		msg, err := t.stream.GetMsg(ctx, t.last+1, jetstream.WithGetMsgSubject(filter))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
