@@ -3,10 +3,8 @@ package bench
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -98,19 +96,18 @@ func processSeconds(ctx context.Context, pid int) (float64, error) {
 	return times.User + times.System, nil
 }
 
-// cpuRow is a line of writeCPU's table.
+// cpuRow is a line of a cpuTable.
 type cpuRow struct {
 	name string
 	CPU
 }
 
-func writeCPU(w io.Writer, unit string, rows ...cpuRow) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+func cpuTable(unit string, rows ...cpuRow) string {
 	postgres := "Postgres"
 	if rows[0].Nodes != nil {
 		postgres = "coordinator\tall nodes\teach node"
 	}
-	fmt.Fprintf(table, "%s\tworker\tNATS\t%s\n", unit, postgres)
+	lines := []string{unit + "\tworker\tNATS\t" + postgres}
 	for _, row := range rows {
 		cells := []string{row.name, cpuCell(row.Worker), cpuCell(row.NATS), cpuCell(row.Postgres)}
 		if row.ReaderAndNATS != nil {
@@ -119,9 +116,9 @@ func writeCPU(w io.Writer, unit string, rows ...cpuRow) error {
 		if row.Nodes != nil {
 			cells = append(cells, cpuCell(row.Nodes), strings.Trim(fmt.Sprintf("%.2f", row.EachNode), "[]"))
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		lines = append(lines, strings.Join(cells, "\t"))
 	}
-	return table.Flush()
+	return aligned(lines...)
 }
 
 func cpuCell(figure *float64) string {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 )
 
 const growthFactor = 10
@@ -91,11 +89,7 @@ func newGrowth(job string, oneKey bool, startUp Measurement, short, long Cost) G
 
 // WriteTable prints the report for a person.
 func (r GrowthReport) WriteTable(w io.Writer) error {
-	var out strings.Builder
-	fmt.Fprintf(&out, "growth from %d to %d events, %s\n\n",
-		r.Growths[0].Short.Events, r.Growths[0].Long.Events, Load{Seed: r.Seed}.describe(r.Runs))
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "kind\tkeys\tstart-up s\tshort s\tlong s\tshort cost\tlong cost\tratio")
+	rows := []string{"kind\tkeys\tstart-up s\tshort s\tlong s\tshort cost\tlong cost\tratio"}
 	advice := ""
 	for _, g := range r.Growths {
 		keys := "many"
@@ -105,20 +99,12 @@ func (r GrowthReport) WriteTable(w io.Writer) error {
 		if g.Ratio == 0 {
 			advice = "a dash marks a run under twice the start-up; raise --events\n"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%.2f\t%s\t%s\t%s\n", g.Job, keys, g.StartUp.Seconds, g.Short.Seconds,
-			g.Long.Seconds, orDash("%.1f", g.Short.Micros), orDash("%.1f", g.Long.Micros), orDash("%.2f", g.Ratio))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%.2f\t%.2f\t%.2f\t%s\t%s\t%s", g.Job, keys, g.StartUp.Seconds, g.Short.Seconds,
+			g.Long.Seconds, orDash("%.1f", g.Short.Micros), orDash("%.1f", g.Long.Micros), orDash("%.2f", g.Ratio)))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "%s\ntotals match; a cost is microseconds per event and result, after start-up\n%s\n%s\n",
-		&out, advice, r.Machine.describe())
+	heading := fmt.Sprintf("growth from %d to %d events, %s",
+		r.Growths[0].Short.Events, r.Growths[0].Long.Events, Load{Seed: r.Seed}.describe(r.Runs))
+	_, err := fmt.Fprintf(w, "%s\n\n%s\ntotals match; a cost is microseconds per event and result, after start-up\n%s\n%s\n",
+		heading, aligned(rows...), advice, r.Machine.describe())
 	return err
-}
-
-func orDash(format string, figure float64) string {
-	if figure == 0 {
-		return "-"
-	}
-	return fmt.Sprintf(format, figure)
 }

@@ -95,9 +95,7 @@ func (r IdleReport) WriteTable(w io.Writer) error {
 	var out strings.Builder
 	for _, j := range r.Joins {
 		fmt.Fprintf(&out, "job %s, idle for %.0f s\n\n", j.Job, j.Seconds)
-		if err := writeCPU(&out, "% of a core", cpuRow{pgjoinName, j.CPU}); err != nil {
-			return err
-		}
+		out.WriteString(cpuTable("% of a core", cpuRow{pgjoinName, j.CPU}))
 		fmt.Fprintf(&out, "\ntotals match; the worker held %.0f MB", float64(j.Memory)/1e6)
 		if j.Total != nil {
 			fmt.Fprintf(&out, ", and with Postgres used %.2f%% of a core", *j.Total)

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 )
 
@@ -72,21 +70,14 @@ func newLatencyReport(opts Options, joined, bare []Delays, machine Machine) Late
 
 // WriteTable prints the report for a person.
 func (r LatencyReport) WriteTable(w io.Writer) error {
-	var out strings.Builder
-	fmt.Fprintf(&out, "publish to visible in SQL, %d events at %d a second, %s\n\n",
+	heading := fmt.Sprintf("publish to visible in SQL, %d events at %d a second, %s",
 		r.Events, r.Rate, Load{Seed: r.Seed}.describe(r.Runs))
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\tpayments timed\tp50 ms\tp99 ms\tmax ms\tpublisher late, p99 ms")
-	r.Pgjoin.writeRow(table, pgjoinName)
-	r.Bare.writeRow(table, bareName)
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "%s\ntotals match; pgjoin took %.2f times as long at p50, and %.2f times at p99\n\n%s\n",
-		&out, r.P50Ratio, r.P99Ratio, r.Machine.describe())
+	table := aligned("\tpayments timed\tp50 ms\tp99 ms\tmax ms\tpublisher late, p99 ms", r.Pgjoin.row(pgjoinName), r.Bare.row(bareName))
+	_, err := fmt.Fprintf(w, "%s\n\n%s\ntotals match; pgjoin took %.2f times as long at p50, and %.2f times at p99\n\n%s\n",
+		heading, table, r.P50Ratio, r.P99Ratio, r.Machine.describe())
 	return err
 }
 
-func (d Delays) writeRow(w io.Writer, name string) {
-	fmt.Fprintf(w, "%s\t%d\t%.2f\t%.2f\t%.2f\t%.2f\n", name, d.Timed, d.P50, d.P99, d.Max, d.SendP99)
+func (d Delays) row(name string) string {
+	return fmt.Sprintf("%s\t%d\t%.2f\t%.2f\t%.2f\t%.2f", name, d.Timed, d.P50, d.P99, d.Max, d.SendP99)
 }

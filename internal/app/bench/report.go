@@ -58,32 +58,23 @@ func (reports Reports) WriteTable(w io.Writer) error {
 	var out strings.Builder
 	for _, r := range reports {
 		fmt.Fprintf(&out, "job %s, %s\n\n", r.Job, r.describe(r.Runs))
-		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "\tevents\tseconds\tevents/s\tpeak memory\ttable B/event\tWAL B/event")
-		r.Pgjoin.writeRow(table, pgjoinName)
+		rows := []string{"\tevents\tseconds\tevents/s\tpeak memory\ttable B/event\tWAL B/event", r.Pgjoin.row(pgjoinName)}
 		cpu := []cpuRow{{pgjoinName, r.Pgjoin.CPU}}
 		verdict := "totals match"
 		if r.Floor.Events > 0 {
-			r.Floor.writeRow(table, floorName)
+			rows = append(rows, r.Floor.row(floorName))
 			cpu = append(cpu, cpuRow{floorName, r.Floor.CPU})
 			verdict += fmt.Sprintf("; pgjoin ran at %.2f of the floor", r.FloorRatio)
 		}
 		if r.PerEvent.Events > 0 {
-			r.PerEvent.writeRow(table, perEventName)
+			rows = append(rows, r.PerEvent.row(perEventName))
 			cpu = append(cpu, cpuRow{perEventName, r.PerEvent.CPU})
 			verdict += fmt.Sprintf(" and %.1f times one call per event", r.PerEventRatio)
 		}
 		if results, ok := r.Totals[resultsTotal]; ok {
 			verdict += fmt.Sprintf(", with %d results", results)
 		}
-		if err := table.Flush(); err != nil {
-			return err
-		}
-		out.WriteString("\n")
-		if err := writeCPU(&out, "CPU µs/event", cpu...); err != nil {
-			return err
-		}
-		fmt.Fprintf(&out, "\n%s\n\n", verdict)
+		fmt.Fprintf(&out, "%s\n%s\n%s\n\n", aligned(rows...), cpuTable("CPU µs/event", cpu...), verdict)
 	}
 	_, err := fmt.Fprintf(w, "%s%s\n", &out, reports[0].Machine.describe())
 	return err
@@ -103,11 +94,23 @@ func (l Load) describe(runs int) string {
 	return text + ", one run"
 }
 
-func (m Measurement) writeRow(w io.Writer, name string) {
-	memory := "-"
-	if m.PeakMemory > 0 {
-		memory = fmt.Sprintf("%.0f MB", float64(m.PeakMemory)/1e6)
+func (m Measurement) row(name string) string {
+	return fmt.Sprintf("%s\t%d\t%.2f\t%.0f\t%s\t%.0f\t%.0f",
+		name, m.Events, m.Seconds, m.Rate, orDash("%.0f MB", float64(m.PeakMemory)/1e6), m.TableBytes, m.WALBytes)
+}
+
+// aligned makes a table of rows whose cells are separated by tabs.
+func aligned(rows ...string) string {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.Join(rows, "\n"))
+	_ = table.Flush() // A Builder takes every write.
+	return out.String()
+}
+
+func orDash(format string, figure float64) string {
+	if figure == 0 {
+		return "-"
 	}
-	fmt.Fprintf(w, "%s\t%d\t%.2f\t%.0f\t%s\t%.0f\t%.0f\n",
-		name, m.Events, m.Seconds, m.Rate, memory, m.TableBytes, m.WALBytes)
+	return fmt.Sprintf(format, figure)
 }
