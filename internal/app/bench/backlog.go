@@ -3,13 +3,11 @@ package bench
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/pgjoin/pgjoin/internal/publish"
 )
 
 // backlog is a stream that holds a job's events and nothing else. Its subjects are <stream>.<event>.
@@ -34,24 +32,20 @@ func (s *servers) newStream(ctx context.Context, events int, maxAge time.Duratio
 	return b, nil
 }
 
-// publish fills a new stream.
+// publish fills a new stream, as fast as it can.
 func (s *servers) publish(ctx context.Context, j job, load Load) (backlog, error) {
 	b, err := s.newStream(ctx, load.Events, 0)
 	if err != nil {
 		return backlog{}, err
 	}
-	s.log.Info("publishing", "job", j.name, "events", b.events)
+	s.Log.Info("publishing", "job", j.name, "events", b.events)
 	var sent atomic.Int64
-	defer s.stderr.Show(func() string { return fmt.Sprintf("published %d of %d", sent.Load(), b.events) })()
-	sender := publish.NewSender(s.js)
-	b.totals, err = j.generate(load, func(m message) error {
+	defer s.Stderr.Show(func() string { return fmt.Sprintf("published %d of %d", sent.Load(), b.events) })()
+	b.totals, err = s.publishAt(ctx, b, j, load, math.Inf(1), func(message, time.Time) bool {
 		sent.Add(1)
-		return sender.Send(ctx, &nats.Msg{Subject: b.stream + "." + m.event, Data: m.body})
+		return true
 	})
-	if err != nil {
-		return backlog{}, err
-	}
-	return b, sender.Flush(ctx)
+	return b, err
 }
 
 func (s *servers) deleteStream(name string) error {
@@ -61,6 +55,21 @@ func (s *servers) deleteStream(name string) error {
 		return fmt.Errorf("delete stream %s: %w", name, err)
 	}
 	return nil
+}
+
+// follow reads the stream from its start, for a baseline. The caller stops the result.
+func (b backlog) follow(ctx context.Context, js jetstream.JetStream) (jetstream.MessagesContext, error) {
+	consumer, err := js.CreateConsumer(ctx, b.stream, jetstream.ConsumerConfig{
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 5 * time.Minute,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a consumer: %w", err)
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(floorPrefetch))
+	if err != nil {
+		return nil, fmt.Errorf("read stream %s: %w", b.stream, err)
+	}
+	return messages, nil
 }
 
 // sources is the part of a definition file that reads the backlog.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,53 +25,39 @@ const (
 
 // withBareReader runs do while the bare reader follows b's stream.
 func (s *servers) withBareReader(ctx context.Context, db *scratch, b backlog, do func(context.Context) error) error {
-	pool, err := openBarePool(ctx, db)
+	config := db.pool.Config()
+	config.MaxConns = bareConnections
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err == nil {
+		defer pool.Close()
+		err = fill(ctx, pool)
+	}
 	if err != nil {
 		return fmt.Errorf("open %d connections: %w", bareConnections, err)
 	}
-	defer pool.Close()
 	// Like a worker, it does not share the publisher's connection.
 	js, err := s.connectNATS()
 	if err != nil {
 		return err
 	}
-	consumer, err := js.CreateConsumer(ctx, b.stream, jetstream.ConsumerConfig{
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 5 * time.Minute,
-	})
+	messages, err := b.follow(ctx, js)
 	if err != nil {
-		return fmt.Errorf("create a consumer: %w", err)
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(floorPrefetch))
-	if err != nil {
-		return fmt.Errorf("read stream %s: %w", b.stream, err)
+		return err
 	}
 	defer messages.Stop()
 	return beside(ctx, func(ctx context.Context) error { return commitEach(ctx, messages, pool) }, do)
 }
 
-// openBarePool makes every connection now, so that no event waits for one.
-func openBarePool(ctx context.Context, db *scratch) (*pgxpool.Pool, error) {
-	config := db.pool.Config()
-	config.MaxConns = bareConnections
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	var held []*pgxpool.Conn
-	for err == nil && len(held) < bareConnections {
-		var conn *pgxpool.Conn
-		if conn, err = pool.Acquire(ctx); err == nil {
-			held = append(held, conn)
+// fill makes every connection now, so that no event waits for one.
+func fill(ctx context.Context, pool *pgxpool.Pool) error {
+	for range bareConnections {
+		conn, err := pool.Acquire(ctx)
+		if err != nil {
+			return err
 		}
+		defer conn.Release() // only at the end, or the next round would get the same one
 	}
-	for _, conn := range held {
-		conn.Release()
-	}
-	if err != nil {
-		pool.Close()
-		return nil, err
-	}
-	return pool, nil
+	return nil
 }
 
 func commitEach(ctx context.Context, messages jetstream.MessagesContext, pool *pgxpool.Pool) error {

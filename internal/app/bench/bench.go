@@ -107,7 +107,7 @@ func Run(ctx context.Context, opts Options) (Reports, error) {
 
 func run(ctx context.Context, jobs []job, opts Options) (reports Reports, err error) {
 	machine, err := eachJob(ctx, jobs, opts, func(s *servers, j job) error {
-		report, err := s.compare(ctx, j, opts)
+		report, err := s.compare(ctx, j)
 		reports = append(reports, report)
 		return err
 	})
@@ -145,27 +145,27 @@ func eachJob(ctx context.Context, jobs []job, opts Options, do func(*servers, jo
 }
 
 // compare measures a worker and its baselines on the same events.
-func (s *servers) compare(ctx context.Context, j job, opts Options) (Report, error) {
-	whole, err := s.publish(ctx, j, opts.Load)
+func (s *servers) compare(ctx context.Context, j job) (Report, error) {
+	whole, err := s.publish(ctx, j, s.Load)
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{Job: j.name, Load: opts.Load, Runs: opts.Runs, Totals: whole.totals}
+	report := Report{Job: j.name, Load: s.Load, Runs: s.Runs, Totals: whole.totals}
 	contenders := []contender{{pgjoinName, s.workerTrial(j, whole), &report.Pgjoin}}
 	if !s.onCitus() {
 		contenders = append(contenders, contender{floorName, s.floorTrial(whole), &report.Floor})
 	}
-	perEvent := opts.PerEvent && j.name == orderJob.name && !s.onCitus()
+	perEvent := s.PerEvent && j.name == orderJob.name && !s.onCitus()
 	if perEvent {
 		short := whole
-		if opts.Events > perEventLimit {
-			if short, err = s.publish(ctx, j, Load{Events: perEventLimit, Seed: opts.Seed}); err != nil {
+		if s.Events > perEventLimit {
+			if short, err = s.publish(ctx, j, Load{Events: perEventLimit, Seed: s.Seed}); err != nil {
 				return Report{}, err
 			}
 		}
 		contenders = append(contenders, contender{perEventName, s.workerTrial(j, short, "--batch-size", "1"), &report.PerEvent})
 	}
-	if err := s.interleave(ctx, contenders, opts.Runs); err != nil {
+	if err := s.interleave(ctx, contenders); err != nil {
 		return Report{}, err
 	}
 	if !s.onCitus() {
@@ -185,12 +185,12 @@ type contender struct {
 }
 
 // interleave spreads a machine's slow spells over all the contenders.
-func (s *servers) interleave(ctx context.Context, contenders []contender, rounds int) error {
+func (s *servers) interleave(ctx context.Context, contenders []contender) error {
 	runs := make([][]Measurement, len(contenders))
-	for round := 1; round <= rounds; round++ {
+	for round := 1; round <= s.Runs; round++ {
 		for i, c := range contenders {
 			err := s.withScratch(ctx, func(db *scratch) error {
-				m, err := s.measure(ctx, db, c.trial, s.log.With("what", c.name, "run", round))
+				m, err := s.measure(ctx, db, c.trial, s.Log.With("what", c.name, "run", round))
 				runs[i] = append(runs[i], m)
 				return err
 			})

@@ -25,13 +25,13 @@ var citusSettings = map[string]string{
 }
 
 // startCluster starts a coordinator and its nodes, which all take the coordinator's password.
-func (s *servers) startCluster(ctx context.Context, nodes int) error {
-	s.log.Info("starting a private Citus cluster", "nodes", nodes)
+func (s *servers) startCluster(ctx context.Context) error {
+	s.Log.Info("starting a private Citus cluster", "nodes", s.Citus)
 	settings := maps.Clone(privateSettings)
 	maps.Copy(settings, citusSettings)
 	var user *url.Userinfo
-	for range 1 + nodes {
-		server, err := stack.StartPostgres(ctx, stack.PostgresOptions{Durable: true, Settings: settings, Log: s.log})
+	for range 1 + s.Citus {
+		server, err := stack.StartPostgres(ctx, stack.PostgresOptions{Durable: true, Settings: settings, Log: s.Log})
 		if err != nil && strings.Contains(err.Error(), `could not access file "citus"`) {
 			return errNoCitus
 		}

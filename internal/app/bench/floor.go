@@ -103,15 +103,9 @@ func runFloor(ctx context.Context, js jetstream.JetStream, pool *pgxpool.Pool, b
 
 // readFloor decodes the backlog and hands on each partition's batches.
 func readFloor(ctx context.Context, js jetstream.JetStream, b backlog, handOn func(int, floorBatch)) error {
-	consumer, err := js.CreateConsumer(ctx, b.stream, jetstream.ConsumerConfig{
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 5 * time.Minute,
-	})
+	messages, err := b.follow(ctx, js)
 	if err != nil {
-		return fmt.Errorf("create a consumer: %w", err)
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(floorPrefetch))
-	if err != nil {
-		return fmt.Errorf("read stream %s: %w", b.stream, err)
+		return err
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()

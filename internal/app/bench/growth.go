@@ -44,7 +44,7 @@ func Grow(ctx context.Context, opts Options) (GrowthReport, error) {
 	var growths []Growth
 	machine, err := eachJob(ctx, opts.jobs(), opts, func(s *servers, j job) error {
 		for _, keys := range []int{0, 1} {
-			growth, err := s.grow(ctx, j, Load{Events: opts.Events, Seed: opts.Seed, Keys: keys}, opts.Runs)
+			growth, err := s.grow(ctx, j, Load{Events: opts.Events, Seed: opts.Seed, Keys: keys})
 			if err != nil {
 				return err
 			}
@@ -55,7 +55,7 @@ func Grow(ctx context.Context, opts Options) (GrowthReport, error) {
 	return GrowthReport{Seed: opts.Seed, Runs: opts.Runs, Growths: growths, Machine: machine}, err
 }
 
-func (s *servers) grow(ctx context.Context, j job, load Load, runs int) (Growth, error) {
+func (s *servers) grow(ctx context.Context, j job, load Load) (Growth, error) {
 	var costs [3]Cost
 	var contenders []contender
 	for i, events := range [len(costs)]int{minEvents, load.Events, growthFactor * load.Events} {
@@ -67,7 +67,7 @@ func (s *servers) grow(ctx context.Context, j job, load Load, runs int) (Growth,
 		costs[i].Results = b.totals[resultsTotal]
 		contenders = append(contenders, contender{pgjoinName, s.workerTrial(j, b), &costs[i].Measurement})
 	}
-	if err := s.interleave(ctx, contenders, runs); err != nil {
+	if err := s.interleave(ctx, contenders); err != nil {
 		return Growth{}, err
 	}
 	return newGrowth(j.name, load.Keys == 1, costs[0].Measurement, costs[1], costs[2]), nil

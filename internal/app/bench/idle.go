@@ -59,7 +59,7 @@ func Idle(ctx context.Context, opts Options) (report IdleReport, err error) {
 }
 
 func (s *servers) watchIdle(ctx context.Context, pid int, duration time.Duration) (IdleJoin, error) {
-	s.log.Info("idling", "for", duration)
+	s.Log.Info("idling", "for", duration)
 	if err := sleep(ctx, min(idleSettle, duration)); err != nil {
 		return IdleJoin{}, err
 	}

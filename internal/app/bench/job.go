@@ -42,13 +42,13 @@ func (j job) check(ctx context.Context, pool *pgxpool.Pool, b backlog) error {
 // check runs a query and names every column that differs from its total.
 func (want totals) check(ctx context.Context, pool *pgxpool.Pool, query string) error {
 	rows, _ := pool.Query(ctx, query)
-	got, err := pgx.CollectExactlyOneRow(rows, scanTotals)
+	got, err := pgx.CollectExactlyOneRow(rows, pgx.RowToMap)
 	if err != nil {
 		return fmt.Errorf("read the totals: %w", err)
 	}
 	var mismatches []error
 	for _, name := range slices.Sorted(maps.Keys(want)) {
-		if value, ok := got[name]; !ok {
+		if value, ok := got[name].(int64); !ok {
 			mismatches = append(mismatches, fmt.Errorf("the database gives no total named %s", name))
 		} else if value != want[name] {
 			mismatches = append(mismatches,
@@ -56,20 +56,4 @@ func (want totals) check(ctx context.Context, pool *pgxpool.Pool, query string) 
 		}
 	}
 	return errors.Join(mismatches...)
-}
-
-func scanTotals(row pgx.CollectableRow) (totals, error) {
-	values, err := row.Values()
-	if err != nil {
-		return nil, err
-	}
-	got := totals{}
-	for i, column := range row.FieldDescriptions() {
-		value, ok := values[i].(int64)
-		if !ok {
-			return nil, fmt.Errorf("%s is %v, not a bigint", column.Name, values[i])
-		}
-		got[column.Name] = value
-	}
-	return got, nil
 }

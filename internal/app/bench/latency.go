@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -49,18 +48,16 @@ func generatePaidOrders(load Load, send sendFunc) (totals, error) {
 	return want, queue.sendBefore(2*(orders+paymentGap), send)
 }
 
-// Latency times the way from the publisher to SQL at opts.Rate, for pgjoin and the bare reader in turn.
+// Latency times the way from the publisher to SQL at opts.Rate, which must be at least 1, for pgjoin and the bare
+// reader in turn.
 func Latency(ctx context.Context, opts Options) (LatencyReport, error) {
-	if opts.Rate < 1 {
-		return LatencyReport{}, errors.New("--rate must be at least 1")
-	}
 	opts.Events -= opts.Events % 2
 	var joined, bare []Delays
 	machine, err := eachJob(ctx, []job{latencyJob}, opts, func(s *servers, _ job) error {
 		for round := 1; round <= opts.Runs; round++ {
 			for _, c := range []struct {
 				name    string
-				measure func(context.Context, *scratch, backlog, Options) (Delays, error)
+				measure func(context.Context, *scratch, backlog) (Delays, error)
 				runs    *[]Delays
 			}{{pgjoinName, s.joinLatency, &joined}, {bareName, s.bareLatency, &bare}} {
 				err := s.withScratch(ctx, func(db *scratch) error {
@@ -68,8 +65,8 @@ func Latency(ctx context.Context, opts Options) (LatencyReport, error) {
 					if err != nil {
 						return err
 					}
-					s.log.Info("timing", "what", c.name, "run", round, "events", b.events, "per_second", opts.Rate)
-					delays, err := c.measure(ctx, db, b, opts)
+					s.Log.Info("timing", "what", c.name, "run", round, "events", b.events, "per_second", opts.Rate)
+					delays, err := c.measure(ctx, db, b)
 					*c.runs = append(*c.runs, delays)
 					return err
 				})
@@ -90,12 +87,12 @@ func Latency(ctx context.Context, opts Options) (LatencyReport, error) {
 	return report, nil
 }
 
-func (s *servers) joinLatency(ctx context.Context, db *scratch, b backlog, opts Options) (delays Delays, err error) {
+func (s *servers) joinLatency(ctx context.Context, db *scratch, b backlog) (delays Delays, err error) {
 	if err := latencyJob.install(ctx, db, b); err != nil {
 		return Delays{}, fmt.Errorf("create the tables: %w", err)
 	}
 	err = s.withWorker(ctx, db, func(ctx context.Context, _ int) (err error) {
-		if delays, b.totals, err = s.timePayments(ctx, db, b, opts, paidInJoin); err != nil {
+		if delays, b.totals, err = s.timePayments(ctx, db, b, paidInJoin); err != nil {
 			return err
 		}
 		if err := db.awaitPosition(ctx, b); err != nil {
@@ -106,12 +103,12 @@ func (s *servers) joinLatency(ctx context.Context, db *scratch, b backlog, opts 
 	return delays, err
 }
 
-func (s *servers) bareLatency(ctx context.Context, db *scratch, b backlog, opts Options) (delays Delays, err error) {
+func (s *servers) bareLatency(ctx context.Context, db *scratch, b backlog) (delays Delays, err error) {
 	if _, err := db.pool.Exec(ctx, floorTables); err != nil {
 		return Delays{}, fmt.Errorf("create the tables: %w", err)
 	}
 	err = s.withBareReader(ctx, db, b, func(ctx context.Context) (err error) {
-		if delays, b.totals, err = s.timePayments(ctx, db, b, opts, paidInBare); err != nil {
+		if delays, b.totals, err = s.timePayments(ctx, db, b, paidInBare); err != nil {
 			return err
 		}
 		// Events that were not timed may still be on their way.
@@ -125,8 +122,8 @@ func (s *servers) bareLatency(ctx context.Context, db *scratch, b backlog, opts 
 }
 
 // timePayments publishes the events, and watches for each payment with query.
-func (s *servers) timePayments(ctx context.Context, db *scratch, b backlog, opts Options, query string) (Delays, totals, error) {
-	if err := checkpoint(ctx, db.pool, s.log); err != nil {
+func (s *servers) timePayments(ctx context.Context, db *scratch, b backlog, query string) (Delays, totals, error) {
+	if err := checkpoint(ctx, db.pool, s.Log); err != nil {
 		return Delays{}, nil, err
 	}
 	var want totals
@@ -142,13 +139,13 @@ func (s *servers) timePayments(ctx context.Context, db *scratch, b backlog, opts
 	group.Go(func() (err error) {
 		defer close(probes)
 		paid := 0
-		want, err = s.publishAt(ctx, b, latencyJob, opts.Seed, float64(opts.Rate), func(m message, due time.Time) bool {
+		want, err = s.publishAt(ctx, b, latencyJob, s.Load, float64(s.Rate), func(m message, due time.Time) bool {
 			if m.event != paymentEvent {
 				return true
 			}
 			if paid >= payments/warmUpOneIn {
 				sending = append(sending, time.Since(due))
-				probes <- probe{stableID(opts.Seed, paid), due}
+				probes <- probe{stableID(s.Seed, paid), due}
 			}
 			paid++
 			return true

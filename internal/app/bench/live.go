@@ -77,12 +77,12 @@ var errStopped = errors.New("publishing was stopped")
 // publishAt sends a job's events to b's stream on a timetable that no delay moves, and tells sent when each was due.
 // It stops early, with no totals, once sent returns false.
 func (s *servers) publishAt(
-	ctx context.Context, b backlog, j job, seed uint64, rate float64, sent func(m message, due time.Time) (more bool),
+	ctx context.Context, b backlog, j job, load Load, rate float64, sent func(m message, due time.Time) (more bool),
 ) (totals, error) {
 	sender := publish.NewSender(s.js)
 	var start time.Time
 	count := 0
-	want, err := j.generate(Load{Events: b.events, Seed: seed}, func(m message) error {
+	want, err := j.generate(load, func(m message) error {
 		if count == 0 {
 			start = time.Now()
 		}

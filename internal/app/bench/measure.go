@@ -56,7 +56,7 @@ func (s *servers) measure(ctx context.Context, db *scratch, t trial, log *slog.L
 		return Measurement{}, err
 	}
 	// Only the time is shown, since counting rows would disturb what is being measured.
-	stopProgress := s.stderr.Show(func() string { return "draining" })
+	stopProgress := s.Stderr.Show(func() string { return "draining" })
 	start := time.Now()
 	worker, err := t.drain(ctx, db)
 	elapsed := time.Since(start)

@@ -81,7 +81,7 @@ func (s *servers) findPostmasters(ctx context.Context) {
 	for _, server := range s.postgres {
 		p, err := findPostmaster(ctx, server.admin)
 		if err != nil {
-			s.log.Warn("Postgres's CPU time is left out, since its processes cannot be found", "cause", err)
+			s.Log.Warn("Postgres's CPU time is left out, since its processes cannot be found", "cause", err)
 			s.postmasters = nil
 			return
 		}

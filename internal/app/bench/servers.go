@@ -5,19 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/conn"
-	"github.com/pgjoin/pgjoin/internal/term"
 )
 
 const cleanUpTimeout = 2 * time.Minute
@@ -33,17 +29,13 @@ var privateSettings = map[string]string{
 
 // servers is the Postgres and the NATS that every measurement shares.
 type servers struct {
+	// Options are the command's, with the URL of a private NATS filled in.
+	Options
 	// postgres holds one server, or a coordinator and then its nodes. So does postmasters, unless it is empty.
 	postgres    []postgres
 	postmasters []postmaster
-	natsURL     string
 	privateNATS bool
 	js          jetstream.JetStream
-	binary      string
-	// environment is what a worker inherits.
-	environment []string
-	log         *slog.Logger
-	stderr      *term.Meter
 	undo        []func() error
 }
 
@@ -55,13 +47,10 @@ type postgres struct {
 func (s *servers) onCitus() bool { return len(s.postgres) > 1 }
 
 func openServers(ctx context.Context, opts Options) (*servers, error) {
-	s := &servers{
-		natsURL: opts.NATSURL, privateNATS: opts.NATSURL == "",
-		binary: opts.Binary, environment: os.Environ(), log: opts.Log, stderr: opts.Stderr,
-	}
+	s := &servers{Options: opts, privateNATS: opts.NATSURL == ""}
 	err := s.openNATS()
 	if err == nil {
-		err = s.openPostgres(ctx, opts)
+		err = s.openPostgres(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
@@ -70,15 +59,15 @@ func openServers(ctx context.Context, opts Options) (*servers, error) {
 	return s, nil
 }
 
-func (s *servers) openPostgres(ctx context.Context, opts Options) error {
-	if opts.Citus > 0 {
-		return s.startCluster(ctx, opts.Citus)
+func (s *servers) openPostgres(ctx context.Context) error {
+	if s.Citus > 0 {
+		return s.startCluster(ctx)
 	}
-	if opts.DatabaseURL != "" {
-		return s.connect(ctx, opts.DatabaseURL)
+	if s.DatabaseURL != "" {
+		return s.connect(ctx, s.DatabaseURL)
 	}
-	s.log.Info("starting a private Postgres")
-	server, err := stack.StartPostgres(ctx, stack.PostgresOptions{Durable: true, Settings: privateSettings, Log: s.log})
+	s.Log.Info("starting a private Postgres")
+	server, err := stack.StartPostgres(ctx, stack.PostgresOptions{Durable: true, Settings: privateSettings, Log: s.Log})
 	if err != nil {
 		return err
 	}
@@ -109,24 +98,19 @@ func (s *servers) openNATS() (err error) {
 			return err
 		}
 		s.undo = append(s.undo, server.Stop)
-		s.natsURL = server.URL()
-		// Credentials and TLS settings in the environment are meant for some other server.
-		s.environment = slices.DeleteFunc(s.environment, func(entry string) bool { return strings.HasPrefix(entry, "NATS_") })
+		s.NATSURL = server.URL()
 	}
 	s.js, err = s.connectNATS()
 	return err
 }
 
 // connectNATS opens a connection, which lasts until the servers are closed, or the current scope.
-func (s *servers) connectNATS() (jetstream.JetStream, error) {
-	var credentials []nats.Option
-	if !s.privateNATS {
-		var err error
-		if credentials, err = conn.FromEnv(); err != nil {
-			return nil, err
-		}
+func (s *servers) connectNATS() (js jetstream.JetStream, err error) {
+	if s.privateNATS {
+		js, err = conn.JetStream(s.NATSURL)
+	} else {
+		js, err = conn.NATS(s.NATSURL)
 	}
-	js, err := conn.JetStream(s.natsURL, credentials...)
 	if err != nil {
 		return nil, err
 	}

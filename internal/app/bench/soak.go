@@ -33,14 +33,14 @@ func Soak(ctx context.Context, opts Options) (SoakReport, error) {
 			if err != nil {
 				return err
 			}
-			return s.interleave(ctx, []contender{{pgjoinName, s.workerTrial(j, b), &r.FullSpeed}}, opts.Runs)
+			return s.interleave(ctx, []contender{{pgjoinName, s.workerTrial(j, b), &r.FullSpeed}})
 		})
 		if err != nil {
 			return err
 		}
 		r.Job, r.Rate = j.name, r.FullSpeed.Rate/2
 		r.Events = max(minEvents, int(r.Rate*r.Seconds))
-		return s.withScratch(ctx, func(db *scratch) error { return s.soak(ctx, db, j, opts, &r) })
+		return s.withScratch(ctx, func(db *scratch) error { return s.soak(ctx, db, j, &r) })
 	})
 	if err != nil {
 		return SoakReport{}, err
@@ -48,7 +48,7 @@ func Soak(ctx context.Context, opts Options) (SoakReport, error) {
 	return r, r.compareThirds()
 }
 
-func (s *servers) soak(ctx context.Context, db *scratch, j job, opts Options, r *SoakReport) error {
+func (s *servers) soak(ctx context.Context, db *scratch, j job, r *SoakReport) error {
 	b, err := s.newStream(ctx, r.Events, soakMaxAge)
 	if err != nil {
 		return err
@@ -56,24 +56,24 @@ func (s *servers) soak(ctx context.Context, db *scratch, j job, opts Options, r 
 	if err := j.install(ctx, db, b); err != nil {
 		return fmt.Errorf("create the tables: %w", err)
 	}
-	if _, err := db.pool.Exec(ctx, setTTLs, opts.TTL); err != nil {
+	if _, err := db.pool.Exec(ctx, setTTLs, s.TTL); err != nil {
 		return fmt.Errorf("set the TTLs: %w", err)
 	}
 	return s.withWorker(ctx, db, func(ctx context.Context, pid int) error {
-		s.log.Info("soaking", "for", opts.Soak, "per_second", int(r.Rate))
+		s.Log.Info("soaking", "for", s.Soak, "per_second", int(r.Rate))
 		var sent atomic.Int64
 		err := beside(ctx, func(ctx context.Context) error {
-			return sampleEvery(ctx, max(opts.Soak/soakSamples, minSampleEvery), db, pid, &sent, func(sample Sample) {
+			return sampleEvery(ctx, max(s.Soak/soakSamples, minSampleEvery), db, pid, &sent, func(sample Sample) {
 				if len(r.Samples) == 0 {
-					fmt.Fprint(s.stderr, sampleHeading)
+					fmt.Fprint(s.Stderr, sampleHeading)
 				}
-				fmt.Fprint(s.stderr, sample.line())
+				fmt.Fprint(s.Stderr, sample.line())
 				r.Samples = append(r.Samples, sample)
 			})
 		}, func(ctx context.Context) error {
 			// On a machine that cannot keep up the rate, the soak still ends on time.
-			end := time.Now().Add(opts.Soak)
-			_, err := s.publishAt(ctx, b, j, opts.Seed, r.Rate, func(message, time.Time) bool {
+			end := time.Now().Add(s.Soak)
+			_, err := s.publishAt(ctx, b, j, Load{Events: b.events, Seed: s.Seed}, r.Rate, func(message, time.Time) bool {
 				sent.Add(1)
 				return time.Now().Before(end)
 			})

@@ -59,8 +59,9 @@ type workerUsage struct {
 
 func (s *servers) startWorker(ctx context.Context, db *scratch, flags ...string) (*worker.Process, error) {
 	// With logs in JSON, a worker shows no progress of its own.
-	cmd := worker.Command(s.binary, db.url, s.natsURL, s.environment, append([]string{"--log-level=warn", "--log-format=json"}, flags...)...)
-	cmd.Stderr = s.stderr
+	flags = append([]string{"--log-level=warn", "--log-format=json"}, flags...)
+	cmd := worker.Command(s.Binary, db.url, s.NATSURL, worker.Environ(s.privateNATS), flags...)
+	cmd.Stderr = s.Stderr
 	return worker.Start(ctx, cmd)
 }
 
@@ -71,9 +72,12 @@ func (s *servers) runWorker(ctx context.Context, db *scratch, flags []string) (u
 		return workerUsage{}, err
 	}
 	// Memory is sampled because Linux's figure at exit starts from the parent's peak, which here includes NATS.
-	stopSampling := every(memoryEvery, func() { used.peakMemory = max(used.peakMemory, memoryOf(child.Cmd.Process.Pid)) })
-	err = child.Wait()
-	stopSampling()
+	err = beside(ctx, func(ctx context.Context) error {
+		for sleep(ctx, memoryEvery) == nil {
+			used.peakMemory = max(used.peakMemory, memoryOf(child.Cmd.Process.Pid))
+		}
+		return nil
+	}, func(context.Context) error { return child.Wait() })
 	if err != nil {
 		return workerUsage{}, fmt.Errorf("the worker failed: %w", cmp.Or(ctx.Err(), err))
 	}
@@ -88,22 +92,4 @@ func memoryOf(pid int) uint64 {
 		return 0
 	}
 	return memory.RSS
-}
-
-// every calls do at each interval. No call is under way once stop has returned.
-func every(interval time.Duration, do func()) (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				do()
-			case <-done:
-				return
-			}
-		}
-	}()
-	return func() { done <- struct{}{} }
 }

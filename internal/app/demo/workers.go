@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/pgjoin/pgjoin/internal/app/session"
 	"github.com/pgjoin/pgjoin/internal/app/worker"
@@ -24,8 +22,8 @@ func startWorker(name string, s *session.Session, privateNATS bool) (*child, err
 	if err != nil {
 		return nil, err
 	}
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return privateNATS && strings.HasPrefix(v, "NATS_") })
-	c, cmd := &child{name: name}, worker.Command(self, s.DatabaseURL, s.NATSURL, env, "--id", name, "--lease", "3s", "--log-level", "warn")
+	c := &child{name: name}
+	cmd := worker.Command(self, s.DatabaseURL, s.NATSURL, worker.Environ(privateNATS), "--id", name, "--lease", "3s", "--log-level", "warn")
 	cmd.Stderr = &c.log
 	c.Process, err = worker.Start(context.Background(), cmd)
 	return c, err

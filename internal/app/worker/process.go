@@ -3,8 +3,10 @@ package worker
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
+	"strings"
 )
 
 // Command is `pgjoin worker` for a child process.
@@ -13,6 +15,12 @@ func Command(binary, databaseURL, natsURL string, env []string, flags ...string)
 	// Unlike arguments, the environment is hidden from other users.
 	cmd.Env = slices.Concat(env, []string{"DATABASE_URL=" + databaseURL, "NATS_URL=" + natsURL})
 	return cmd
+}
+
+// Environ is this process's environment, for a child. With a private NATS it lacks the credentials and TLS settings,
+// which are meant for some other server.
+func Environ(privateNATS bool) []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return privateNATS && strings.HasPrefix(entry, "NATS_") })
 }
 
 // Process is a child whose standard input is a pipe, which the system closes however this process ends.
