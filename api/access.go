@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -14,30 +13,21 @@ import (
 // ErrNeedsToken refuses to serve data to a network without a token.
 var ErrNeedsToken = errors.New("the API needs a token on an address other than loopback")
 
-// access admits the bearer of the token or, where there is none, the programs of this machine.
-type access struct{ token string }
-
-func newAccess(address net.Addr, token string) (access, error) {
-	if token == "" && !isLoopback(address.String()) {
-		return access{}, ErrNeedsToken
-	}
-	return access{token}, nil
-}
-
-func (a access) check(r *http.Request) error {
+// checkAccess admits the bearer of the token or, where there is none, the programs of this machine.
+func (d *Data) checkAccess(r *http.Request) error {
 	// A web page can reach loopback under a name of its own, by pointing that name there.
-	if a.token == "" && !isLoopback(r.Host) {
+	if d.token == "" && !isLoopback(r.Host) {
 		return refuse(http.StatusForbidden, "without a token, the Host must be localhost or a loopback address")
 	}
 	if fromAnotherSite(r) {
 		return refuse(http.StatusForbidden, "pages of another origin may not use this API")
 	}
-	if a.token == "" {
+	if d.token == "" {
 		return nil
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	// Digests hide the token's length too.
-	given, wanted := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.token))
+	given, wanted := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(d.token))
 	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
 		return refuse(http.StatusUnauthorized, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
 	}

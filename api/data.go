@@ -42,7 +42,7 @@ var (
 
 // Data is the routes under /v1, and the console. Its routes answer 503 until Connect.
 type Data struct {
-	access  access
+	token   string
 	backend atomic.Pointer[backend]
 }
 
@@ -55,25 +55,27 @@ type backend struct {
 	feeds, posts chan struct{}
 }
 
-// dataRoutes all pass the access check. A handler returns an error only if it has written nothing.
-var dataRoutes = map[string]func(*backend, http.ResponseWriter, *http.Request) error{
+// dataHandler returns an error only if it has written nothing.
+type dataHandler func(*backend, http.ResponseWriter, *http.Request) error
+
+// dataRoutes all pass the access check.
+var dataRoutes = map[string]dataHandler{
 	"GET /v1/joins":                          (*backend).joins,
-	"GET /v1/joins/{join}/pending":           (*backend).pending,
-	"GET /v1/joins/{join}/dead-letters":      (*backend).deadLetters,
-	"GET /v1/joins/{join}/explain":           (*backend).explain,
-	"GET /v1/joins/{join}/results":           (*backend).results,
-	"GET /v1/joins/{join}/aggregates/{name}": (*backend).aggregate,
+	"GET /v1/joins/{join}/pending":           onJoin(join.pending),
+	"GET /v1/joins/{join}/dead-letters":      onJoin(join.deadLetters),
+	"GET /v1/joins/{join}/explain":           onJoin(join.explain),
+	"GET /v1/joins/{join}/results":           onJoin(join.results),
+	"GET /v1/joins/{join}/aggregates/{name}": onJoin(join.aggregate),
 	"GET /v1/joins/{join}/changes":           (*backend).changes,
 	"POST /v1/events":                        (*backend).events,
 }
 
 // NewData prepares the routes for a listener's address. Without a token, that must be loopback.
 func NewData(address net.Addr, token string) (*Data, error) {
-	access, err := newAccess(address, token)
-	if err != nil {
-		return nil, err
+	if token == "" && !isLoopback(address.String()) {
+		return nil, ErrNeedsToken
 	}
-	return &Data{access: access}, nil
+	return &Data{token: token}, nil
 }
 
 // Connect opens a small pool with the settings of the worker's, and returns what closes it.
@@ -128,7 +130,7 @@ func addData(mux *http.ServeMux, config Config) {
 }
 
 func (d *Data) admit(r *http.Request) (*backend, error) {
-	if err := d.access.check(r); err != nil {
+	if err := d.checkAccess(r); err != nil {
 		return nil, err
 	}
 	// URL.Query drops what it cannot parse, and a dropped filter would give the wrong rows.

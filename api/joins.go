@@ -49,6 +49,21 @@ func (b *backend) readJoin(r *http.Request, do func(context.Context, pgx.Tx, joi
 	})
 }
 
+// onJoin answers with what find reads of the join in a request's path.
+func onJoin[T any](find func(join, context.Context, pgx.Tx, *http.Request) (T, error)) dataHandler {
+	return func(b *backend, w http.ResponseWriter, r *http.Request) error {
+		var found T
+		err := b.readJoin(r, func(ctx context.Context, tx pgx.Tx, j join) (err error) {
+			found, err = find(j, ctx, tx, r)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return answer(w, http.StatusOK, found)
+	}
+}
+
 func (j join) has(view string) bool { return slices.Contains(j.Views, view) }
 
 func (j join) key() []string { return append([]string{}, j.Spec.Inputs[0].Routes[0].Key...) }
@@ -129,20 +144,14 @@ type age struct {
 	Count        int64  `json:"count"`
 }
 
-func (b *backend) pending(w http.ResponseWriter, r *http.Request) error {
-	ages := []age{}
-	err := b.readJoin(r, func(ctx context.Context, tx pgx.Tx, j join) (err error) {
-		// A hand-written join need not have the view.
-		if j.has("pending") {
-			rows, _ := tx.Query(ctx, query("ages.sql.tmpl", j.Name))
-			ages, err = pgx.CollectRows(rows, pgx.RowToStructByPos[age])
-		}
-		return err
-	})
-	if err != nil {
-		return err
+func (j join) pending(ctx context.Context, tx pgx.Tx, _ *http.Request) (map[string][]age, error) {
+	// A hand-written join need not have the view.
+	if !j.has("pending") {
+		return map[string][]age{"ages": {}}, nil
 	}
-	return answer(w, http.StatusOK, map[string][]age{"ages": ages})
+	rows, _ := tx.Query(ctx, query("ages.sql.tmpl", j.Name))
+	ages, err := pgx.CollectRows(rows, pgx.RowToStructByPos[age])
+	return map[string][]age{"ages": ages}, err
 }
 
 // cause is the dead letters that differ only in their values.
@@ -156,27 +165,12 @@ type cause struct {
 	Last   time.Time      `json:"last"`
 }
 
-func (b *backend) deadLetters(w http.ResponseWriter, r *http.Request) error {
-	var causes []cause
-	err := b.readJoin(r, func(ctx context.Context, tx pgx.Tx, j join) (err error) {
-		rows, _ := tx.Query(ctx, query("causes.sql.tmpl", j.Name), mostRows)
-		causes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[cause])
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return answer(w, http.StatusOK, map[string][]cause{"causes": causes})
+func (j join) deadLetters(ctx context.Context, tx pgx.Tx, _ *http.Request) (map[string][]cause, error) {
+	rows, _ := tx.Query(ctx, query("causes.sql.tmpl", j.Name), mostRows)
+	causes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[cause])
+	return map[string][]cause{"causes": causes}, err
 }
 
-func (b *backend) explain(w http.ResponseWriter, r *http.Request) error {
-	var story explain.Story
-	err := b.readJoin(r, func(ctx context.Context, tx pgx.Tx, j join) (err error) {
-		story, err = explain.Key(ctx, tx, j.Name, r.URL.Query()["key"])
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return answer(w, http.StatusOK, story)
+func (j join) explain(ctx context.Context, tx pgx.Tx, r *http.Request) (explain.Story, error) {
+	return explain.Key(ctx, tx, j.Name, r.URL.Query()["key"])
 }

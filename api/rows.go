@@ -51,47 +51,32 @@ type rowCursor struct {
 	Given uint32  `json:"n"`
 }
 
-func (b *backend) results(w http.ResponseWriter, r *http.Request) error {
-	return b.rows(w, r, "results", func(j join) error {
-		if !j.has("results") {
-			return refuse(http.StatusNotFound, "%s stores no results; its aggregates are %q", j.Name, j.aggregates())
-		}
-		return nil
-	})
-}
-
-func (b *backend) aggregate(w http.ResponseWriter, r *http.Request) error {
-	name := r.PathValue("name")
-	return b.rows(w, r, name, func(j join) error {
-		if !slices.Contains(j.aggregates(), name) {
-			return refuse(http.StatusNotFound, "%s has no aggregate named %q; it has %q", j.Name, name, j.aggregates())
-		}
-		return nil
-	})
-}
-
-func (b *backend) rows(w http.ResponseWriter, r *http.Request, view string, exists func(join) error) error {
-	var found page
-	err := b.readJoin(r, func(ctx context.Context, tx pgx.Tx, j join) error {
-		if err := exists(j); err != nil {
-			return err
-		}
-		rows, _ := tx.Query(ctx, query("columns.sql", ""), pgx.Identifier{j.Name, view}.Sanitize())
-		columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
-		if err != nil {
-			return err
-		}
-		q := pageQuery{Join: j.Name, View: view, Columns: columns, Lead: leadColumn(columns, j.key()), limit: defaultRows}
-		if err := q.parse(r.URL.Query()); err != nil {
-			return err
-		}
-		found, err = q.run(ctx, tx)
-		return err
-	})
-	if err != nil {
-		return err
+func (j join) results(ctx context.Context, tx pgx.Tx, r *http.Request) (page, error) {
+	if !j.has("results") {
+		return page{}, refuse(http.StatusNotFound, "%s stores no results; its aggregates are %q", j.Name, j.aggregates())
 	}
-	return answer(w, http.StatusOK, found)
+	return j.readPage(ctx, tx, "results", r.URL.Query())
+}
+
+func (j join) aggregate(ctx context.Context, tx pgx.Tx, r *http.Request) (page, error) {
+	name := r.PathValue("name")
+	if !slices.Contains(j.aggregates(), name) {
+		return page{}, refuse(http.StatusNotFound, "%s has no aggregate named %q; it has %q", j.Name, name, j.aggregates())
+	}
+	return j.readPage(ctx, tx, name, r.URL.Query())
+}
+
+func (j join) readPage(ctx context.Context, tx pgx.Tx, view string, params url.Values) (page, error) {
+	rows, _ := tx.Query(ctx, query("columns.sql", ""), pgx.Identifier{j.Name, view}.Sanitize())
+	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
+	if err != nil {
+		return page{}, err
+	}
+	q := pageQuery{Join: j.Name, View: view, Columns: columns, Lead: leadColumn(columns, j.key()), limit: defaultRows}
+	if err := q.parse(params); err != nil {
+		return page{}, err
+	}
+	return q.run(ctx, tx)
 }
 
 // leadColumn prefers the join's key, which has an index.
