@@ -53,8 +53,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer lock.Close()
 
 	s, err := session.Open(ctx, session.Options{
-		Definition: opts.Definition, DatabaseURL: opts.DatabaseURL, NATSURL: opts.NATSURL,
-		Dir: devDir, Durable: true, Resume: true, Log: opts.Log,
+		Definition: opts.Definition, DatabaseURL: opts.DatabaseURL, NATSURL: opts.NATSURL, Dir: devDir, Log: opts.Log,
 	})
 	if errors.Is(err, session.ErrChanged) && opts.DatabaseURL != "" {
 		return fmt.Errorf("%w\nPut the earlier definition back, or give --database-url an empty database", err)

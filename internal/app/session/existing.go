@@ -22,7 +22,7 @@ func (s *Session) refuseUnfitStreams(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("look up stream %s: %w", source.Stream, err)
 		}
-		if state := stream.CachedInfo().State; !s.opts.Resume && (state.LastSeq > 0 || state.Consumers > 0) {
+		if state := stream.CachedInfo().State; !s.opts.resumable() && (state.LastSeq > 0 || state.Consumers > 0) {
 			return fmt.Errorf("stream %s at %s is in use (messages: %d, consumers: %d), and this command would mix its "+
 				"events with the stream's: leave out --nats-url, or add to the stream with `pgjoin publish`",
 				source.Stream, conn.Redact(s.NATSURL), state.Msgs, state.Consumers)
@@ -41,11 +41,6 @@ func (s *Session) installedJoins(ctx context.Context) ([]procedures.Entry, error
 		return nil, nil // Installing brings the schema up to date, or says why it cannot.
 	}
 	return entries, err
-}
-
-func (s *Session) hasTable(ctx context.Context, name string) (exists bool, err error) {
-	err = s.Pool.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", name).Scan(&exists)
-	return exists, err
 }
 
 // refuseTakenSchemas comes before the migration, which would fail only after adding pgjoin's own schema.

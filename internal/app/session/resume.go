@@ -46,11 +46,11 @@ func (s *Session) record(ctx context.Context, tx pgx.Tx) error {
 // resume accepts installed joins only from an earlier session of this definition, and brings their SQL and TTLs
 // up to date.
 func (s *Session) resume(ctx context.Context, live []procedures.Entry) error {
-	recorded, err := s.hasTable(ctx, recordTable)
-	if err != nil {
+	var recorded bool
+	if err := s.Pool.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", recordTable).Scan(&recorded); err != nil {
 		return err
 	}
-	if !s.opts.Resume || !recorded {
+	if !s.opts.resumable() || !recorded {
 		return fmt.Errorf("the database already holds joins (%s), and this command would mix its data with theirs: "+
 			"leave out --database-url, give an empty database, or feed those joins with `pgjoin worker`", strings.Join(procedures.Names(live), ", "))
 	}

@@ -25,14 +25,13 @@ type Options struct {
 	Definition *definition.File
 	// DatabaseURL and NATSURL name outside servers. For an empty one, a private server is started.
 	DatabaseURL, NATSURL string
-	// Dir keeps the private servers' data. Without it, the data goes when the session is closed.
-	Dir              string
-	Durable          bool
-	PostgresSettings map[string]string
-	// Resume carries on with the data of an earlier session of this definition. Without it, any data is refused.
-	Resume bool
-	Log    *slog.Logger
+	// Dir keeps the private servers' data durably, and lets a session carry on with the data of an earlier one of this
+	// definition, on any server. Without it, existing data is refused, and private data goes when the session is closed.
+	Dir string
+	Log *slog.Logger
 }
+
+func (o Options) resumable() bool { return o.Dir != "" }
 
 // Session is a database with the joins installed, and a NATS server with their streams.
 type Session struct {
@@ -46,9 +45,7 @@ type Session struct {
 
 // Open starts or reaches the servers and installs the definition. It changes nothing on a server that it refuses.
 func Open(ctx context.Context, opts Options) (*Session, error) {
-	if opts.Log == nil {
-		opts.Log = slog.New(slog.DiscardHandler)
-	}
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	s := &Session{DatabaseURL: opts.DatabaseURL, NATSURL: opts.NATSURL, opts: opts}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -119,7 +116,7 @@ func (s *Session) install(ctx context.Context, files fs.FS) error {
 	if err := s.refuseTakenSchemas(ctx); err != nil {
 		return err
 	}
-	if s.opts.Resume {
+	if s.opts.resumable() {
 		if err := s.prepareResume(ctx); err != nil {
 			return err
 		}
@@ -133,9 +130,7 @@ func (s *Session) install(ctx context.Context, files fs.FS) error {
 
 func (s *Session) openPostgres(ctx context.Context) (err error) {
 	if s.DatabaseURL == "" {
-		server, err := stack.StartPostgres(ctx, stack.PostgresOptions{
-			Dir: s.opts.Dir, Durable: s.opts.Durable, Settings: s.opts.PostgresSettings, Log: s.opts.Log,
-		})
+		server, err := stack.StartPostgres(ctx, stack.PostgresOptions{Dir: s.opts.Dir, Durable: s.opts.resumable(), Log: s.opts.Log})
 		if err != nil {
 			return err
 		}
