@@ -216,10 +216,7 @@ type liveJoin struct {
 
 func (d *driver) joins() ([]liveJoin, error) {
 	// A successor holds nothing that the stream does not.
-	rows, err := d.tx.Query(d.ctx, `SELECT name, id FROM pgjoin._joins WHERE name NOT LIKE '%\_\_next' ORDER BY 1`)
-	if err != nil {
-		return nil, err
-	}
+	rows, _ := d.tx.Query(d.ctx, `SELECT name, id FROM pgjoin._joins WHERE name NOT LIKE '%\_\_next' ORDER BY 1`)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[liveJoin])
 }
 

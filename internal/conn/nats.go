@@ -2,6 +2,7 @@
 package conn
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -37,9 +38,7 @@ func JetStream(url string, opts ...nats.Option) (jetstream.JetStream, error) {
 // Connect dials a server, or a comma-separated list of them. The first attempt fails at once, so that a wrong
 // address is seen; after that the connection reconnects for ever. The caller's options override the defaults.
 func Connect(url string, opts ...nats.Option) (*nats.Conn, error) {
-	if url == "" {
-		url = nats.DefaultURL
-	}
+	url = cmp.Or(url, nats.DefaultURL)
 	if err := checkCredentials(url); err != nil {
 		return nil, err
 	}

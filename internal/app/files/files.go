@@ -38,7 +38,7 @@ type Files struct {
 type Loader struct {
 	Files
 	inputs  *publish.Inputs
-	rejects *rejections
+	rejects rejections
 	// sent is nil unless the lines of later rejections are wanted.
 	sent   places
 	latest atomic.Pointer[publish.Progress]
@@ -47,7 +47,7 @@ type Loader struct {
 // Open finds missing files and wrong headings. The caller closes the result.
 func (f Files) Open(ctx context.Context) (l *Loader, err error) {
 	defer f.Stderr.Show(func() string { return "looking through the input's columns" })()
-	l = &Loader{Files: f, rejects: newRejections(f.Stderr)}
+	l = &Loader{Files: f, rejects: rejections{out: f.Stderr, causes: map[string]int64{}}}
 	l.inputs, err = publish.Open(ctx, f.Inputs, input.Options{
 		Definition: f.Definition, Stdin: f.Stdin, DecimalMark: f.DecimalMark, Encoding: f.Encoding, Warn: f.warn,
 	})
@@ -123,7 +123,7 @@ func (l *Loader) publish(ctx context.Context, js jetstream.JetStream) (publish.S
 	opts := publish.Options{
 		Mode:     l.Mode,
 		Absent:   func(a publish.Absence) { l.warn(a.String()) },
-		Rejected: l.rejects.addProblem,
+		Rejected: func(p publish.Problem) { l.rejects.add(p.Place.String(), p.Rejection) },
 		Progress: func(p publish.Progress) { l.latest.Store(&p) },
 	}
 	if l.sent != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
-	"github.com/pgjoin/pgjoin/internal/publish"
 	"github.com/pgjoin/pgjoin/internal/term"
 )
 
@@ -29,14 +28,6 @@ type rejections struct {
 	out          io.Writer
 	total, shown int64
 	causes       map[string]int64
-}
-
-func newRejections(out io.Writer) *rejections {
-	return &rejections{out: out, causes: map[string]int64{}}
-}
-
-func (r *rejections) addProblem(problem publish.Problem) {
-	r.add(problem.Place.String(), problem.Rejection)
 }
 
 func (r *rejections) add(place string, rejection catalog.Rejection) {

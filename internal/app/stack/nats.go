@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -27,12 +28,8 @@ func StartNATS(opts NATSOptions) (*NATS, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
-	port := opts.Port
-	if port == 0 {
-		port = server.RANDOM_PORT
-	}
 	srv, err := server.NewServer(&server.Options{
-		Host: loopback, Port: port, JetStream: true, StoreDir: dir.Path, NoSigs: true,
+		Host: loopback, Port: cmp.Or(opts.Port, server.RANDOM_PORT), JetStream: true, StoreDir: dir.Path, NoSigs: true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", errors.Join(err, dir.Close()))

@@ -72,20 +72,17 @@ func (s decimalSize) column() (parquetColumn, error) {
 		return parquetColumn{}, fmt.Errorf("it needs %d digits, and a DECIMAL holds %d", digits, wideDigits)
 	}
 	scale := min(s.scale, wideDigits-s.whole)
+	precision, stored := wideDigits, parquet.FixedLenByteArrayType(16)
 	if s.whole+scale <= narrowDigits {
-		return parquetColumn{node: parquet.Decimal(scale, narrowDigits, parquet.Int64Type), convert: func(raw []byte) (parquet.Value, error) {
-			n, err := unscaled(string(raw), narrowDigits, scale)
-			if err != nil {
-				return parquet.Value{}, err
-			}
-			return parquet.Int64Value(n.Int64()), nil
-		}}, nil
+		precision, stored = narrowDigits, parquet.Int64Type
 	}
-	node := parquet.Decimal(scale, wideDigits, parquet.FixedLenByteArrayType(16))
-	return parquetColumn{node: node, convert: func(raw []byte) (parquet.Value, error) {
-		n, err := unscaled(string(raw), wideDigits, scale)
+	return parquetColumn{node: parquet.Decimal(scale, precision, stored), convert: func(raw []byte) (parquet.Value, error) {
+		n, err := unscaled(string(raw), precision, scale)
 		if err != nil {
 			return parquet.Value{}, err
+		}
+		if precision == narrowDigits {
+			return parquet.Int64Value(n.Int64()), nil
 		}
 		// The remainder is the two's complement of a negative number.
 		return parquet.FixedLenByteArrayValue(n.Mod(n, twoTo128).FillBytes(make([]byte, 16))), nil
