@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 )
 
 const growthFactor = 10
@@ -46,7 +44,7 @@ func Grow(ctx context.Context, opts Options) (GrowthReport, error) {
 	var growths []Growth
 	machine, err := eachJob(ctx, opts.jobs(), opts, func(s *servers, j job) error {
 		for _, keys := range []int{0, 1} {
-			growth, err := s.grow(ctx, j, Load{Events: opts.Events, Seed: opts.Seed, Keys: keys}, opts.Runs)
+			growth, err := s.grow(ctx, j, Load{Events: opts.Events, Seed: opts.Seed, Keys: keys})
 			if err != nil {
 				return err
 			}
@@ -57,7 +55,7 @@ func Grow(ctx context.Context, opts Options) (GrowthReport, error) {
 	return GrowthReport{Seed: opts.Seed, Runs: opts.Runs, Growths: growths, Machine: machine}, err
 }
 
-func (s *servers) grow(ctx context.Context, j job, load Load, runs int) (Growth, error) {
+func (s *servers) grow(ctx context.Context, j job, load Load) (Growth, error) {
 	var costs [3]Cost
 	var contenders []contender
 	for i, events := range [len(costs)]int{minEvents, load.Events, growthFactor * load.Events} {
@@ -69,7 +67,7 @@ func (s *servers) grow(ctx context.Context, j job, load Load, runs int) (Growth,
 		costs[i].Results = b.totals[resultsTotal]
 		contenders = append(contenders, contender{pgjoinName, s.workerTrial(j, b), &costs[i].Measurement})
 	}
-	if err := s.interleave(ctx, contenders, runs); err != nil {
+	if err := s.interleave(ctx, contenders); err != nil {
 		return Growth{}, err
 	}
 	return newGrowth(j.name, load.Keys == 1, costs[0].Measurement, costs[1], costs[2]), nil
@@ -91,11 +89,7 @@ func newGrowth(job string, oneKey bool, startUp Measurement, short, long Cost) G
 
 // WriteTable prints the report for a person.
 func (r GrowthReport) WriteTable(w io.Writer) error {
-	var out strings.Builder
-	fmt.Fprintf(&out, "growth from %d to %d events, %s\n\n",
-		r.Growths[0].Short.Events, r.Growths[0].Long.Events, Load{Seed: r.Seed}.describe(r.Runs))
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "kind\tkeys\tstart-up s\tshort s\tlong s\tshort cost\tlong cost\tratio")
+	rows := []string{"kind\tkeys\tstart-up s\tshort s\tlong s\tshort cost\tlong cost\tratio"}
 	advice := ""
 	for _, g := range r.Growths {
 		keys := "many"
@@ -105,20 +99,12 @@ func (r GrowthReport) WriteTable(w io.Writer) error {
 		if g.Ratio == 0 {
 			advice = "a dash marks a run under twice the start-up; raise --events\n"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%.2f\t%s\t%s\t%s\n", g.Job, keys, g.StartUp.Seconds, g.Short.Seconds,
-			g.Long.Seconds, orDash("%.1f", g.Short.Micros), orDash("%.1f", g.Long.Micros), orDash("%.2f", g.Ratio))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%.2f\t%.2f\t%.2f\t%s\t%s\t%s", g.Job, keys, g.StartUp.Seconds, g.Short.Seconds,
+			g.Long.Seconds, orDash("%.1f", g.Short.Micros), orDash("%.1f", g.Long.Micros), orDash("%.2f", g.Ratio)))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "%s\ntotals match; a cost is microseconds per event and result, after start-up\n%s\n%s\n",
-		&out, advice, r.Machine.describe())
+	heading := fmt.Sprintf("growth from %d to %d events, %s",
+		r.Growths[0].Short.Events, r.Growths[0].Long.Events, Load{Seed: r.Seed}.describe(r.Runs))
+	_, err := fmt.Fprintf(w, "%s\n\n%s\ntotals match; a cost is microseconds per event and result, after start-up\n%s\n%s\n",
+		heading, aligned(rows...), advice, r.Machine.describe())
 	return err
-}
-
-func orDash(format string, figure float64) string {
-	if figure == 0 {
-		return "-"
-	}
-	return fmt.Sprintf(format, figure)
 }
