@@ -1,6 +1,6 @@
 -- Notes when a side's rows expired, so that _sweep_results removes their stored results one results TTL later.
 CREATE OR REPLACE FUNCTION pgjoin._freeze_results(_moment pgjoin._moment, _side text, _rows bigint[], _times timestamptz[]) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql STRICT AS $$
 BEGIN
     -- The index on _r holds only results that have a right row, hence the test for more than 0.
     EXECUTE format($sql$

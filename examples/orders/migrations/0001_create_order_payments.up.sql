@@ -19,12 +19,14 @@ $$;
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -49,7 +51,7 @@ CREATE TYPE "order_payments"._payment_fields AS (
 SELECT pgjoin._check('events.payment.where', 'condition', 'amount > 0',
     '(SELECT (NULL::"order_payments"._payment_fields).*) "payment"');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('order_payments', '_output', $sql$
     SELECT (l.order_id) AS "order_id",
            (r.payment_id) AS "payment_id",
@@ -114,7 +116,7 @@ CREATE TABLE "order_payments"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The groups of order_totals. The table takes its types from the outputs that feed it.
+-- The groups of order_totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "order_payments"._order_totals_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, 0::bigint AS _hash, _delta."order_id", _delta._v4 AS "amount",
        0::bigint AS _rows, pgjoin._exact(_delta."paid") AS _sum_1, 0::bigint AS _count_1,
@@ -123,7 +125,7 @@ FROM unnest(NULL::"order_payments"._delta[]) _delta WITH NO DATA;
 CREATE INDEX ON "order_payments"._order_totals_groups (_key, _hash) WITH (deduplicate_items = off);
 CREATE INDEX ON "order_payments"._order_totals_groups ("order_id");
 
--- The groups of customer_totals. The table takes its types from the outputs that feed it.
+-- The groups of customer_totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "order_payments"._customer_totals_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, 0::bigint AS _hash, _delta._v5 AS "customer_id", 0::bigint AS _rows,
        pgjoin._exact(_delta."paid") AS _sum_1, 0::bigint AS _count_1, max(_delta."paid") OVER () AS "largest"
@@ -192,7 +194,7 @@ DECLARE
     _changed_groups "order_payments"._order_totals_groups[];
     _emptied_groups "order_payments"._order_totals_groups[];
 BEGIN
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -265,7 +267,7 @@ BEGIN
     WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
       AND _stored."customer_id" IS NOT DISTINCT FROM _sums."customer_id" AND _stored._value = _sums._value;
 
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -316,15 +318,18 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"order_payments"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "order_id", "payment_id", "paid", _v4, _v5)::"order_payments"._delta
-                 FROM "order_payments"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."order_id", _result."payment_id", _result."paid",
+                            _result._v4, _result._v5
+                 )::"order_payments"._delta FROM "order_payments"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "order_payments"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "order_payments"._results
-    SELECT _l, _r, _key, "order_id", "payment_id", "paid", _v4, _v5, _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."order_id", _delta."payment_id", _delta."paid", _delta._v4,
+           _delta._v5, _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM "order_payments"._order_totals_write(_partition, _moment, _deltas);
     PERFORM "order_payments"._customer_totals_write(_partition, _moment, _deltas);
 END
@@ -407,7 +412,7 @@ BEGIN
                              this._fields)::"order_payments"._order_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the payment rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -442,13 +447,14 @@ BEGIN
     PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
 
-    -- An unmatched order row is a result by itself.
+    -- An unmatched order row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
-        FROM unnest(_old_rows) this WHERE this._matches = 0
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"order_payments"._delta
-        FROM unnest(_new_rows) this, "order_payments"._project(this._fields, NULL) result WHERE this._matches = 0);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
+        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result);
 END
 $$;
 
@@ -467,6 +473,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'payment', 'order', ARRAY['order_id']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
             pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
@@ -539,13 +547,14 @@ BEGIN
     SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
     INTO _matched, _unmatched FROM recounted;
 
-    -- An unmatched order row is a result by itself.
+    -- An unmatched order row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
         FROM unnest(_matched) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"order_payments"._delta
-        FROM unnest(_unmatched) this, "order_payments"._project(this._fields, NULL) result);
+        FROM unnest(_unmatched) this,
+        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result);
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -567,7 +576,7 @@ BEGIN
 END
 $$;
 
--- Removes the groups of those of the keys whose last row went a results TTL ago.
+-- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "order_payments"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -591,12 +600,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "order_payments".apply(
     _partition integer, _batch pgjoin._batch,
     _order_events "order_payments"._order_event[], _payment_events "order_payments"._payment_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('order_payments', _partition, _batch, _wire, _reads => 2);
@@ -618,7 +627,7 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
         FROM unnest(_order_events) event,
         LATERAL (SELECT CASE WHEN num_nulls((event.fields)."order_id") = 0 THEN ''
-                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id)
+                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
     ) change;
 
     -- Turns payment events into changes. Looking each id up once, here, lets a new row skip every later look-up.
@@ -637,6 +646,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "order_payments"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -669,7 +679,7 @@ $$;
 CREATE FUNCTION "order_payments".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('order_payments', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('order_payments', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -753,7 +763,7 @@ CREATE VIEW "order_payments"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'order_payments';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('order_payments');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "order_payments" FROM PUBLIC;
 

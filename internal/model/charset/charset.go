@@ -2,6 +2,7 @@
 package charset
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"strings"
@@ -34,7 +35,17 @@ func Named(name string) (Encoding, error) {
 	if found == unicode.UTF8 {
 		return Encoding{Name: name}, nil
 	}
-	return Encoding{name, func() transform.Transformer { return unicode.BOMOverride(found.NewDecoder()) }}, nil
+	return Encoding{name, func() transform.Transformer { return unicode.BOMOverride(strict{found.NewDecoder()}) }}, nil
+}
+
+// strict gives bytes that are not UTF-8 where a decoder gives the replacement character, so that the row is rejected with its
+// place, and two keys with different faults do not become one.
+type strict struct{ transform.Transformer }
+
+func (s strict) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	nDst, nSrc, err = s.Transformer.Transform(dst, src, atEOF)
+	copy(dst, bytes.ReplaceAll(dst[:nDst], []byte("\uFFFD"), []byte("\xff\xff\xff")))
+	return nDst, nSrc, err
 }
 
 // Reader gives the text as UTF-8. A byte-order mark of UTF-8 or UTF-16 decides the encoding, and is dropped. Bytes that

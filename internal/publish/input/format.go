@@ -51,7 +51,7 @@ func newRecordReader(f *file, opts Options) (recordReader, error) {
 	}
 	if bytes.Count(first, []byte{0}) > len(first)/4 {
 		return nil, errors.New("the text is full of zero bytes, so it may be UTF-16 with no byte-order mark, or UTF-32; " +
-			"name its encoding, as in --encoding utf-16le")
+			"name its encoding, as in --encoding utf-16le or --encoding utf-32")
 	}
 	asLines := &jsonLines{&lineReader{text: text, limit: opts.MaxBytes, ending: ending}, f.event, NewNamer(opts.Definition)}
 	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(f.path), ".gz"))

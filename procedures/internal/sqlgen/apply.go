@@ -1,6 +1,9 @@
 package sqlgen
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // apply is what a worker calls with a batch.
 func (s *step) apply() Function {
@@ -30,13 +33,12 @@ func (s *step) applyHead() Statement {
 
 // catchUp does for a round's ids and keys what the sweeper may not have done yet.
 func (s *step) catchUp() Statement {
-	// Expiry looks at the stored results and groups, so those must be current.
 	looks := s.HasKeyedGroups() || s.freezes() || s.Timed()
 	forgetting := each(those(s.Identifying(), (*side).Forgets), func(side *side) Statement {
 		return sequence(side.finds("forgotten ids"), ifSQL("_keys IS NOT NULL", when(looks, s.flush()), side.forget()))
 	})
 	return sequence(
-		when(looks, ifSQL("_round.follows_expiry", s.flush())),
+		when(looks, ifSQL("_round.follows_expiry", run("flush before expiry", s))),
 		when(len(s.Identifying()) > 0, ifSQL("_round.revisits", run("returning ids", s), forgetting)),
 		when(s.HasKeyedGroups(), ifSQL("isfinite(_moment.results_horizon)", run("returning keys", s).sets("bytea[]", "_keys"))))
 }
@@ -87,4 +89,4 @@ func (s *side) OwnID() string {
 func (s *side) Entrance() string { return either(s.Delay != nil, s.Own("guarded"), s.Handler()) }
 
 // ChecksAllKeys says that a key may have groups to come, from rows that are not yet results.
-func (s *step) ChecksAllKeys() bool { return s.L.Deferred() || s.R.Deferred() }
+func (s *step) ChecksAllKeys() bool { return slices.ContainsFunc(s.Sides, (*side).Deferred) }

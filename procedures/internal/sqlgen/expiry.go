@@ -54,7 +54,7 @@ func (s *step) sweep() Function {
 
 func (s *step) sweepHead() Statement {
 	return run("sweep", s).
-		sets("pgjoin._moment := pgjoin._lock("+literal(s.Name)+", _partition, _generation, -1)", "_moment").
+		sets("pgjoin._moment := pgjoin._lock("+literal(s.Name)+", _partition, _generation, _lane => -1)", "_moment").
 		sets("integer := 0", "_count")
 }
 

@@ -24,7 +24,8 @@ func (s *step) explain() Function {
 	return function(run("explain", s),
 		run("spell key", s).sets("bytea[]", "_keys"),
 		each(both, func(side *side) Statement { return run("list rows", side).sets(side.Rows()+"[]", side.Variable()) }),
-		when(s.Timed() || s.R.Passive || s.L.Queued, run("find partition", s).sets("integer", "_partition")),
+		when(s.Timed() || s.R.Passive || s.L.Queued || s.Match.SQL != "", run("find partition", s).sets("integer", "_partition")),
+		when(s.Match.SQL != "", run("find horizons", s).sets("record", "_moment")),
 		each(both, func(side *side) Statement {
 			e := s.kind.explain(side)
 			e.side = side
@@ -90,14 +91,24 @@ func (e explanation) Closest() []string {
 	return filled(only(e.From != "", "partner._t IS NULL, greatest(early, late, 0)"), only(e.Decides, "partner._seq > this._row"), "partner._row DESC")
 }
 
-// Reasons lists the columns mistimed and unfit.
-func (e explanation) Reasons() []string {
-	choose := func(fallback string, clauses ...string) string {
-		if clauses = filled(clauses...); len(clauses) == 0 {
-			return cmp.Or(fallback, "NULL")
-		}
-		return "CASE " + indent(5, strings.Join(clauses, "\n")) + only(fallback != "", " ELSE "+fallback) + " END"
+// Mistiming says what is wrong with the time of Partner, if anything.
+func (e explanation) Mistiming() string { return choose("", e.Mistimed) }
+
+// Unfitness says what else is.
+func (e explanation) Unfitness() string {
+	this, partner := e.This(), e.Partner()
+	// The user's `match` may fail on rows that the join itself never compares.
+	compared := all("mistimed IS NULL", this.Alive(), this.Present(), this.Matchable(), only(e.Counted(), this.Unmatched()),
+		only(e.Decides, "NOT EXISTS ("+e.Partners+")"), partner.Alive(), partner.Present())
+	unmet := "WHEN NOT (" + indent(8, compared) + ") THEN NULL\nWHEN NOT " + e.Matches() + " THEN 'fails the match condition'"
+	return choose(e.Fallback, e.Unfit, only(e.Match.SQL != "", unmet))
+}
+
+// choose makes a CASE of WHEN clauses and a text for when none applies. Any of them may be empty.
+func choose(fallback string, clauses ...string) string {
+	fallback = either(fallback == "", "NULL::text", literal(fallback))
+	if clauses = filled(clauses...); len(clauses) == 0 {
+		return fallback
 	}
-	unmet := only(e.Match.SQL != "", "WHEN NOT "+e.Matches()+" THEN 'fails the match condition'")
-	return []string{choose("", e.Mistimed) + " AS mistimed", choose(only(e.Fallback != "", literal(e.Fallback)), e.Unfit, unmet) + " AS unfit"}
+	return "CASE " + indent(5, strings.Join(clauses, "\n")) + " ELSE " + fallback + " END"
 }

@@ -28,12 +28,12 @@ func (intervalJoin) explain(s *side) explanation {
 		Candidates: meeting(s, render("interval window", s)),
 		From:       "this._t" + plus(s.WindowStart()),
 		To:         "this._t" + plus(s.WindowEnd()),
-		Mistimed:   render("outside the window", s),
+		Mistimed:   render("interval mistimed", s),
 	}
 }
 
-// WindowStart is how long after a row's time the window for its partners opens.
+// WindowStart is how long after a row's time the window for its partners opens. A right row sees the window mirrored.
 func (s *side) WindowStart() definition.Ticks { return either(s.IsLeft(), s.Low, -s.High) }
 
-// WindowEnd is how long after it that window closes.
+// WindowEnd is how long after it that window closes. Both ends are included.
 func (s *side) WindowEnd() definition.Ticks { return either(s.IsLeft(), s.High, -s.Low) }

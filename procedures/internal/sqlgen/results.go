@@ -31,10 +31,11 @@ func (s *step) IdentityTypes() []string {
 	return mapped(s.identity("", "", ""), func(c column) string { return "NULL::" + c.Type + " AS " + c.Name })
 }
 
-// ResultColumns lists all that a delta and a stored result share, under an alias.
+// ResultColumns lists all that a delta and a stored result share, under an alias. A bare name could be taken for a
+// PL/pgSQL variable, such as FOUND.
 func (s *step) ResultColumns(alias string) []string {
 	names := append(s.identity("", "", "").Names(), mapped(s.Outputs, func(o output) string { return ident(o.Name) })...)
-	return mapped(names, func(name string) string { return only(alias != "", alias+".") + name })
+	return mapped(names, func(name string) string { return alias + "." + name })
 }
 
 func (s *step) delta(diff string, identity columns, outputs string) string {
@@ -61,20 +62,21 @@ func (s *step) NoOutputs() string { return "(NULL::" + s.Object("_output") + ").
 // UnmatchedDeltas is a query for the results that an array's rows, if they meet a condition, make (1) or made (-1).
 func (s *side) UnmatchedDeltas(diff int, rows, condition string) string {
 	identity := s.identity(only(s.IsLeft(), "this"), only(!s.IsLeft(), "this"), "coalesce(lower(gaps.gap), 0)")
-	from, outputs := []string{"unnest(" + rows + ") this"}, s.NoOutputs()
-	where := only(condition != "", " WHERE "+condition)
-	if where != "" && s.Filter.SQL != "" {
-		// The user's filter must not see the other rows.
-		from, where = []string{"(SELECT * FROM " + from[0] + where + " OFFSET 0) this"}, ""
+	rows, outputs := "unnest("+rows+") this", s.NoOutputs()
+	if condition != "" {
+		// OFFSET 0 keeps the user's filter from seeing the other rows.
+		rows = "(SELECT * FROM " + rows + " WHERE " + condition + only(s.Filter.SQL != "", " OFFSET 0") + ") this"
 	}
+	from := []string{rows}
 	if s.Spanned {
 		from = append(from, render("gaps", s))
 	}
 	if diff > 0 || !s.KeepsResults() {
-		arguments := s.Ordered("this._fields", "NULL") + only(s.Spanned, ", gaps.gap")
+		// With a plain null, the planner would evaluate the user's expressions on it, and could fail, for no row at all.
+		arguments := s.Ordered("this._fields", "CASE WHEN this._row IS NULL THEN NULL::"+s.Other.Fields()+" END") + only(s.Spanned, ", gaps.gap")
 		from, outputs = append(from, s.Object("_project")+"("+arguments+") result"), "result.*"
 	}
-	return "SELECT " + s.delta(fmt.Sprint(diff), identity, outputs) + "\nFROM " + commas(from) + where
+	return "SELECT " + s.delta(fmt.Sprint(diff), identity, outputs) + "\nFROM " + commas(from)
 }
 
 // SameResult finds the stored result of a delta.
@@ -93,8 +95,8 @@ func (s *step) Selected(prefix string) []string {
 	return mapped(s.Select, func(c definition.Column) string { return prefix + ident(c.Name) })
 }
 
-// Ends is the call that keeps each result's first retraction and last emission.
-func (s *step) Ends() string {
+// FirstAndLast is the call that keeps each result's first retraction and last emission.
+func (s *step) FirstAndLast() string {
 	return "pgjoin._first_and_last(_deltas" + only(s.Gapped(), ", ARRAY(SELECT _delta._from FROM unnest(_deltas) _delta)") + ")"
 }
 

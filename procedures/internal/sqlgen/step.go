@@ -84,7 +84,7 @@ func (*step) PairsInMemory() int { return 20_000 }
 func (s *step) KeepsResults() bool { return s.StoreResults || s.DropResults }
 
 // Timed reports whether results come or go by the passing of time alone.
-func (s *step) Timed() bool { return s.L.Deferred() || s.R.Deferred() || s.DropResults }
+func (s *step) Timed() bool { return s.DropResults || slices.ContainsFunc(s.Sides, (*side).Deferred) }
 
 // Gapped reports whether one left row can have many unmatched results.
 func (s *step) Gapped() bool { return s.L.Spanned }

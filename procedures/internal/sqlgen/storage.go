@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// storage keeps one side's rows. The rest of a step handles a row as a value of the side's row type, and reaches the
-// stored ones only through these methods.
+// storage keeps one side's rows. The rest of a step handles a row as a value of the side's row type. It finds the
+// stored ones through source and has, and updates their counts of partners there.
 type storage interface {
 	tables() []Table
 	// source is a FROM item that has the columns of a row.

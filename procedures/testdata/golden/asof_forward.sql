@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -40,7 +42,7 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
 SELECT pgjoin._check('events.f.where', 'condition', 'v > 0',
     '(SELECT (NULL::"asof_forward"._f_fields).*) "f"');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('asof_forward', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -194,17 +196,20 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"asof_forward"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-                            "f_until", "f_v")::"asof_forward"._delta
-                 FROM "asof_forward"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."k2", _result."version",
+                            _result."at", _result."until", _result."v", _result."f_id", _result."f_k", _result."f_k2",
+                            _result."f_version", _result."f_at", _result."f_until", _result."f_v"
+                 )::"asof_forward"._delta FROM "asof_forward"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_forward"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "asof_forward"._results
-    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
+           _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
+           _delta."f_at", _delta."f_until", _delta."f_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -396,14 +401,15 @@ BEGIN
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                          THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
-    -- An unmatched e row is a result by itself.
+    -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
-        FROM unnest(_unmatched) this, "asof_forward"._project(this._fields, NULL) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+        FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+        "asof_forward"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"asof_forward"._f_fields END) result);
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -424,7 +430,8 @@ BEGIN
     BEGIN
         PERFORM "asof_forward"._write(_partition, _moment, ARRAY(
             SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
-            FROM unnest(_due_rows) this, "asof_forward"._project(this._fields, NULL) result));
+            FROM unnest(_due_rows) this,
+            "asof_forward"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"asof_forward"._f_fields END) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -570,7 +577,7 @@ BEGIN
                          this._partner_id, this._fields)::"asof_forward"._e_rows)
     INTO _new_rows FROM unnest(_new_rows) this
     FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-    WHERE coalesce(this._row, 0) <> 0;
+    WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -599,15 +606,16 @@ BEGIN
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                          THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
-    -- An unmatched e row is a result by itself.
+    -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
-        FROM unnest(_new_rows) this, "asof_forward"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._deleted
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+        "asof_forward"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"asof_forward"._f_fields END) result);
 END
 $$;
 
@@ -636,12 +644,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof_forward".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "asof_forward"._e_event[], _f_events "asof_forward"._f_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_forward', _partition, _batch, _wire, _reads => 2);
@@ -697,6 +705,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -779,7 +788,7 @@ $$;
 CREATE FUNCTION "asof_forward".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('asof_forward', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('asof_forward', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -893,13 +902,13 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too late for the window'
-                        WHEN partner._t = this._t THEN 'has the same time, and exact is false' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 3600000000)) distances (early, late)
+            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 3600000000)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_forward"._e_fields)."at")) || ' too late for the window'
+                                 WHEN partner._t = this._t THEN 'has the same time, and exact is false' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -935,7 +944,7 @@ CREATE VIEW "asof_forward"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'asof_forward';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('asof_forward');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_forward" FROM PUBLIC;
 

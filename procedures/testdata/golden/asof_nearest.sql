@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -34,7 +36,7 @@ SELECT pgjoin._check('joins.asof_nearest.match', 'condition', 'l.v < r.v',
 SELECT pgjoin._check_repeatable('joins.asof_nearest.match', 'l.v < r.v',
     '(SELECT (NULL::"asof_nearest"._a_fields).*) l, (SELECT (NULL::"asof_nearest"._b_fields).*) r');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('asof_nearest', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -165,15 +167,18 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"asof_nearest"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"asof_nearest"._delta
-                 FROM "asof_nearest"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."t", _result."v",
+                            _result."b_id", _result."b_k", _result."b_t", _result."b_v"
+                 )::"asof_nearest"._delta FROM "asof_nearest"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "asof_nearest"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "asof_nearest"._results
-    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
+           _delta."b_k", _delta."b_t", _delta."b_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -377,6 +382,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "asof_nearest"._a_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'a', 'b', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -484,7 +491,7 @@ BEGIN
                          this._fields)::"asof_nearest"._a_rows)
     INTO _new_rows FROM unnest(_new_rows) this
     FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-    WHERE coalesce(this._row, 0) <> 0;
+    WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -505,12 +512,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof_nearest".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "asof_nearest"._a_event[], _b_events "asof_nearest"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_nearest', _partition, _batch, _wire, _reads => 2);
@@ -566,6 +573,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -648,7 +656,7 @@ $$;
 CREATE FUNCTION "asof_nearest".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('asof_nearest', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('asof_nearest', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -740,6 +748,7 @@ DECLARE
     _left_rows "asof_nearest"._a_rows[];
     _right_rows "asof_nearest"._b_rows[];
     _partition integer;
+    _moment record;
     _lefts jsonb;
     _rights jsonb;
 BEGIN
@@ -749,6 +758,7 @@ BEGIN
     SELECT array_agg(ROW(stored.*)::"asof_nearest"._b_rows) INTO _right_rows
     FROM (SELECT * FROM "asof_nearest"._b_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
     _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT * INTO _moment FROM pgjoin._horizons WHERE join_name = 'asof_nearest' AND partition = _partition;
     SELECT jsonb_agg(facts) INTO _lefts FROM (
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                pgjoin._unit((NULL::"asof_nearest"._a_fields)."t") AS unit, this._t - 5 AS window_from,
@@ -758,12 +768,19 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_nearest"._a_fields)."t")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_nearest"._a_fields)."t")) || ' too late for the window' END AS mistimed,
-                   CASE WHEN NOT EXISTS (SELECT FROM "asof_nearest"._match(this._fields, partner._fields)) THEN 'fails the match condition' END AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   CASE WHEN NOT (mistimed IS NULL
+                                  AND this._at > _moment.state_horizon AND (this._met OR this._since > _moment.pending_horizon)
+                                  AND this._matches = 0
+                                  AND (partner._at > _moment.state_horizon OR partner._row IN (
+                                    SELECT newest._row FROM "asof_nearest"._b_rows newest
+                                    WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
+                                    ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))) THEN NULL
+                        WHEN NOT EXISTS (SELECT FROM "asof_nearest"._match(this._fields, partner._fields)) THEN 'fails the match condition' ELSE NULL::text END AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - 5 - partner._t, partner._t - (this._t + 5)) distances (early, late)
+            LATERAL (SELECT this._t - 5 - partner._t, partner._t - (this._t + 5)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"asof_nearest"._a_fields)."t")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"asof_nearest"._a_fields)."t")) || ' too late for the window' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -797,7 +814,7 @@ CREATE VIEW "asof_nearest"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'asof_nearest';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('asof_nearest');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_nearest" FROM PUBLIC;
 

@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -41,7 +43,7 @@ SELECT pgjoin._check('joins.chain.select.least', 'value', 'r."least"',
 SELECT pgjoin._check('joins.chain.select.most', 'value', 'r."most"',
     '(SELECT (NULL::"chain"._one_to_many_aggregates_fields).*) l, (SELECT (NULL::"chain"._one_to_many_aggregates_by_key_fields).*) r');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('chain', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -183,17 +185,20 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"chain"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "one_to_many_aggregates_by_key_k",
-                            "rows", "total", "mean", "least", "most")::"chain"._delta
-                 FROM "chain"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."t", _result."v",
+                            _result."b_id", _result."b_k", _result."b_t", _result."b_v", _result."one_to_many_aggregates_by_key_k",
+                            _result."rows", _result."total", _result."mean", _result."least", _result."most"
+                 )::"chain"._delta FROM "chain"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "chain"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "chain"._results
-    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "one_to_many_aggregates_by_key_k",
-           "rows", "total", "mean", "least", "most", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
+           _delta."b_k", _delta."b_t", _delta."b_v", _delta."one_to_many_aggregates_by_key_k", _delta."rows",
+           _delta."total", _delta."mean", _delta."least", _delta."most", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -274,7 +279,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"chain"._one_to_many_aggregates_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the one_to_many_aggregates_by_key rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -312,13 +317,14 @@ BEGIN
     INSERT INTO "chain"._one_to_many_aggregates_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 
-    -- An unmatched one_to_many_aggregates row is a result by itself.
+    -- An unmatched one_to_many_aggregates row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"chain"._output).*)::"chain"._delta
-        FROM unnest(_old_rows) this WHERE this._matches = 0
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"chain"._delta
-        FROM unnest(_new_rows) this, "chain"._project(this._fields, NULL) result WHERE this._matches = 0);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
+        "chain"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"chain"._one_to_many_aggregates_by_key_fields END) result);
 END
 $$;
 
@@ -337,6 +343,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "chain"._one_to_many_aggregates_by_key_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'one_to_many_aggregates_by_key', 'one_to_many_aggregates', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -400,7 +408,7 @@ BEGIN
                              this._fields)::"chain"._one_to_many_aggregates_by_key_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the one_to_many_aggregates rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -416,13 +424,14 @@ BEGIN
         INSERT INTO "chain"._one_to_many_aggregates_pending
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
-        -- An unmatched one_to_many_aggregates row is a result by itself.
+        -- An unmatched one_to_many_aggregates row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"chain"._output).*)::"chain"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"chain"._delta
-            FROM unnest(_unmatched) this, "chain"._project(this._fields, NULL) result);
+            FROM unnest(_unmatched) this,
+            "chain"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"chain"._one_to_many_aggregates_by_key_fields END) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -448,13 +457,13 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "chain".apply(
     _partition integer, _batch pgjoin._batch,
     _one_to_many_aggregates_events "chain"._one_to_many_aggregates_event[],
     _one_to_many_aggregates_by_key_events "chain"._one_to_many_aggregates_by_key_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain', _partition, _batch, _wire, _reads => 2);
@@ -492,6 +501,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "chain"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -518,7 +528,7 @@ $$;
 CREATE FUNCTION "chain".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('chain', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('chain', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -625,7 +635,7 @@ CREATE VIEW "chain"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'chain';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('chain');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "chain" FROM PUBLIC;
 

@@ -61,12 +61,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "custom"._a_event[], _c_events "custom"._c_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom', _partition, _batch, _wire, _reads => 2);
@@ -129,7 +129,7 @@ $$;
 CREATE FUNCTION "custom".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('custom', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('custom', _partition, _generation, _lane => -1);
     _count integer := 0;
     _table pgjoin._expiring;
 BEGIN
@@ -160,7 +160,7 @@ CREATE VIEW "custom"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'custom';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('custom');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom" FROM PUBLIC;
 

@@ -85,12 +85,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom_with_feed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "custom_with_feed"._e_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom_with_feed', _partition, _batch, _wire, _reads => 2);
@@ -141,7 +141,7 @@ $$;
 CREATE FUNCTION "custom_with_feed".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('custom_with_feed', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('custom_with_feed', _partition, _generation, _lane => -1);
     _count integer := 0;
     _table pgjoin._expiring;
 BEGIN
@@ -175,7 +175,7 @@ CREATE VIEW "custom_with_feed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'custom_with_feed';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('custom_with_feed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom_with_feed" FROM PUBLIC;
 

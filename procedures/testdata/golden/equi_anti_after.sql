@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -28,7 +30,7 @@ CREATE TYPE "equi_anti_after"._b_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_anti_after', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -154,15 +156,16 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"equi_anti_after"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v")::"equi_anti_after"._delta
-                 FROM "equi_anti_after"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."t", _result."v"
+                 )::"equi_anti_after"._delta FROM "equi_anti_after"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_anti_after"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "equi_anti_after"._results
-    SELECT _l, _r, _key, "id", "k", "t", "v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -176,7 +179,8 @@ BEGIN
     BEGIN
         PERFORM "equi_anti_after"._write(_partition, _moment, ARRAY(
             SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
-            FROM unnest(_due_rows) this, "equi_anti_after"._project(this._fields, NULL) result));
+            FROM unnest(_due_rows) this,
+            "equi_anti_after"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_anti_after"._b_fields END) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -277,7 +281,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -316,14 +320,15 @@ BEGIN
            this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
     LATERAL (SELECT pgjoin._ticks(this._since) + 900000000 AS due) timer WHERE this._matches = 0;
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_anti_after"._output).*)::"equi_anti_after"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
-        FROM unnest(_new_rows) this, "equi_anti_after"._project(this._fields, NULL) result WHERE this._matches = 0
-          AND pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0
+          AND pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+        "equi_anti_after"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_anti_after"._b_fields END) result);
 END
 $$;
 
@@ -342,6 +347,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "equi_anti_after"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -405,7 +412,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_anti_after"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -429,13 +436,14 @@ BEGIN
                this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
         LATERAL (SELECT pgjoin._ticks(this._since) + 900000000 AS due) timer;
 
-        -- An unmatched a row is a result by itself.
+        -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_anti_after"._output).*)::"equi_anti_after"._delta
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_anti_after"._delta
-            FROM unnest(_unmatched) this, "equi_anti_after"._project(this._fields, NULL) result WHERE pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 900000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+            "equi_anti_after"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_anti_after"._b_fields END) result);
         IF cardinality(_outcome.deltas) > 20000 THEN
             PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
@@ -479,12 +487,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_anti_after".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_anti_after"._a_event[], _b_events "equi_anti_after"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_anti_after', _partition, _batch, _wire, _reads => 2);
@@ -522,6 +530,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -548,7 +557,7 @@ $$;
 CREATE FUNCTION "equi_anti_after".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('equi_anti_after', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_anti_after', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -629,7 +638,7 @@ CREATE VIEW "equi_anti_after"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_anti_after';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('equi_anti_after');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_anti_after" FROM PUBLIC;
 

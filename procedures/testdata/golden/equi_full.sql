@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -48,7 +50,7 @@ SELECT pgjoin._check_repeatable('joins.equi_full.match', 'l.v < r.v',
 SELECT pgjoin._check('joins.equi_full.filter', 'condition', 'l.v IS DISTINCT FROM 7',
     '(SELECT (NULL::"equi_full"._e_fields).*) l, (SELECT (NULL::"equi_full"._f_fields).*) r');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_full', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -221,17 +223,20 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"equi_full"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-                            "f_until", "f_v")::"equi_full"._delta
-                 FROM "equi_full"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."k2", _result."version",
+                            _result."at", _result."until", _result."v", _result."f_id", _result."f_k", _result."f_k2",
+                            _result."f_version", _result."f_at", _result."f_until", _result."f_v"
+                 )::"equi_full"._delta FROM "equi_full"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_full"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "equi_full"._results
-    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
+           _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
+           _delta."f_at", _delta."f_until", _delta."f_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
         SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r), to_jsonb(_shown))::pgjoin._feed_row
         FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
@@ -332,7 +337,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -348,13 +353,14 @@ BEGIN
         INSERT INTO "equi_full"._f_pending
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
-        -- An unmatched f row is a result by itself.
+        -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
-            FROM unnest(_unmatched) this, "equi_full"._project(NULL, this._fields) result);
+            FROM unnest(_unmatched) this,
+            "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -379,14 +385,14 @@ BEGIN
     INSERT INTO "equi_full"._e_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
 
-    -- An unmatched e row is a result by itself.
+    -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
-        "equi_full"._project(this._fields, NULL) result);
+        "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result);
 END
 $$;
 
@@ -481,7 +487,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the e rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -497,13 +503,14 @@ BEGIN
         INSERT INTO "equi_full"._e_pending
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
-        -- An unmatched e row is a result by itself.
+        -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
-            FROM unnest(_unmatched) this, "equi_full"._project(this._fields, NULL) result);
+            FROM unnest(_unmatched) this,
+            "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -528,23 +535,23 @@ BEGIN
     INSERT INTO "equi_full"._f_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
 
-    -- An unmatched f row is a result by itself.
+    -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
         UNION ALL
         SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
-        "equi_full"._project(NULL, this._fields) result);
+        "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result);
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_full".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "equi_full"._e_event[], _f_events "equi_full"._f_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_full', _partition, _batch, _wire, _reads => 2);
@@ -582,6 +589,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -608,7 +616,7 @@ $$;
 CREATE FUNCTION "equi_full".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('equi_full', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_full', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -643,6 +651,8 @@ DECLARE
     _keys bytea[];
     _left_rows "equi_full"._e_rows[];
     _right_rows "equi_full"._f_rows[];
+    _partition integer;
+    _moment record;
     _lefts jsonb;
     _rights jsonb;
 BEGIN
@@ -651,6 +661,8 @@ BEGIN
     FROM (SELECT * FROM "equi_full"._e_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
     SELECT array_agg(ROW(stored.*)::"equi_full"._f_rows) INTO _right_rows
     FROM (SELECT * FROM "equi_full"._f_rows stored WHERE _key = ANY (_keys) ORDER BY abs(_row) DESC LIMIT 500) stored;
+    _partition := coalesce(_left_rows[1]._part, _right_rows[1]._part, 0);
+    SELECT * INTO _moment FROM pgjoin._horizons WHERE join_name = 'equi_full' AND partition = _partition;
     SELECT jsonb_agg(facts) INTO _lefts FROM (
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AS matchable, true AS filter,
@@ -658,14 +670,22 @@ BEGIN
                ARRAY(
                    SELECT partner._row FROM unnest(_right_rows) partner
                    WHERE NOT partner._deleted AND (partner._fields)."k" IS NOT NULL AND (partner._fields)."k2" IS NOT NULL
-                     AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields))) AS candidates,
+                     AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields))
+                     AND this._at > _moment.state_horizon AND (this._met OR this._since > _moment.pending_horizon)
+                     AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) AS candidates,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   NULL AS mistimed,
-                   CASE WHEN NOT EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields)) THEN 'fails the match condition' END AS unfit
-            FROM unnest(_right_rows) partner
+            SELECT partner._row AS nearest, mistimed,
+                   CASE WHEN NOT (mistimed IS NULL
+                                  AND this._at > _moment.state_horizon AND (this._met OR this._since > _moment.pending_horizon)
+                                  AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL
+                                  AND this._matches = 0 AND NOT this._deleted
+                                  AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                                  AND NOT partner._deleted) THEN NULL
+                        WHEN NOT EXISTS (SELECT FROM "equi_full"._match(this._fields, partner._fields)) THEN 'fails the match condition' ELSE NULL::text END AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT NULL::text) timing (mistimed)
             ORDER BY partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -674,10 +694,16 @@ BEGIN
                true AS other_where, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   NULL AS mistimed,
-                   CASE WHEN NOT EXISTS (SELECT FROM "equi_full"._match(partner._fields, this._fields)) THEN 'fails the match condition' END AS unfit
-            FROM unnest(_left_rows) partner
+            SELECT partner._row AS nearest, mistimed,
+                   CASE WHEN NOT (mistimed IS NULL
+                                  AND this._at > _moment.state_horizon AND (this._met OR this._since > _moment.pending_horizon)
+                                  AND NOT this._deleted AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL
+                                  AND this._matches = 0 AND NOT this._deleted
+                                  AND partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)
+                                  AND NOT partner._deleted) THEN NULL
+                        WHEN NOT EXISTS (SELECT FROM "equi_full"._match(partner._fields, this._fields)) THEN 'fails the match condition' ELSE NULL::text END AS unfit
+            FROM unnest(_left_rows) partner,
+            LATERAL (SELECT NULL::text) timing (mistimed)
             ORDER BY partner._row DESC LIMIT 1
         ) miss ON true) facts;
     _rows := pgjoin._explain_rows('equi_full', 'e', _lefts, 'f', _rights);
@@ -727,7 +753,7 @@ CREATE VIEW "equi_full"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_full';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('equi_full');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_full" FROM PUBLIC;
 

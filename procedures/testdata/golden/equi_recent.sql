@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -28,7 +30,7 @@ CREATE TYPE "equi_recent"._b_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_recent', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -161,8 +163,9 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"equi_recent"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"equi_recent"._delta
-                 FROM "equi_recent"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._lt, _result._rt, _result._key, _result."id", _result."k", _result."t",
+                            _result."v", _result."b_id", _result."b_k", _result."b_t", _result."b_v"
+                 )::"equi_recent"._delta FROM "equi_recent"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "equi_recent"._results _result USING unnest(_deltas) _delta
@@ -174,7 +177,9 @@ BEGIN
         SELECT _delta FROM unnest(_deltas) _delta
         WHERE _diff < 0 OR (_lt + 10 <= _moment.clock_0 OR _rt + 10 <= _moment.clock_1) IS NOT TRUE);
     INSERT INTO "equi_recent"._results
-    SELECT _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._lt, _delta._rt, _delta._key, _delta."id", _delta."k", _delta."t",
+           _delta."v", _delta."b_id", _delta."b_k", _delta."b_t", _delta."b_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -255,7 +260,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_recent"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -293,13 +298,14 @@ BEGIN
     INSERT INTO "equi_recent"._a_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._t, NULL, this._key, (NULL::"equi_recent"._output).*)::"equi_recent"._delta
-        FROM unnest(_old_rows) this WHERE this._matches = 0
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._t, NULL, this._key, result.*)::"equi_recent"._delta
-        FROM unnest(_new_rows) this, "equi_recent"._project(this._fields, NULL) result WHERE this._matches = 0);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
+        "equi_recent"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_recent"._b_fields END) result);
 END
 $$;
 
@@ -318,6 +324,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "equi_recent"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
 END
 $$;
@@ -380,7 +388,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_recent"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -396,13 +404,14 @@ BEGIN
         INSERT INTO "equi_recent"._a_pending
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
-        -- An unmatched a row is a result by itself.
+        -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._t, NULL, this._key, (NULL::"equi_recent"._output).*)::"equi_recent"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._t, NULL, this._key, result.*)::"equi_recent"._delta
-            FROM unnest(_unmatched) this, "equi_recent"._project(this._fields, NULL) result);
+            FROM unnest(_unmatched) this,
+            "equi_recent"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_recent"._b_fields END) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -436,14 +445,16 @@ DECLARE
     _deltas "equi_recent"._delta[];
 BEGIN
     -- The results whose left row is past the cutoff.
-    SELECT array_agg(ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"equi_recent"._delta), _more IS TRUE OR count(*) = _limit
+    SELECT array_agg(ROW(-1, _oldest._l, _oldest._r, _oldest._lt, _oldest._rt, _oldest._key, _oldest."id", _oldest."k", _oldest."t",
+                         _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"equi_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "equi_recent"._results
           WHERE _part = _partition AND _lt <= pgjoin._behind(_moment.clock_0, 10) ORDER BY _lt LIMIT _limit) _oldest;
     PERFORM "equi_recent"._write(_partition, _moment, _deltas);
 
     -- The results whose right row is past the cutoff.
-    SELECT array_agg(ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"equi_recent"._delta), _more IS TRUE OR count(*) = _limit
+    SELECT array_agg(ROW(-1, _oldest._l, _oldest._r, _oldest._lt, _oldest._rt, _oldest._key, _oldest."id", _oldest."k", _oldest."t",
+                         _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"equi_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "equi_recent"._results
           WHERE _part = _partition AND _rt <= pgjoin._behind(_moment.clock_1, 10) ORDER BY _rt LIMIT _limit) _oldest;
@@ -451,12 +462,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_recent".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_recent"._a_event[], _b_events "equi_recent"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_recent', _partition, _batch, _wire, _reads => 2);
@@ -498,6 +509,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "equi_recent"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -544,7 +556,7 @@ $$;
 CREATE FUNCTION "equi_recent".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('equi_recent', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_recent', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -625,7 +637,7 @@ CREATE VIEW "equi_recent"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_recent';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('equi_recent');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_recent" FROM PUBLIC;
 

@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -28,7 +30,7 @@ CREATE TYPE "equi_unstored"._b_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('equi_unstored', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -106,7 +108,7 @@ CREATE TABLE "equi_unstored"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The groups of totals. The table takes its types from the outputs that feed it.
+-- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "equi_unstored"._totals_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, _delta._v9 AS "k", 0::bigint AS _rows, pgjoin._exact(_delta._v10) AS _sum_1,
        0::bigint AS _count_1
@@ -182,7 +184,7 @@ DECLARE
     _emptied_groups "equi_unstored"._totals_groups[];
     _feed pgjoin._feed_row[];
 BEGIN
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0),
@@ -321,7 +323,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_unstored"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -358,13 +360,15 @@ BEGIN
     INSERT INTO "equi_unstored"._a_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, result.*)::"equi_unstored"._delta
-        FROM unnest(_old_rows) this, "equi_unstored"._project(this._fields, NULL) result WHERE this._matches = 0
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this,
+        "equi_unstored"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_unstored"._b_fields END) result
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_unstored"._delta
-        FROM unnest(_new_rows) this, "equi_unstored"._project(this._fields, NULL) result WHERE this._matches = 0);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
+        "equi_unstored"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_unstored"._b_fields END) result);
 END
 $$;
 
@@ -383,6 +387,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "equi_unstored"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -448,7 +454,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"equi_unstored"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -464,13 +470,15 @@ BEGIN
         INSERT INTO "equi_unstored"._a_pending
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
-        -- An unmatched a row is a result by itself.
+        -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, result.*)::"equi_unstored"._delta
-            FROM unnest(_matched) this, "equi_unstored"._project(this._fields, NULL) result
+            FROM unnest(_matched) this,
+            "equi_unstored"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_unstored"._b_fields END) result
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_unstored"._delta
-            FROM unnest(_unmatched) this, "equi_unstored"._project(this._fields, NULL) result);
+            FROM unnest(_unmatched) this,
+            "equi_unstored"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_unstored"._b_fields END) result);
 
         -- Results are not stored, so what an old pair gave is worked out again.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -495,7 +503,7 @@ BEGIN
 END
 $$;
 
--- Removes the groups of those of the keys whose last row went a results TTL ago.
+-- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "equi_unstored"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -520,12 +528,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_unstored".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_unstored"._a_event[], _b_events "equi_unstored"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_unstored', _partition, _batch, _wire, _reads => 2);
@@ -564,6 +572,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "equi_unstored"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -596,7 +605,7 @@ $$;
 CREATE FUNCTION "equi_unstored".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('equi_unstored', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('equi_unstored', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -696,7 +705,7 @@ CREATE VIEW "equi_unstored"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_unstored';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('equi_unstored');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_unstored" FROM PUBLIC;
 

@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -28,7 +30,7 @@ CREATE TYPE "interval_delayed"._b_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('interval_delayed', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -127,7 +129,7 @@ CREATE TABLE "interval_delayed"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The groups of totals. The table takes its types from the outputs that feed it.
+-- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "interval_delayed"._totals_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, _delta._v9 AS "k", 0::bigint AS _rows, pgjoin._exact(_delta._v10) AS _sum_1,
        0::bigint AS _count_1
@@ -191,7 +193,7 @@ DECLARE
     _changed_groups "interval_delayed"._totals_groups[];
     _emptied_groups "interval_delayed"._totals_groups[];
 BEGIN
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -232,15 +234,18 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"interval_delayed"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10)::"interval_delayed"._delta
-                 FROM "interval_delayed"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."t", _result."v",
+                            _result."b_id", _result."b_k", _result."b_t", _result."b_v", _result._v9, _result._v10
+                 )::"interval_delayed"._delta FROM "interval_delayed"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "interval_delayed"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "interval_delayed"._results
-    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
+           _delta."b_k", _delta."b_t", _delta."b_v", _delta._v9, _delta._v10, _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM "interval_delayed"._totals_write(_partition, _moment, _deltas);
 END
 $$;
@@ -255,7 +260,8 @@ BEGIN
     BEGIN
         PERFORM "interval_delayed"._write(_partition, _moment, ARRAY(
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
-            FROM unnest(_due_rows) this, "interval_delayed"._project(this._fields, NULL) result));
+            FROM unnest(_due_rows) this,
+            "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -371,7 +377,7 @@ BEGIN
                              this._fields)::"interval_delayed"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -419,14 +425,15 @@ BEGIN
            this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
     LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer WHERE this._matches = 0 AND NOT this._held;
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
-        FROM unnest(_new_rows) this, "interval_delayed"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._held
-          AND pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._held
+          AND pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+        "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result);
 END
 $$;
 
@@ -470,6 +477,8 @@ BEGIN
     DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
             pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
@@ -547,7 +556,7 @@ BEGIN
                              this._fields)::"interval_delayed"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -571,13 +580,14 @@ BEGIN
                this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
         LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer;
 
-        -- An unmatched a row is a result by itself.
+        -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
-            FROM unnest(_unmatched) this, "interval_delayed"._project(this._fields, NULL) result WHERE pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808));
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+            "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -706,7 +716,7 @@ BEGIN
 END
 $$;
 
--- Removes the groups of those of the keys whose last row went a results TTL ago.
+-- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "interval_delayed"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -731,12 +741,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "interval_delayed".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "interval_delayed"._a_event[], _b_events "interval_delayed"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('interval_delayed', _partition, _batch, _wire, _reads => 2);
@@ -791,6 +801,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -865,7 +876,7 @@ $$;
 CREATE FUNCTION "interval_delayed".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('interval_delayed', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('interval_delayed', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -985,12 +996,12 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 10)) distances (early, late)
+            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 10)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -1000,12 +1011,12 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_left_rows) partner,
-            LATERAL (SELECT this._t - 10 - partner._t, partner._t - (this._t)) distances (early, late)
+            LATERAL (SELECT this._t - 10 - partner._t, partner._t - (this._t)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_delayed"._a_fields)."t")) || ' too late for the window' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     _rows := pgjoin._explain_rows('interval_delayed', 'a', _lefts, 'b', _rights);
@@ -1049,7 +1060,7 @@ CREATE VIEW "interval_delayed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'interval_delayed';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('interval_delayed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "interval_delayed" FROM PUBLIC;
 

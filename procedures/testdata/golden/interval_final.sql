@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -40,7 +42,7 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
 SELECT pgjoin._check('events.f.where', 'condition', 'v > 0',
     '(SELECT (NULL::"interval_final"._f_fields).*) "f"');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('interval_final', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -211,17 +213,20 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"interval_final"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-                            "f_until", "f_v")::"interval_final"._delta
-                 FROM "interval_final"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."k2", _result."version",
+                            _result."at", _result."until", _result."v", _result."f_id", _result."f_k", _result."f_k2",
+                            _result."f_version", _result."f_at", _result."f_until", _result."f_v"
+                 )::"interval_final"._delta FROM "interval_final"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "interval_final"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "interval_final"._results
-    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
-           "f_until", "f_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
+           _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
+           _delta."f_at", _delta."f_until", _delta."f_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -235,7 +240,8 @@ BEGIN
     BEGIN
         PERFORM "interval_final"._write(_partition, _moment, ARRAY(
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_final"._delta
-            FROM unnest(_due_rows) this, "interval_final"._project(this._fields, NULL) result));
+            FROM unnest(_due_rows) this,
+            "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -358,7 +364,7 @@ BEGIN
                              this._fields)::"interval_final"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -383,14 +389,15 @@ BEGIN
         LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                              THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
-        -- An unmatched f row is a result by itself.
+        -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, 0, this._row, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
             FROM unnest(_right_rows) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"interval_final"._delta
-            FROM unnest(_unmatched) this, "interval_final"._project(NULL, this._fields) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                 THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0);
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                 THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0) this,
+            "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -424,15 +431,16 @@ BEGIN
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                          THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
-    -- An unmatched e row is a result by itself.
+    -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_final"._delta
-        FROM unnest(_new_rows) this, "interval_final"._project(this._fields, NULL) result WHERE this._matches = 0 AND NOT this._deleted
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+             THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+        "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result);
 END
 $$;
 
@@ -446,7 +454,8 @@ BEGIN
     BEGIN
         PERFORM "interval_final"._write(_partition, _moment, ARRAY(
             SELECT ROW(1, 0, this._row, this._key, result.*)::"interval_final"._delta
-            FROM unnest(_due_rows) this, "interval_final"._project(NULL, this._fields) result));
+            FROM unnest(_due_rows) this,
+            "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -569,7 +578,7 @@ BEGIN
                              this._fields)::"interval_final"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the e rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -594,14 +603,15 @@ BEGIN
         LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                              THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
-        -- An unmatched e row is a result by itself.
+        -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_final"._delta
-            FROM unnest(_unmatched) this, "interval_final"._project(this._fields, NULL) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                 THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                 THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+            "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -635,15 +645,16 @@ BEGIN
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                          THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
-    -- An unmatched f row is a result by itself.
+    -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, 0, this._row, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
         FROM unnest(_right_rows) this
         UNION ALL
         SELECT ROW(1, 0, this._row, this._key, result.*)::"interval_final"._delta
-        FROM unnest(_new_rows) this, "interval_final"._project(NULL, this._fields) result WHERE this._matches = 0 AND NOT this._deleted
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0);
+             THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0) this,
+        "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result);
 END
 $$;
 
@@ -689,12 +700,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "interval_final".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "interval_final"._e_event[], _f_events "interval_final"._f_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('interval_final', _partition, _batch, _wire, _reads => 2);
@@ -738,6 +749,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -806,7 +818,7 @@ $$;
 CREATE FUNCTION "interval_final".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('interval_final', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('interval_final', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -922,12 +934,12 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too late for the window' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 1800000000)) distances (early, late)
+            LATERAL (SELECT this._t - partner._t, partner._t - (this._t + 1800000000)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too late for the window' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -941,12 +953,12 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too early for the window'
-                        WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too late for the window' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_left_rows) partner,
-            LATERAL (SELECT this._t - 1800000000 - partner._t, partner._t - (this._t)) distances (early, late)
+            LATERAL (SELECT this._t - 1800000000 - partner._t, partner._t - (this._t)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'is ' || pgjoin._span(early, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too early for the window'
+                                 WHEN late > 0 THEN 'is ' || pgjoin._span(late, pgjoin._unit((NULL::"interval_final"._e_fields)."at")) || ' too late for the window' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     _rows := pgjoin._explain_rows('interval_final', 'e', _lefts, 'f', _rights);
@@ -986,7 +998,7 @@ CREATE VIEW "interval_final"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'interval_final';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('interval_final');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "interval_final" FROM PUBLIC;
 

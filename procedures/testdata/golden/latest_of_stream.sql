@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -40,7 +42,7 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
 SELECT pgjoin._check('events.f.where', 'condition', 'v > 0',
     '(SELECT (NULL::"latest_of_stream"._f_fields).*) "f"');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('latest_of_stream', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -161,15 +163,18 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"latest_of_stream"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v")::"latest_of_stream"._delta
-                 FROM "latest_of_stream"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."k2", _result."version",
+                            _result."at", _result."until", _result."v"
+                 )::"latest_of_stream"._delta FROM "latest_of_stream"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "latest_of_stream"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "latest_of_stream"._results
-    SELECT _l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
+           _delta."until", _delta."v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -478,12 +483,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "latest_of_stream".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "latest_of_stream"._e_event[], _f_events "latest_of_stream"._f_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _wire, _reads => 2);
@@ -550,6 +555,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _one_key => true, _aged_keys => _aged_keys) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -635,7 +641,7 @@ $$;
 CREATE FUNCTION "latest_of_stream".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('latest_of_stream', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('latest_of_stream', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -743,10 +749,10 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN NOT partner._deleted AND NOT partner._held AND partner._seq > this._row THEN 'came, or was last changed, after it' END AS mistimed,
+            SELECT partner._row AS nearest, mistimed,
                    'had been displaced by a row of another key, or their result was not kept' AS unfit
-            FROM unnest(_right_rows) partner
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT CASE WHEN NOT partner._deleted AND NOT partner._held AND partner._seq > this._row THEN 'came, or was last changed, after it' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._seq > this._row, partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -773,7 +779,7 @@ CREATE VIEW "latest_of_stream"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'latest_of_stream';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('latest_of_stream');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "latest_of_stream" FROM PUBLIC;
 

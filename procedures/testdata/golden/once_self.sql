@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -26,7 +28,7 @@ SELECT pgjoin._check('joins.once_self.left.where', 'condition', 'l.v > 0',
 SELECT pgjoin._check('joins.once_self.right.where', 'condition', 'r.v < 0',
     '(SELECT (NULL::"once_self"._c_fields).*) r');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('once_self', '_output', $sql$
     SELECT (l."k") AS "k",
            (l."t") AS "t",
@@ -163,15 +165,18 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"once_self"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v")::"once_self"._delta
-                 FROM "once_self"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."k", _result."t", _result."v", _result."c_k",
+                            _result."c_t", _result."c_v"
+                 )::"once_self"._delta FROM "once_self"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "once_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "once_self"._results
-    SELECT _l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."k", _delta."t", _delta."v", _delta."c_k", _delta."c_t",
+           _delta."c_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -191,6 +196,8 @@ BEGIN
     DELETE FROM "once_self"._left_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -262,7 +269,7 @@ BEGIN
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._left_rows)
     INTO _new_rows FROM unnest(_new_rows) this
     FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-    WHERE coalesce(this._row, 0) <> 0;
+    WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Finds the c rows that gain their first partner, and those that lose their last.
     WITH recounted AS (
@@ -337,6 +344,8 @@ BEGIN
     DELETE FROM "once_self"._right_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._key = ANY (ARRAY[this._key]) AND entry._row = this._row;
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -408,7 +417,7 @@ BEGIN
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._right_rows)
     INTO _new_rows FROM unnest(_new_rows) this
     FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-    WHERE coalesce(this._row, 0) <> 0;
+    WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Finds the c rows that gain their first partner, and those that lose their last.
     WITH recounted AS (
@@ -520,12 +529,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "once_self".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "once_self"._c_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('once_self', _partition, _batch, _wire, _reads => 2);
@@ -578,6 +587,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "once_self"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -605,7 +615,7 @@ $$;
 CREATE FUNCTION "once_self".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('once_self', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('once_self', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -659,10 +669,10 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   NULL AS mistimed,
-                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' END AS unfit
-            FROM unnest(_right_rows) partner
+            SELECT partner._row AS nearest, mistimed,
+                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' ELSE NULL::text END AS unfit
+            FROM unnest(_right_rows) partner,
+            LATERAL (SELECT NULL::text) timing (mistimed)
             WHERE (this._id <> partner._id)
             ORDER BY partner._row DESC LIMIT 1
         ) miss ON true) facts;
@@ -673,10 +683,10 @@ BEGIN
                miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   NULL AS mistimed,
-                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' END AS unfit
-            FROM unnest(_left_rows) partner
+            SELECT partner._row AS nearest, mistimed,
+                   CASE WHEN partner._matches > 0 THEN 'has been used by another row' ELSE NULL::text END AS unfit
+            FROM unnest(_left_rows) partner,
+            LATERAL (SELECT NULL::text) timing (mistimed)
             WHERE (this._id <> partner._id)
             ORDER BY partner._row DESC LIMIT 1
         ) miss ON true) facts;
@@ -706,7 +716,7 @@ CREATE VIEW "once_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'once_self';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('once_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "once_self" FROM PUBLIC;
 

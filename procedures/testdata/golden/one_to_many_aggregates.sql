@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -36,7 +38,7 @@ SELECT pgjoin._check('joins.one_to_many_aggregates.aggregates.across_keys.values
 SELECT pgjoin._check('joins.one_to_many_aggregates.aggregates.overall.values.total.where', 'condition', 'r.v > 0',
     '(SELECT (NULL::"one_to_many_aggregates"._a_fields).*) l, (SELECT (NULL::"one_to_many_aggregates"._b_fields).*) r');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('one_to_many_aggregates', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -110,7 +112,7 @@ CREATE TABLE "one_to_many_aggregates"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The groups of by_key. The table takes its types from the outputs that feed it.
+-- The groups of by_key. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_aggregates"._by_key_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, _delta._v9 AS "k", 0::bigint AS _rows, 0::bigint AS "rows",
        pgjoin._exact(_delta._v11) AS _sum_2, 0::bigint AS _count_2, pgjoin._exact(_delta._v12) AS _sum_3,
@@ -125,7 +127,7 @@ SELECT 0 AS _part, _delta._key, _delta._v9 AS "k", _delta._v12 AS _value, 0::big
 FROM unnest(NULL::"one_to_many_aggregates"._delta[]) _delta WITH NO DATA;
 CREATE INDEX ON "one_to_many_aggregates"._by_key_values_1 (_key, _value);
 
--- The groups of within_key. The table takes its types from the outputs that feed it.
+-- The groups of within_key. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_aggregates"._within_key_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, 0::bigint AS _hash, _delta._v9 AS "k", _delta._v12 AS "v", 0::bigint AS _rows,
        max(_delta._v13) OVER () AS "most"
@@ -139,7 +141,7 @@ SELECT 0 AS _part, _delta._key, 0::bigint AS _hash, _delta._v9 AS "k", _delta._v
 FROM unnest(NULL::"one_to_many_aggregates"._delta[]) _delta WITH NO DATA;
 CREATE INDEX ON "one_to_many_aggregates"._within_key_values_1 (_key, _hash, _value);
 
--- The groups of across_keys. The table takes its types from the outputs that feed it.
+-- The groups of across_keys. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_aggregates"._across_keys_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, 0::bigint AS _hash, _delta._v14 AS "v", 0::bigint AS _rows, 0::bigint AS "rows",
        pgjoin._exact(_delta._v11) AS _sum_2, 0::bigint AS _count_2, pgjoin._exact(_delta._v12) AS _sum_3,
@@ -154,7 +156,7 @@ SELECT 0 AS _part, 0::bigint AS _hash, _delta._v14 AS "v", _delta._v12 AS _value
 FROM unnest(NULL::"one_to_many_aggregates"._delta[]) _delta WITH NO DATA;
 CREATE INDEX ON "one_to_many_aggregates"._across_keys_values_1 (_hash, _value);
 
--- The groups of overall. The table takes its types from the outputs that feed it.
+-- The groups of overall. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_aggregates"._overall_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, 0::bigint AS _hash, 0::bigint AS _rows, 0::bigint AS "rows",
        pgjoin._exact(_delta._v11) AS _sum_2, 0::bigint AS _count_2, pgjoin._exact(_delta._v12) AS _sum_3,
@@ -265,7 +267,7 @@ BEGIN
     DELETE FROM "one_to_many_aggregates"._by_key_values_1 _stored USING unnest(_spent_values_1) _sums
     WHERE _stored._part = _partition AND _stored._key = ANY (ARRAY[_sums._key]) AND _stored._value = _sums._value;
 
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0),
@@ -368,7 +370,7 @@ BEGIN
     WHERE _stored._part = _partition AND _stored._key = ANY (ARRAY[_sums._key]) AND _stored._hash = _sums._hash
       AND (_stored."k", _stored."v") IS NOT DISTINCT FROM (_sums."k", _sums."v") AND _stored._value = _sums._value;
 
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE ((_next)._rows > 0 OR (_next)."most" IS NOT NULL) AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE ((_next)._rows > 0 OR (_next)."most" IS NOT NULL) AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT ((_next)._rows > 0 OR (_next)."most" IS NOT NULL)),
@@ -453,7 +455,7 @@ BEGIN
     WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
       AND _stored."v" IS NOT DISTINCT FROM _sums."v" AND _stored._value = _sums._value;
 
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -538,7 +540,7 @@ BEGIN
     DELETE FROM "one_to_many_aggregates"._overall_values_1 _stored USING unnest(_spent_values_1) _sums
     WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash]) AND _stored._value = _sums._value;
 
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -596,15 +598,20 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"one_to_many_aggregates"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _v11, _v12, _v13, _v14)::"one_to_many_aggregates"._delta
-                 FROM "one_to_many_aggregates"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."id", _result."k", _result."t", _result."v",
+                            _result."b_id", _result."b_k", _result."b_t", _result."b_v", _result._v9, _result._v10, _result._v11,
+                            _result._v12, _result._v13, _result._v14
+                 )::"one_to_many_aggregates"._delta FROM "one_to_many_aggregates"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "one_to_many_aggregates"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "one_to_many_aggregates"._results
-    SELECT _l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _v11, _v12, _v13, _v14, _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
+           _delta."b_k", _delta."b_t", _delta."b_v", _delta._v9, _delta._v10, _delta._v11, _delta._v12, _delta._v13,
+           _delta._v14, _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
         SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r), to_jsonb(_shown))::pgjoin._feed_row
         FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id", _delta."b_k", _delta."b_t", _delta."b_v") _shown
@@ -693,7 +700,7 @@ BEGIN
                              this._fields)::"one_to_many_aggregates"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -728,13 +735,14 @@ BEGIN
     PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_aggregates"._output).*)::"one_to_many_aggregates"._delta
-        FROM unnest(_old_rows) this WHERE this._matches = 0
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_aggregates"._delta
-        FROM unnest(_new_rows) this, "one_to_many_aggregates"._project(this._fields, NULL) result WHERE this._matches = 0);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
+        "one_to_many_aggregates"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_aggregates"._b_fields END) result);
 END
 $$;
 
@@ -753,6 +761,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "one_to_many_aggregates"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
             pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
@@ -823,13 +833,14 @@ BEGIN
     SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
     INTO _matched, _unmatched FROM recounted;
 
-    -- An unmatched a row is a result by itself.
+    -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_aggregates"._output).*)::"one_to_many_aggregates"._delta
         FROM unnest(_matched) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_aggregates"._delta
-        FROM unnest(_unmatched) this, "one_to_many_aggregates"._project(this._fields, NULL) result);
+        FROM unnest(_unmatched) this,
+        "one_to_many_aggregates"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_aggregates"._b_fields END) result);
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -851,7 +862,7 @@ BEGIN
 END
 $$;
 
--- Removes the groups of those of the keys whose last row went a results TTL ago.
+-- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "one_to_many_aggregates"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -878,12 +889,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_aggregates".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "one_to_many_aggregates"._a_event[], _b_events "one_to_many_aggregates"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_aggregates', _partition, _batch, _wire, _reads => 2);
@@ -905,7 +916,7 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
         FROM unnest(_a_events) event,
         LATERAL (SELECT CASE WHEN num_nulls((event.fields)."k") = 0 THEN ''
-                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id)
+                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
@@ -924,6 +935,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "one_to_many_aggregates"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -956,7 +968,7 @@ $$;
 CREATE FUNCTION "one_to_many_aggregates".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('one_to_many_aggregates', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('one_to_many_aggregates', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -1089,7 +1101,7 @@ CREATE VIEW "one_to_many_aggregates"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_aggregates';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('one_to_many_aggregates');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_aggregates" FROM PUBLIC;
 

@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -28,7 +30,7 @@ CREATE TYPE "one_to_many_recent"._b_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('one_to_many_recent', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -146,8 +148,9 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"one_to_many_recent"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"one_to_many_recent"._delta
-                 FROM "one_to_many_recent"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._lt, _result._rt, _result._key, _result."id", _result."k", _result."t",
+                            _result."v", _result."b_id", _result."b_k", _result."b_t", _result."b_v"
+                 )::"one_to_many_recent"._delta FROM "one_to_many_recent"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "one_to_many_recent"._results _result USING unnest(_deltas) _delta
@@ -159,7 +162,9 @@ BEGIN
         SELECT _delta FROM unnest(_deltas) _delta
         WHERE _diff < 0 OR (_lt + 10 <= _moment.clock_0 OR _rt + 10 <= _moment.clock_1) IS NOT TRUE);
     INSERT INTO "one_to_many_recent"._results
-    SELECT _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._lt, _delta._rt, _delta._key, _delta."id", _delta."k", _delta."t",
+           _delta."v", _delta."b_id", _delta."b_k", _delta."b_t", _delta."b_v", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -279,6 +284,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
 END
 $$;
@@ -369,14 +376,16 @@ DECLARE
     _deltas "one_to_many_recent"._delta[];
 BEGIN
     -- The results whose left row is past the cutoff.
-    SELECT array_agg(ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
+    SELECT array_agg(ROW(-1, _oldest._l, _oldest._r, _oldest._lt, _oldest._rt, _oldest._key, _oldest."id", _oldest."k", _oldest."t",
+                         _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "one_to_many_recent"._results
           WHERE _part = _partition AND _lt <= pgjoin._behind(_moment.clock_0, 10) ORDER BY _lt LIMIT _limit) _oldest;
     PERFORM "one_to_many_recent"._write(_partition, _moment, _deltas);
 
     -- The results whose right row is past the cutoff.
-    SELECT array_agg(ROW(-1, _l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
+    SELECT array_agg(ROW(-1, _oldest._l, _oldest._r, _oldest._lt, _oldest._rt, _oldest._key, _oldest."id", _oldest."k", _oldest."t",
+                         _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "one_to_many_recent"._results
           WHERE _part = _partition AND _rt <= pgjoin._behind(_moment.clock_1, 10) ORDER BY _rt LIMIT _limit) _oldest;
@@ -384,12 +393,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_recent".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "one_to_many_recent"._a_event[], _b_events "one_to_many_recent"._b_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_recent', _partition, _batch, _wire, _reads => 2);
@@ -411,7 +420,7 @@ BEGIN
                    SELECT FROM "one_to_many_recent"._a_rows stored
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
         FROM unnest(_a_events) event,
-        LATERAL (SELECT ''::bytea) own (row_id)
+        LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
@@ -432,6 +441,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "one_to_many_recent"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -478,7 +488,7 @@ $$;
 CREATE FUNCTION "one_to_many_recent".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('one_to_many_recent', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('one_to_many_recent', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -544,7 +554,7 @@ CREATE VIEW "one_to_many_recent"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_recent';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('one_to_many_recent');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_recent" FROM PUBLIC;
 

@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -26,7 +28,7 @@ CREATE TYPE "one_to_many_unstored"._d_fields AS (
     "v" bigint
 );
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('one_to_many_unstored', '_output', $sql$
     SELECT (l.k) AS _v1,
            (r.v) AS _v2
@@ -81,7 +83,7 @@ CREATE TABLE "one_to_many_unstored"._departures (
     PRIMARY KEY (_key, _part)
 );
 
--- The groups of totals. The table takes its types from the outputs that feed it.
+-- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_unstored"._totals_groups WITH (fillfactor = 80) AS
 SELECT 0 AS _part, _delta._key, _delta._v1 AS "k", 0::bigint AS _rows, pgjoin._exact(_delta._v2) AS _sum_1,
        0::bigint AS _count_1
@@ -136,7 +138,7 @@ DECLARE
     _changed_groups "one_to_many_unstored"._totals_groups[];
     _emptied_groups "one_to_many_unstored"._totals_groups[];
 BEGIN
-    -- Sums the deltas up by group, and adds each sum to the group's stored row.
+    -- Sums the deltas up by group, and adds each sum to the group's stored row, which keeps its spelling (1.0 or 1.00).
     SELECT array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NULL),
            array_agg(_next) FILTER (WHERE (_next)._rows > 0 AND _group._part IS NOT NULL AND _next <> _group._whole),
            array_agg(_next) FILTER (WHERE NOT (_next)._rows > 0)
@@ -293,6 +295,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'd', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -375,7 +379,7 @@ BEGIN
 END
 $$;
 
--- Removes the groups of those of the keys whose last row went a results TTL ago.
+-- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "one_to_many_unstored"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -399,12 +403,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_unstored".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "one_to_many_unstored"._c_event[], _d_events "one_to_many_unstored"._d_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_unstored', _partition, _batch, _wire, _reads => 2);
@@ -425,7 +429,7 @@ BEGIN
                    SELECT FROM "one_to_many_unstored"._c_rows stored
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
         FROM unnest(_c_events) event,
-        LATERAL (SELECT ''::bytea) own (row_id)
+        LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
     ) change;
 
     -- Turns d events into changes.
@@ -443,6 +447,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "one_to_many_unstored"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -474,7 +479,7 @@ $$;
 CREATE FUNCTION "one_to_many_unstored".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('one_to_many_unstored', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('one_to_many_unstored', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -542,7 +547,7 @@ CREATE VIEW "one_to_many_unstored"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_unstored';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('one_to_many_unstored');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_unstored" FROM PUBLIC;
 

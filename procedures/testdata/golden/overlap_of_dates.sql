@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -25,7 +27,7 @@ CREATE TYPE "overlap_of_dates"._day_fields AS (
 SELECT pgjoin._check('joins.overlap_of_dates.select.since', 'value', '(SELECT (valid_from) FROM (SELECT _span.*) _nearer)',
     '(SELECT (NULL::"overlap_of_dates"._day_fields).*) l, (SELECT (NULL::"overlap_of_dates"._day_fields).*) r, (SELECT (NULL::"overlap_of_dates"._day_fields)."day" AS valid_from, (NULL::"overlap_of_dates"._day_fields)."day" AS valid_to) _span');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('overlap_of_dates', '_output', $sql$
     SELECT ((SELECT (valid_from) FROM (SELECT _span.*) _nearer)) AS "since"
     FROM (SELECT (NULL::"overlap_of_dates"._day_fields).*) l, (SELECT (NULL::"overlap_of_dates"._day_fields).*) r, (SELECT (NULL::"overlap_of_dates"._day_fields)."day" AS valid_from, (NULL::"overlap_of_dates"._day_fields)."day" AS valid_to) _span
@@ -141,15 +143,16 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"overlap_of_dates"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _key, "since")::"overlap_of_dates"._delta
-                 FROM "overlap_of_dates"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._key, _result."since"
+                 )::"overlap_of_dates"._delta FROM "overlap_of_dates"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "overlap_of_dates"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
     INSERT INTO "overlap_of_dates"._results
-    SELECT _l, _r, _key, "since", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._key, _delta."since", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
@@ -168,6 +171,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -234,7 +239,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._left_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -290,6 +295,8 @@ BEGIN
     SELECT array_agg(whole) INTO _expired FROM removed;
     DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -356,7 +363,7 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._right_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -397,12 +404,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "overlap_of_dates".apply(
     _partition integer, _batch pgjoin._batch,
     _day_events "overlap_of_dates"._day_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_of_dates', _partition, _batch, _wire, _reads => 2);
@@ -442,6 +449,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -474,7 +482,7 @@ $$;
 CREATE FUNCTION "overlap_of_dates".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('overlap_of_dates', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('overlap_of_dates', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -527,13 +535,13 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
-                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
+                                 WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
+                                 WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' ELSE NULL::text END) timing (mistimed)
             WHERE (this._id <> partner._id)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
@@ -543,13 +551,13 @@ BEGIN
                this._to - 1 AS window_to, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
-                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_left_rows) partner,
-            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' before', 'just as') || ' it starts'
+                                 WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_of_dates"._day_fields)."day")) || ' after', 'just as') || ' it ends'
+                                 WHEN isempty(int8range(this._t, this._to)) OR isempty(int8range(partner._t, partner._to)) THEN 'cannot meet it, as one of their lifetimes is empty' ELSE NULL::text END) timing (mistimed)
             WHERE (this._id <> partner._id)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
@@ -579,7 +587,7 @@ CREATE VIEW "overlap_of_dates"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'overlap_of_dates';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('overlap_of_dates');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_of_dates" FROM PUBLIC;
 

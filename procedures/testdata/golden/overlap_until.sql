@@ -2,12 +2,14 @@
 --
 -- Users read the views at the end. Workers call apply with each batch of events, and sweep to free expired rows.
 -- apply passes the events to the on_ functions, which store rows and pair them with the other side's. That gives
--- deltas, which are results that come (1) or go (-1), and _write writes their net effect.
+-- deltas, which are results that come (1) or go (-1), and _write writes their net effect. A _moment is a partition's
+-- time in the stream, with a horizon for each TTL: what is dated at or before that has expired.
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
 --   * An UPDATE or DELETE, whose table cannot be in a LATERAL, matches with = ANY (ARRAY[...]) to the same end.
---   * An index by key is not unique and leaves out the partition. The partition's lock keeps rows distinct.
+--   * An index of rows or groups is not unique and leaves out the partition, whose lock keeps them distinct.
+--   * ORDER BY puts a batch's look-ups in the order of the index, so that they share its pages.
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
@@ -44,7 +46,7 @@ SELECT pgjoin._check('joins.overlap_until.select.valid_from', 'value', 'valid_fr
 SELECT pgjoin._check('joins.overlap_until.select.valid_to', 'value', 'valid_to',
     '(SELECT (NULL::"overlap_until"._e_fields).*) l, (SELECT (NULL::"overlap_until"._f_fields).*) r, (SELECT NULL::timestamptz AS valid_from, NULL::timestamptz AS valid_to) _span');
 
--- What a result holds: the select columns, then whatever else the aggregates read.
+-- What a result holds: the select columns, then as _vN whatever else the aggregates read.
 SELECT pgjoin._create_type('overlap_until', '_output', $sql$
     SELECT (l."id") AS "id",
            (l."k") AS "k",
@@ -229,17 +231,21 @@ BEGIN
         SELECT array_agg(_whole) INTO _deltas FROM unnest(_deltas) _delta,
         LATERAL (SELECT ROW(_delta.*)::"overlap_until"._delta WHERE _delta._diff > 0
                  UNION ALL
-                 SELECT ROW(-1, _l, _r, _from, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version",
-                            "f_at", "f_until", "f_v", "valid_from", "valid_to")::"overlap_until"._delta
-                 FROM "overlap_until"._results _result WHERE _delta._diff < 0
+                 SELECT ROW(-1, _result._l, _result._r, _result._from, _result._key, _result."id", _result."k", _result."k2",
+                            _result."version", _result."at", _result."until", _result."v", _result."f_id", _result."f_k",
+                            _result."f_k2", _result."f_version", _result."f_at", _result."f_until", _result."f_v",
+                            _result."valid_from", _result."valid_to"
+                 )::"overlap_until"._delta FROM "overlap_until"._results _result WHERE _delta._diff < 0
                    AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from) _found (_whole);
         _deltas := pgjoin._cancel_out(_deltas);
         DELETE FROM "overlap_until"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from;
     END IF;
     INSERT INTO "overlap_until"._results
-    SELECT _l, _r, _from, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version",
-           "f_at", "f_until", "f_v", "valid_from", "valid_to", _partition FROM unnest(_deltas) WHERE _diff > 0;
+    SELECT _delta._l, _delta._r, _delta._from, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version",
+           _delta."at", _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
+           _delta."f_at", _delta."f_until", _delta."f_v", _delta."valid_from", _delta."valid_to", _partition
+    FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
         SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown))::pgjoin._feed_row
         FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
@@ -262,7 +268,7 @@ BEGIN
             FROM unnest(_due_rows) this,
             LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                      UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
-            "overlap_until"._project(this._fields, NULL, gaps.gap) result));
+            "overlap_until"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until"._f_fields END, gaps.gap) result));
         _success := true;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
         IF _half > 0 THEN
@@ -404,7 +410,7 @@ BEGIN
                    array_agg(int8range((r)._t + 60000000, CASE WHEN (r)._to < (r)._t + 60000000 THEN (r)._t + 60000000 ELSE (r)._to END)) FILTER (WHERE diff < 0) AS removed
             FROM unnest(_pairs) GROUP BY 1, 2, 3
         ) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
         WITH recounted AS (
@@ -453,7 +459,7 @@ BEGIN
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                          THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted;
 
-    -- An unmatched e row is a result by itself.
+    -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     _outcome.deltas := _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
         FROM unnest(_left_rows) this,
@@ -461,12 +467,12 @@ BEGIN
                  UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap)
         UNION ALL
         SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
-        FROM unnest(_new_rows) this,
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
+          AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
         LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                  UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
-        "overlap_until"._project(this._fields, NULL, gaps.gap) result WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
-          AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+        "overlap_until"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until"._f_fields END, gaps.gap) result);
 END
 $$;
 
@@ -487,6 +493,8 @@ BEGIN
     DELETE FROM "overlap_until"._f_pending entry USING unnest(_expired) this
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired, 'f', 'e', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
     FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
@@ -584,7 +592,7 @@ BEGIN
                              this._fields)::"overlap_until"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this
         FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
-        WHERE coalesce(this._row, 0) <> 0;
+        WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- The e rows that had gaps give up their unmatched results, and those that have gaps now get theirs.
         WITH recounted AS (
@@ -616,7 +624,7 @@ BEGIN
         LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                              THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
-        -- An unmatched e row is a result by itself.
+        -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         _outcome.deltas := _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
             FROM unnest(_left_rows) this,
@@ -624,11 +632,11 @@ BEGIN
                      UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap)
             UNION ALL
             SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
-            FROM unnest(_unmatched) this,
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
+                 THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
             LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                      UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
-            "overlap_until"._project(this._fields, NULL, gaps.gap) result WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                 THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1);
+            "overlap_until"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until"._f_fields END, gaps.gap) result);
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -681,12 +689,12 @@ BEGIN
 END
 $$;
 
--- Applies a stretch of one lane to one partition, exactly once. Returns whether a timer has more to do.
--- It runs with its owner's rights, so that workers need none on the tables.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "overlap_until".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "overlap_until"._e_event[], _f_events "overlap_until"._f_event[],
-    _wire integer DEFAULT 1
+    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_until', _partition, _batch, _wire, _reads => 2);
@@ -730,6 +738,7 @@ BEGIN
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
+            -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
@@ -798,7 +807,7 @@ $$;
 CREATE FUNCTION "overlap_until".sweep(_partition integer, _generation bigint, _limit integer, _read bigint)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._lock('overlap_until', _partition, _generation, -1);
+    _moment pgjoin._moment := pgjoin._lock('overlap_until', _partition, _generation, _lane => -1);
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
@@ -914,13 +923,13 @@ BEGIN
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_left_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
-                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) OR isempty(int8range(partner._t + 60000000, CASE WHEN partner._to < partner._t + 60000000 THEN partner._t + 60000000 ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_right_rows) partner,
-            LATERAL (SELECT this._t - (partner._to - 1), partner._t + 60000000 - (this._to - 1)) distances (early, late)
+            LATERAL (SELECT this._t - (partner._to - 1), partner._t + 60000000 - (this._to - 1)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
+                                 WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
+                                 WHEN isempty(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) OR isempty(int8range(partner._t + 60000000, CASE WHEN partner._to < partner._t + 60000000 THEN partner._t + 60000000 ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     SELECT jsonb_agg(facts) INTO _rights FROM (
@@ -929,13 +938,13 @@ BEGIN
                this._to - 1 AS window_to, coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
-            SELECT partner._row AS nearest,
-                   CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
-                        WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
-                        WHEN isempty(int8range(this._t + 60000000, CASE WHEN this._to < this._t + 60000000 THEN this._t + 60000000 ELSE this._to END)) OR isempty(int8range(partner._t, CASE WHEN partner._to < partner._t THEN partner._t ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' END AS mistimed,
-                   NULL AS unfit
+            SELECT partner._row AS nearest, mistimed,
+                   NULL::text AS unfit
             FROM unnest(_left_rows) partner,
-            LATERAL (SELECT this._t + 60000000 - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late)
+            LATERAL (SELECT this._t + 60000000 - (partner._to - 1), partner._t - (this._to - 1)) distances (early, late),
+            LATERAL (SELECT CASE WHEN early > 0 THEN 'ends ' || coalesce(pgjoin._span(nullif(early - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' before', 'just as') || ' it starts'
+                                 WHEN late > 0 THEN 'starts ' || coalesce(pgjoin._span(nullif(late - 1, 0), pgjoin._unit((NULL::"overlap_until"._e_fields)."at")) || ' after', 'just as') || ' it ends'
+                                 WHEN isempty(int8range(this._t + 60000000, CASE WHEN this._to < this._t + 60000000 THEN this._t + 60000000 ELSE this._to END)) OR isempty(int8range(partner._t, CASE WHEN partner._to < partner._t THEN partner._t ELSE partner._to END)) THEN 'cannot meet it, as one of their lifetimes is empty' ELSE NULL::text END) timing (mistimed)
             ORDER BY partner._t IS NULL, greatest(early, late, 0), partner._row DESC LIMIT 1
         ) miss ON true) facts;
     _rows := pgjoin._explain_rows('overlap_until', 'e', _lefts, 'f', _rights);
@@ -993,7 +1002,7 @@ CREATE VIEW "overlap_until"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'overlap_until';
 
--- Switches off every kind of scan but by index, within apply and sweep.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
 SELECT pgjoin._tune_functions('overlap_until');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_until" FROM PUBLIC;
 
