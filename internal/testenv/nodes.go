@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"testing"
 
 	"github.com/moby/moby/client"
 	"github.com/testcontainers/testcontainers-go"
@@ -75,7 +76,7 @@ func (m *nodeMaker) localNode() (*Node, error) {
 	}
 	m.atEnd(dir.Close)
 	node := &Node{Host: loopback}
-	if node.Port, err = FreePort(); err != nil {
+	if node.Port, err = freePort(); err != nil {
 		return nil, err
 	}
 	options := stack.PostgresOptions{
@@ -98,7 +99,18 @@ func (m *nodeMaker) localNode() (*Node, error) {
 var givenPorts sync.Map
 
 // FreePort is below the ports that the system hands out, so that no connection takes it while its server is down.
-func FreePort() (int, error) {
+func FreePort(t testing.TB) int {
+	t.Helper()
+	return shared(t, freePort)
+}
+
+// FreeAddress is a FreePort on loopback.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	return net.JoinHostPort(loopback, strconv.Itoa(FreePort(t)))
+}
+
+func freePort() (int, error) {
 	var err error
 	for range 100 {
 		port := 20000 + rand.IntN(10000)

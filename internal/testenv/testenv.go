@@ -1,13 +1,17 @@
-// Package testenv gives tests a real Postgres and a real NATS. Each starts on first use, once per test binary.
+// Package testenv gives tests a real Postgres and a real NATS, and the means to drive them and the pgjoin command. Each
+// server starts on first use, once per test binary.
 package testenv
 
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
+	"log"
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,8 +29,29 @@ var (
 	stops     []func() error
 )
 
+// Main is Suite.Main with the defaults.
+func Main(m *testing.M) { Suite{}.Main(m) }
+
+// Suite says how a package's tests run.
+type Suite struct {
+	// Quick is the pattern of the tests that -short runs, unless -run is given. Empty is all of them.
+	Quick string
+	// Parallel is for tests that mostly wait, so that more run at once than a small machine has cores.
+	Parallel int
+}
+
+// None is the Quick of a package whose tests are all slow. Nothing is then started or built.
+const None = "^$"
+
 // Main runs the tests, stops whatever they started, and exits. Call it from TestMain.
-func Main(m *testing.M) {
+func (s Suite) Main(m *testing.M) {
+	flag.Parse()
+	if s.Parallel > 0 {
+		DefaultFlag("test.parallel", strconv.Itoa(s.Parallel))
+	}
+	if testing.Short() {
+		DefaultFlag("test.run", s.Quick)
+	}
 	underMain.Store(true)
 	code := m.Run()
 	stopsMu.Lock()
@@ -38,6 +63,18 @@ func Main(m *testing.M) {
 		}
 	}
 	os.Exit(code)
+}
+
+// DefaultFlag sets a flag that the command line does not give.
+func DefaultFlag(name, value string) {
+	flag.Parse()
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	if !given {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
 }
 
 func atExit(stop func() error) {

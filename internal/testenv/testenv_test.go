@@ -11,20 +11,6 @@ import (
 
 func TestMain(m *testing.M) { Main(m) }
 
-func queryText(t *testing.T, url, query string, args ...any) string {
-	t.Helper()
-	conn, err := pgx.Connect(t.Context(), url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close(t.Context())
-	var value string
-	if err := conn.QueryRow(t.Context(), query, args...).Scan(&value); err != nil {
-		t.Fatal(err)
-	}
-	return value
-}
-
 func TestParallelTestsGetDatabasesOfTheirOwn(t *testing.T) {
 	for range 4 {
 		t.Run("create the same table", func(t *testing.T) {
@@ -48,7 +34,7 @@ func TestDatabaseIsDroppedDespiteAnOpenConnection(t *testing.T) {
 		return
 	}
 	defer conn.Close(t.Context())
-	left := queryText(t, Database(t), "SELECT count(*)::text FROM pg_database WHERE datname = $1", conn.Config().Database)
+	left := Session(t, Database(t)).Query("SELECT count(*) FROM pg_database WHERE datname = '" + conn.Config().Database + "'")
 	if left != "0" {
 		t.Errorf("database %s is still there", conn.Config().Database)
 	}
