@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 var filledIn = strings.NewReplacer("{join}", "shop", "{name}", "customers")
@@ -71,9 +73,7 @@ func TestOpenAPIListsExactlyTheRoutes(t *testing.T) {
 	var description struct {
 		Paths map[string]map[string]yaml.Node
 	}
-	if err := yaml.Unmarshal([]byte(newServer(t, "").call(http.StatusOK, "GET /v1/openapi.yaml", "")), &description); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, yaml.Unmarshal([]byte(newServer(t, "").call(http.StatusOK, "GET /v1/openapi.yaml", "")), &description))
 	var listed []string
 	for path, methods := range description.Paths {
 		for method := range methods {

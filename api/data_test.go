@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const shopEvents = `
@@ -65,7 +67,7 @@ func TestTheReadRoutesReportAJoin(t *testing.T) {
 	defer func() { _ = tx.Rollback(t.Context()) }()
 	must(tx.Exec(t.Context(), "SET LOCAL enable_seqscan = off"))
 	rows, _ := tx.Query(t.Context(), "EXPLAIN "+query("page.sql.tmpl", lookUp), []string{"o1"}, nil, "", 10)
-	s.has(strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"), "order_id = 'o1'::text", "Index Cond")
+	testenv.Contains(s, strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"), "order_id = 'o1'::text", "Index Cond")
 }
 
 func (s *site) pages(path string, limit int) (rows []string) {
@@ -91,10 +93,10 @@ func TestPublishingTakesAWholeBodyOnceOrNothing(t *testing.T) {
 	s.call(http.StatusRequestEntityTooLarge, post, order+`{"a":"`+strings.Repeat("x", int(s.js.Conn().MaxPayload()))+`"}`)
 
 	for range 2 {
-		s.has(s.call(http.StatusOK, post, "[\n"+order+",\n"+order+"\n]", "Idempotency-Key: a"), `{"stored":2,"rejected":[]}`)
+		testenv.Contains(s, s.call(http.StatusOK, post, "[\n"+order+",\n"+order+"\n]", "Idempotency-Key: a"), `{"stored":2,"rejected":[]}`)
 	}
 	s.call(http.StatusOK, post, "{\n\"type\": \"order\",\n\"order_id\": \"o2\"\n}", "Idempotency-Key: a")
-	s.has(s.call(http.StatusOK, post+"?event=payment", `{"payment_id":"p1","order_id":"o1"}`+"\n"+`{"payment_id":"p2"}`),
+	testenv.Contains(s, s.call(http.StatusOK, post+"?event=payment", `{"payment_id":"p1","order_id":"o1"}`+"\n"+`{"payment_id":"p2"}`),
 		`"stored":2,"rejected":[{"index":1,"join":"shop","reason":"no_key"`)
 
 	stream := must(s.js.Stream(t.Context(), s.stream))
@@ -105,10 +107,8 @@ func TestPublishingTakesAWholeBodyOnceOrNothing(t *testing.T) {
 	if want := []string{".shop.order", ".shop.order", ".shop.order", ".till.payment", ".till.payment"}; !slices.Equal(subjects, want) {
 		t.Errorf("the stream has %q, want %q", subjects, want)
 	}
-	if err := s.js.DeleteStream(t.Context(), s.stream); err != nil {
-		t.Fatal(err)
-	}
-	s.has(s.call(http.StatusBadGateway, post, order), "acknowledged 0 of 1")
+	testenv.Must(t, s.js.DeleteStream(t.Context(), s.stream))
+	testenv.Contains(s, s.call(http.StatusBadGateway, post, order), "acknowledged 0 of 1")
 }
 
 // follow opens the feed, and returns what reads the id and the data of its next event.
@@ -149,7 +149,7 @@ func TestTheFeedStartsAtTheOldestChangeKept(t *testing.T) {
 		swept AS (DELETE FROM shop._changes WHERE (_part, seq) <> (SELECT partition, seq FROM last))
 		SELECT to_json(last)::text FROM last`).Scan(&kept)
 	_, data := s.follow("?after=start")()
-	s.has(data, must(kept, err))
+	testenv.Contains(s, data, must(kept, err))
 }
 
 func TestTheFeedResumesWithoutGapOrRepeatUntilItsCursorExpires(t *testing.T) {
@@ -183,7 +183,7 @@ func TestTheFeedResumesWithoutGapOrRepeatUntilItsCursorExpires(t *testing.T) {
 	s.get(http.StatusGone, feed+id+".0.0", "has expired")
 	must(s.pool.Exec(t.Context(), "UPDATE pgjoin._partitions SET feed_seq = feed_seq + 1"))
 	_, data := live()
-	s.has(data, "has expired")
+	testenv.Contains(s, data, "has expired")
 
 	for range mostFeeds + 1 {
 		response := s.open("GET "+feed, "")

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/publish"
 	"github.com/pgjoin/pgjoin/internal/publish/input"
@@ -33,10 +32,7 @@ func TestPostedEventsGetTheSubjectsThatPublishGivesThem(t *testing.T) {
 	s, database := newServer(t, ""), testenv.Database(t)
 	s.stream = testenv.Name(t)
 	def := testjoin.Install(t, database, strings.ReplaceAll(splitYAML, "$STREAM", s.stream))
-	s.pool = must(ingest.OpenPool(t.Context(), database))
-	t.Cleanup(s.pool.Close)
-	s.js = must(conn.NATS(testenv.NATS(t)))
-	t.Cleanup(s.js.Conn().Close)
+	s.pool, s.js = testenv.Connect(t, database).Pool, testenv.JetStream(t, testenv.NATS(t))
 	source := def.Sources[0]
 	source.Implicit = true
 	must(conn.EnsureStream(t.Context(), s.js, source))

@@ -16,7 +16,6 @@ import (
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/grants"
-	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
@@ -55,11 +54,8 @@ func newSite(t *testing.T) *site {
 	s, database := newServer(t, ""), testenv.Database(t)
 	s.stream = testenv.Name(t)
 	testjoin.Install(t, database, strings.ReplaceAll(string(must(os.ReadFile("testdata/shop.yaml"))), "$STREAM", s.stream))
-	s.pool = must(ingest.OpenPool(t.Context(), database))
-	t.Cleanup(s.pool.Close)
-	s.js = must(conn.NATS(testenv.NATS(t)))
-	t.Cleanup(s.js.Conn().Close)
-	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: s.stream, Subjects: []string{s.stream + ".>"}}))
+	s.pool, s.js = testenv.Connect(t, database).Pool, testenv.JetStream(t, testenv.NATS(t))
+	testenv.Stream(t, s.js, jetstream.StreamConfig{Name: s.stream})
 	t.Cleanup(must(s.data.Connect(t.Context(), s.leastPrivileged(database), s.js.Conn(), slog.Default())))
 	return s
 }
@@ -106,16 +102,7 @@ func (s *site) call(status int, request, body string, headers ...string) string 
 
 func (s *site) get(status int, path string, parts ...string) {
 	s.Helper()
-	s.has(s.call(status, "GET "+path, ""), parts...)
-}
-
-func (s *site) has(text string, parts ...string) {
-	s.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			s.Errorf("%s is missing from %s", part, text)
-		}
-	}
+	testenv.Contains(s, s.call(status, "GET "+path, ""), parts...)
 }
 
 // join publishes events, and waits until they are applied.

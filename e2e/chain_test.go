@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -83,11 +84,11 @@ func chainTraffic(count int) (events []event, regions map[int]int) {
 
 func (s *system) expectSameRows(chain, plain string) {
 	s.t.Helper()
-	want := s.query(plain + " ORDER BY 1, 2")
+	want := s.Query(plain + " ORDER BY 1, 2")
 	if want == "" {
 		s.t.Fatalf("%s gives no rows", plain)
 	}
-	s.expect(chain+" ORDER BY 1, 2", want)
+	s.Expect(chain+" ORDER BY 1, 2", want)
 }
 
 func TestChainsEqualThePlainJoinOfTheirUpstreamsAcrossAKill(t *testing.T) {
@@ -97,12 +98,12 @@ func TestChainsEqualThePlainJoinOfTheirUpstreamsAcrossAKill(t *testing.T) {
 	events, regions := chainTraffic(1200)
 	s.publish(events[:200]...)
 	kill := s.startWorker()
-	s.await("SELECT min(read) > 0 FROM pgjoin.ledger", "t")
+	s.Await("SELECT min(read) > 0 FROM pgjoin.ledger", "t")
 	s.publish(events[200:700]...)
-	s.await("SELECT read > 200 FROM pgjoin.ledger WHERE join_name = 'sold'", "t")
+	s.Await("SELECT read > 200 FROM pgjoin.ledger WHERE join_name = 'sold'", "t")
 	kill()
 	s.publish(events[700:]...)
-	s.exec("DELETE FROM pgjoin._workers") // spares the wait for the leases to run out
+	s.Exec("DELETE FROM pgjoin._workers") // spares the wait for the leases to run out
 	s.drain()
 
 	var shops []string
@@ -114,9 +115,9 @@ func TestChainsEqualThePlainJoinOfTheirUpstreamsAcrossAKill(t *testing.T) {
 	s.expectSameRows("SELECT line, total FROM shares.results", "SELECT line, total FROM sold.results JOIN sold.totals USING (sale)")
 	s.expectSameRows("SELECT one, other FROM siblings.results",
 		"SELECT l.line, r.line FROM sold.results l JOIN sold.results r ON l.sale = r.sale AND l.line <> r.line")
-	s.expect("SELECT read FROM pgjoin.ledger WHERE join_name = 'shares'", s.query("SELECT sum(feed_seq) FROM pgjoin._partitions WHERE join_name = 'sold'"))
+	s.Expect("SELECT read FROM pgjoin.ledger WHERE join_name = 'shares'", s.Query("SELECT sum(feed_seq) FROM pgjoin._partitions WHERE join_name = 'sold'"))
 
-	if status, _ := s.try("status"); !strings.Contains(status, "lanes 1-3     feed of sold, no owner") {
+	if status, _ := s.Try("status"); !strings.Contains(status, "lanes 1-3     feed of sold, no owner") {
 		t.Errorf("status printed\n%s", status)
 	}
 }
@@ -132,8 +133,8 @@ func TestAChainSetsAsideRowsWithANullKeyOrThatFail(t *testing.T) {
 	s.drain()
 	s.publish(event{"sale", `{"sale":1,"shop":5}`})
 	s.drain()
-	s.expect("SELECT line, amount FROM placed.results ORDER BY 1", "1|100\n3|25")
-	s.expect(`SELECT reason, key, stream, convert_from(body, 'UTF8')::jsonb -> 'line' FROM pgjoin._dead_letters ORDER BY 1`,
+	s.Expect("SELECT line, amount FROM placed.results ORDER BY 1", "1|100\n3|25")
+	s.Expect(`SELECT reason, key, stream, convert_from(body, 'UTF8')::jsonb -> 'line' FROM pgjoin._dead_letters ORDER BY 1`,
 		`failed|{"shop": 5}|sold.changes|2`+"\n"+`no_key|{"shop": null}|sold.changes|1`)
 }
 
@@ -142,41 +143,41 @@ func TestAFeedIsKeptUntilItsChainHasReadIt(t *testing.T) {
 	s := newSystem(t)
 	s.deploy(chainEvents + chainToShops)
 	sweep := func() {
-		joins, err := procedures.Load(t.Context(), s.pool)
-		must(t, err)
+		joins, err := procedures.Load(t.Context(), s.Pool)
+		testenv.Must(t, err)
 		for _, join := range joins {
 			if join.Name == "sold" {
 				_, err := ttl.Pass(t.Context(), join, ttl.DefaultLimit)
-				must(t, err)
+				testenv.Must(t, err)
 			}
 		}
 	}
-	gate, err := s.pool.Begin(t.Context())
-	must(t, err)
+	gate, err := s.Pool.Begin(t.Context())
+	testenv.Must(t, err)
 	defer func() { _ = gate.Rollback(t.Context()) }()
 	_, err = gate.Exec(t.Context(), "SELECT pgjoin._lock_join('placed')")
-	must(t, err)
+	testenv.Must(t, err)
 
 	s.publish(event{"sale", `{"sale":1,"shop":5}`}, event{"line", `{"line":1,"sale":1,"amount":3}`})
 	s.startWorker()
-	s.await(`SELECT c.max + '1 ms' < p.min
+	s.Await(`SELECT c.max + '1 ms' < p.min
 		FROM (SELECT max(at) FROM sold.changes) c, (SELECT min(stream_time) FROM pgjoin._partitions WHERE join_name = 'sold') p`, "t")
 	sweep()
-	s.expect("SELECT count(*) FROM sold.changes", "2")
+	s.Expect("SELECT count(*) FROM sold.changes", "2")
 
-	must(t, gate.Commit(t.Context()))
-	s.await("SELECT sum(position) FROM pgjoin.lanes WHERE upstream = 'sold'", "2")
+	testenv.Must(t, gate.Commit(t.Context()))
+	s.Await("SELECT sum(position) FROM pgjoin.lanes WHERE upstream = 'sold'", "2")
 	sweep()
-	s.expect("SELECT count(*) FROM sold.changes", "0")
-	s.expect("SELECT line, amount FROM placed.results", "1|3")
+	s.Expect("SELECT count(*) FROM sold.changes", "0")
+	s.Expect("SELECT line, amount FROM placed.results", "1|3")
 }
 
 func TestADrainFailsOnAFeedThatLacksRows(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deploy(chainEvents + chainToShops)
-	s.exec("UPDATE pgjoin._partitions SET feed_seq = 1 WHERE join_name = 'sold' AND partition = 2")
-	if output, err := s.try("worker", "--drain"); err == nil || !strings.Contains(output, "partition 2 of the feed of sold lacks row 1") {
+	s.Exec("UPDATE pgjoin._partitions SET feed_seq = 1 WHERE join_name = 'sold' AND partition = 2")
+	if output, err := s.Try("worker", "--drain"); err == nil || !strings.Contains(output, "partition 2 of the feed of sold lacks row 1") {
 		t.Errorf("the drain ended with %v, and printed\n%s", err, output)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const (
@@ -17,17 +19,17 @@ const (
 
 func (s *system) writeCustomSQL(name, sql string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(sql), 0o600))
+	s.Write(name, sql)
 }
 
 // deployCustomExample installs the example, and any joins that follow it in the file.
 func (s *system) deployCustomExample(joins string) {
 	s.t.Helper()
 	sql, err := os.ReadFile(customExample + "totals.sql")
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	s.writeCustomSQL("totals.sql", string(sql))
 	yaml, err := os.ReadFile(customExample + "joins.yaml")
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	s.deploy(customSource + string(yaml) + joins)
 }
 
@@ -36,22 +38,22 @@ func TestTheCustomExampleRunsOnItsEvents(t *testing.T) {
 	s := newSystem(t)
 	s.deployCustomExample("")
 	lines, err := os.ReadFile(customExample + "events.jsonl")
-	must(t, err)
+	testenv.Must(t, err)
 	for line := range strings.Lines(string(lines)) {
 		s.publish(event{"any", line})
 	}
 	s.drain()
-	s.expect("SELECT * FROM totals.results ORDER BY 1", "o1|ann|55|2|40\no2|bob|39|2|30\no3|ann||0|")
-	s.expect("SELECT payment_id FROM totals.pending", "p6")
-	s.expect("SELECT read, applied, duplicate, filtered FROM pgjoin.ledger", "11|9|1|1")
+	s.Expect("SELECT * FROM totals.results ORDER BY 1", "o1|ann|55|2|40\no2|bob|39|2|30\no3|ann||0|")
+	s.Expect("SELECT payment_id FROM totals.pending", "p6")
+	s.Expect("SELECT read, applied, duplicate, filtered FROM pgjoin.ledger", "11|9|1|1")
 
 	// A row that is locked or written gets a new xmax or xmin.
 	const maximum = "SELECT xmin, xmax, amount FROM totals.largest WHERE order_id = 'o1'"
-	before := s.query(maximum)
+	before := s.Query(maximum)
 	s.publish(payment("p7", "o1", 40))
 	s.drain()
-	s.expect("SELECT paid FROM totals.results WHERE order_id = 'o1'", "95")
-	s.expect(maximum, before)
+	s.Expect("SELECT paid FROM totals.results WHERE order_id = 'o1'", "95")
+	s.Expect(maximum, before)
 }
 
 func TestTheCustomExampleGivesOneToManysTotalsAcrossKills(t *testing.T) {
@@ -86,38 +88,38 @@ func TestTheCustomExampleGivesOneToManysTotalsAcrossKills(t *testing.T) {
 	for _, from := range []int{0, third} {
 		s.publish(events[from : from+third]...)
 		kill := s.startWorker()
-		s.await(fmt.Sprintf("SELECT read > %d FROM pgjoin.ledger WHERE join_name = 'totals'", from), "t")
+		s.Await(fmt.Sprintf("SELECT read > %d FROM pgjoin.ledger WHERE join_name = 'totals'", from), "t")
 		kill()
 	}
 	s.publish(events[2*third:]...)
 	s.startWorker()
-	s.await("SELECT DISTINCT read, rejected FROM pgjoin.ledger", fmt.Sprint(len(events), "|0"))
+	s.Await("SELECT DISTINCT read, rejected FROM pgjoin.ledger", fmt.Sprint(len(events), "|0"))
 
 	const ledger = "SELECT applied, duplicate, filtered FROM pgjoin.ledger WHERE join_name = "
-	s.expect(ledger+"'totals'", s.query(ledger+"'j'"))
-	s.expect("SELECT * FROM totals.results ORDER BY 1", s.query("SELECT * FROM j.totals ORDER BY 1"))
-	s.expect("SELECT sum(diff), sum(diff * (fields ->> 'amount')::numeric) FROM totals.changes",
-		s.query("SELECT sum(payments), sum(paid) FROM j.totals"))
+	s.Expect(ledger+"'totals'", s.Query(ledger+"'j'"))
+	s.Expect("SELECT * FROM totals.results ORDER BY 1", s.Query("SELECT * FROM j.totals ORDER BY 1"))
+	s.Expect("SELECT sum(diff), sum(diff * (fields ->> 'amount')::numeric) FROM totals.changes",
+		s.Query("SELECT sum(payments), sum(paid) FROM j.totals"))
 }
 
 func TestTheCustomExamplesTTLsDeleteRows(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deployCustomExample("")
-	s.exec("SELECT pgjoin.set_ttl('totals', 'pending', '2 seconds')")
+	s.Exec("SELECT pgjoin.set_ttl('totals', 'pending', '2 seconds')")
 
 	// By the time a worker starts, both payments are past the TTL, but only one was when its order came.
 	s.publish(payment("p1", "prompt", 5), order("prompt", "ann"), payment("p2", "slow", 7))
 	time.Sleep(2200 * time.Millisecond)
 	s.publish(order("slow", "bob"))
 	s.startWorker()
-	s.await("SELECT order_id, paid FROM totals.results ORDER BY 1", "prompt|5\nslow|")
-	s.await("SELECT reason, event, key, fields -> 'amount' FROM totals.dead_letters", `expired|payment|{"order_id": "slow"}|7`)
-	s.expect("SELECT count(*) FROM totals.waiting", "0")
+	s.Await("SELECT order_id, paid FROM totals.results ORDER BY 1", "prompt|5\nslow|")
+	s.Await("SELECT reason, event, key, fields -> 'amount' FROM totals.dead_letters", `expired|payment|{"order_id": "slow"}|7`)
+	s.Expect("SELECT count(*) FROM totals.waiting", "0")
 
-	s.exec("SELECT pgjoin.set_ttl('totals', 'state', '1 second')")
-	s.await("SELECT (SELECT count(*) FROM totals.orders), (SELECT count(*) FROM totals.payments)", "0|0")
-	s.expect("SELECT count(*) FROM totals.dead_letters", "1")
+	s.Exec("SELECT pgjoin.set_ttl('totals', 'state', '1 second')")
+	s.Await("SELECT (SELECT count(*) FROM totals.orders), (SELECT count(*) FROM totals.payments)", "0|0")
+	s.Expect("SELECT count(*) FROM totals.dead_letters", "1")
 }
 
 const recorderYAML = customSource + `
@@ -162,13 +164,13 @@ func TestACustomJoinGetsEachKeysEventsInOrderAndARaiseFailsOne(t *testing.T) {
 	s.drain()
 
 	applied := len(events) - filtered - 1
-	s.expect("SELECT applied, filtered, rejected FROM pgjoin.ledger", fmt.Sprintf("%d|%d|1", applied, filtered))
-	s.expect("SELECT reason, detail FROM j.dead_letters", "failed|not the 100th")
-	s.expect("SELECT count(*), count(DISTINCT n), count(DISTINCT call) < count(*) FROM j.log", fmt.Sprintf("%d|%[1]d|t", applied))
-	s.expect(`SELECT n FROM (SELECT n, n <= lag(n) OVER w OR seq <= lag(seq) OVER w AS early
+	s.Expect("SELECT applied, filtered, rejected FROM pgjoin.ledger", fmt.Sprintf("%d|%d|1", applied, filtered))
+	s.Expect("SELECT reason, detail FROM j.dead_letters", "failed|not the 100th")
+	s.Expect("SELECT count(*), count(DISTINCT n), count(DISTINCT call) < count(*) FROM j.log", fmt.Sprintf("%d|%[1]d|t", applied))
+	s.Expect(`SELECT n FROM (SELECT n, n <= lag(n) OVER w OR seq <= lag(seq) OVER w AS early
 		FROM j.log WINDOW w AS (PARTITION BY k ORDER BY call, place)) l WHERE early`, "")
-	s.expect("SELECT call FROM j.log WHERE event <> 'b' GROUP BY call, k, id HAVING count(*) > 1", "")
-	s.run("status")
+	s.Expect("SELECT call FROM j.log WHERE event <> 'b' GROUP BY call, k, id HAVING count(*) > 1", "")
+	s.Run("status")
 }
 
 func TestAMistakeInACustomJoinFailsAtMigrate(t *testing.T) {
@@ -183,11 +185,11 @@ func TestAMistakeInACustomJoinFailsAtMigrate(t *testing.T) {
 	} {
 		s.writeCustomSQL("j.sql", strings.Replace(recorderSQL(), mistake.old, mistake.new, 1))
 		s.generate(recorderYAML)
-		output, err := s.try("migrate", "up", "--dir", "migrations")
+		output, err := s.Try("migrate", "up", "--dir", "migrations")
 		if err == nil || !strings.Contains(output, "joins.j.sql: "+mistake.want) {
 			t.Errorf("migrate should say %q, but ends with %v:\n%s", mistake.want, err, output)
 		}
-		s.expect("SELECT to_regnamespace('j')", "")
-		must(t, os.RemoveAll(filepath.Join(s.dir, "migrations")))
+		s.Expect("SELECT to_regnamespace('j')", "")
+		testenv.Must(t, os.RemoveAll(filepath.Join(s.Dir, "migrations")))
 	}
 }

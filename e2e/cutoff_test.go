@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -35,17 +36,17 @@ func TestStoredRowsLevelOffUnderACutoff(t *testing.T) {
 			s := newSystem(t)
 			s.deploy(yaml)
 			s.startWorker()
-			joins, err := procedures.Load(t.Context(), s.pool)
-			must(t, err)
+			joins, err := procedures.Load(t.Context(), s.Pool)
+			testenv.Must(t, err)
 
 			const windows, warmUp = 10, 3
 			var level storage
 			for window := range windows {
 				s.publish(tripsIn(window)...)
-				s.await(fmt.Sprintf("SELECT position >= %d FROM pgjoin.lanes", s.streamState().LastSeq), "t")
+				s.Await(fmt.Sprintf("SELECT position >= %d FROM pgjoin.lanes", s.streamState().LastSeq), "t")
 				// This is what the worker's sweeper would do within seconds.
 				_, err := ttl.Drain(t.Context(), joins[0], ttl.DefaultLimit)
-				must(t, err)
+				testenv.Must(t, err)
 
 				stored := s.storage()
 				t.Logf("after window %d: %+v", window+1, stored)
@@ -59,8 +60,8 @@ func TestStoredRowsLevelOffUnderACutoff(t *testing.T) {
 			if min(level.rows, level.pending, level.expiryIDs) == 0 {
 				t.Errorf("rows that can still match should be stored, but there are %+v", level)
 			}
-			s.expect("SELECT read - applied FROM pgjoin.ledger", "0")
-			s.expect("SELECT count(*) FROM j.results WHERE start = stop", strconv.Itoa(2*windows*windowTicks))
+			s.Expect("SELECT read - applied FROM pgjoin.ledger", "0")
+			s.Expect("SELECT count(*) FROM j.results WHERE start = stop", strconv.Itoa(2*windows*windowTicks))
 		})
 	}
 }
@@ -88,13 +89,13 @@ type storage struct{ rows, pending, expiryIDs int }
 func (s *system) storage() (stored storage) {
 	s.t.Helper()
 	count := func(tables string) (total int) {
-		sql := s.query(`SELECT 'SELECT ' || string_agg(format('(SELECT count(*) FROM j.%I)', tablename), ' + ')
+		sql := s.Query(`SELECT 'SELECT ' || string_agg(format('(SELECT count(*) FROM j.%I)', tablename), ' + ')
 			FROM pg_tables WHERE schemaname = 'j' AND tablename ~ '` + tables + `'`)
-		must(s.t, s.pool.QueryRow(s.t.Context(), sql).Scan(&total))
+		testenv.Must(s.t, s.Pool.QueryRow(s.t.Context(), sql).Scan(&total))
 		return total
 	}
 	stored.rows, stored.pending = count("^_.*_rows$"), count("^_.*_pending$")
 	const ids = "SELECT coalesce(sum(cardinality(ids)), 0) FROM pgjoin._expiry"
-	must(s.t, s.pool.QueryRow(s.t.Context(), ids).Scan(&stored.expiryIDs))
+	testenv.Must(s.t, s.Pool.QueryRow(s.t.Context(), ids).Scan(&stored.expiryIDs))
 	return stored
 }

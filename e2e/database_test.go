@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -15,11 +14,11 @@ import (
 func (s *system) rowVersions() string {
 	s.t.Helper()
 	var selects []string
-	tables := s.query("SELECT format('j.%I', tablename) FROM pg_tables WHERE schemaname = 'j'")
+	tables := s.Query("SELECT format('j.%I', tablename) FROM pg_tables WHERE schemaname = 'j'")
 	for table := range strings.SplitSeq(tables, "\n") {
 		selects = append(selects, fmt.Sprintf("SELECT tableoid::regclass::text, ctid, xmin FROM %s", table))
 	}
-	versions := s.query(strings.Join(selects, " UNION ALL ") + " ORDER BY 1, 2")
+	versions := s.Query(strings.Join(selects, " UNION ALL ") + " ORDER BY 1, 2")
 	if versions == "" {
 		s.t.Fatal("the join's tables are empty")
 	}
@@ -38,7 +37,7 @@ func TestRepeatsAndFilteredEventsWriteNoRowVersion(t *testing.T) {
 	s.publish(events...)
 	s.publish(payment("p3", "a", 0), payment("p4", "unknown", -1))
 	s.drain()
-	s.expect("SELECT applied, duplicate, filtered FROM pgjoin.ledger", "4|4|2")
+	s.Expect("SELECT applied, duplicate, filtered FROM pgjoin.ledger", "4|4|2")
 	if after := s.rowVersions(); after != before {
 		t.Errorf("the row versions were\n%s\nand now are\n%s", before, after)
 	}
@@ -50,12 +49,12 @@ func TestALookupByJoinKeyUsesAnIndex(t *testing.T) {
 	s.deploy(shopYAML)
 	s.publish(newTraffic(2000).events...)
 	s.drain()
-	s.exec("ANALYZE")
+	s.Exec("ANALYZE")
 
 	byKey := regexp.MustCompile(`Index Cond: .*'o7'`)
 	for _, view := range []string{"j.results", "j.order_totals"} {
-		s.expect("SELECT DISTINCT order_id FROM "+view+" WHERE order_id = 'o7'", "o7")
-		plan := s.query("EXPLAIN SELECT * FROM " + view + " WHERE order_id = 'o7'")
+		s.Expect("SELECT DISTINCT order_id FROM "+view+" WHERE order_id = 'o7'", "o7")
+		plan := s.Query("EXPLAIN SELECT * FROM " + view + " WHERE order_id = 'o7'")
 		if !byKey.MatchString(plan) || strings.Contains(plan, "Seq Scan") {
 			t.Errorf("the plan for %s is\n%s", view, plan)
 		}
@@ -66,32 +65,29 @@ func TestARoleThatIsNoSuperuserCanMigrateAndWork(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	role, password := testenv.Name(t), testenv.Name(t)
-	s.exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", role, password))
-	t.Cleanup(func() {
-		_, err := s.pool.Exec(context.Background(), fmt.Sprintf("DROP OWNED BY %s CASCADE; DROP ROLE %[1]s", role))
-		must(t, err)
-	})
-	s.exec(fmt.Sprintf("GRANT CREATE ON DATABASE %s TO %s", s.query("SELECT current_database()"), role))
-	address, err := url.Parse(s.databaseURL)
-	must(t, err)
+	s.Exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", role, password))
+	t.Cleanup(func() { s.Exec(fmt.Sprintf("DROP OWNED BY %s CASCADE; DROP ROLE %[1]s", role)) })
+	s.Exec(fmt.Sprintf("GRANT CREATE ON DATABASE %s TO %s", s.Query("SELECT current_database()"), role))
+	address, err := url.Parse(s.URL)
+	testenv.Must(t, err)
 	address.User = url.UserPassword(role, password)
-	s.databaseURL = address.String()
+	s.Setenv("DATABASE_URL=" + address.String())
 
 	s.deploy(shopYAML)
-	s.expect("SELECT DISTINCT nspowner::regrole FROM pg_namespace WHERE nspname IN ('pgjoin', 'j')", role)
+	s.Expect("SELECT DISTINCT nspowner::regrole FROM pg_namespace WHERE nspname IN ('pgjoin', 'j')", role)
 	tr := newTraffic(100)
 	s.publish(tr.events...)
 	s.drain()
 	s.expectTotals(tr)
 
-	s.run("migrate", "down", "--dir", "migrations", "--drop-data")
-	s.expect("SELECT count(*) FROM pg_namespace WHERE nspname = 'j'", "0")
+	s.Run("migrate", "down", "--dir", "migrations", "--drop-data")
+	s.Expect("SELECT count(*) FROM pg_namespace WHERE nspname = 'j'", "0")
 }
 
 func TestExpressionsLookThingsUpInAnotherTable(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
-	s.exec("CREATE TABLE public.people (id text PRIMARY KEY, name text); INSERT INTO public.people VALUES ('ann', 'Ann')")
+	s.Exec("CREATE TABLE public.people (id text PRIMARY KEY, name text); INSERT INTO public.people VALUES ('ann', 'Ann')")
 	s.generate(`
 sources: {default: {stream: $STREAM, subjects: [$STREAM.>]}}
 events:
@@ -103,10 +99,10 @@ joins:
 `)
 	if testenv.Citus() {
 		s.expectOutput(false, "create_reference_table('public.people')", "migrate", "up")
-		s.exec("SELECT create_reference_table('public.people')")
+		s.Exec("SELECT create_reference_table('public.people')")
 	}
-	s.run("migrate", "up")
+	s.Run("migrate", "up")
 	s.publish(order("a", "ann"), order("b", "bob"))
 	s.drain()
-	s.expect("SELECT name FROM j.results", "Ann")
+	s.Expect("SELECT name FROM j.results", "Ann")
 }

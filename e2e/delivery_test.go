@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestKillingWorkersMidStreamChangesNoTotal(t *testing.T) {
@@ -41,15 +42,15 @@ func TestTwoWorkersForcedOntoOneLaneApplyNothingTwice(t *testing.T) {
 	s.publish(tr.events[:half]...)
 
 	// While the partitions are locked, both workers come to offer batches from the same positions.
-	gate, err := s.pool.Begin(t.Context())
-	must(t, err)
+	gate, err := s.Pool.Begin(t.Context())
+	testenv.Must(t, err)
 	defer func() { _ = gate.Rollback(t.Context()) }()
 	_, err = gate.Exec(t.Context(), "SELECT pgjoin._lock_join('j')")
-	must(t, err)
+	testenv.Must(t, err)
 	stopFirst, stopSecond := s.startIntruder("first", 70), s.startIntruder("second", 110)
-	s.await(`SELECT count(DISTINCT application_name) FROM pg_stat_activity
+	s.Await(`SELECT count(DISTINCT application_name) FROM pg_stat_activity
 		WHERE datname = current_database() AND state = 'active' AND pid <> pg_backend_pid() AND query LIKE '%apply%'`, "2")
-	must(t, gate.Commit(t.Context()))
+	testenv.Must(t, gate.Commit(t.Context()))
 
 	s.publish(tr.events[half:]...)
 	s.awaitRead(len(tr.events))
@@ -60,12 +61,12 @@ func TestTwoWorkersForcedOntoOneLaneApplyNothingTwice(t *testing.T) {
 
 // startIntruder runs a worker that reads every lane, whoever holds its lease.
 func (s *system) startIntruder(name string, batchSize int) (stop func()) {
-	config, err := pgxpool.ParseConfig(s.databaseURL)
-	must(s.t, err)
+	config, err := pgxpool.ParseConfig(s.URL)
+	testenv.Must(s.t, err)
 	config.MaxConns = 12
 	config.ConnConfig.RuntimeParams["application_name"] = name
 	pool, err := pgxpool.NewWithConfig(s.t.Context(), config)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	worker := ingest.New(ingest.Config{
 		Pool: pool, JetStream: s.js, ID: name, BatchSize: batchSize, IgnoreLeases: true,
 		Log: slog.New(slog.NewTextHandler(s.t.Output(), nil)),
@@ -77,7 +78,7 @@ func (s *system) startIntruder(name string, batchSize int) (stop func()) {
 	stop = sync.OnceFunc(func() {
 		cancel()
 		defer pool.Close()
-		must(s.t, <-done)
+		testenv.Must(s.t, <-done)
 	})
 	s.t.Cleanup(stop)
 	return stop

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const (
@@ -58,10 +60,10 @@ func TestAnUnpaidOrderAppearsOnASilentStreamAfterItsDeadline(t *testing.T) {
 	}
 	var delays []time.Duration
 	for start := time.Now(); len(deadlines) > 0; time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > patience {
+		if time.Since(start) > testenv.Patience {
 			t.Fatalf("these orders never appeared: %v", deadlines)
 		}
-		for id := range strings.FieldsSeq(s.query("SELECT order_id FROM j.results")) {
+		for id := range strings.FieldsSeq(s.Query("SELECT order_id FROM j.results")) {
 			if deadline, waiting := deadlines[id]; waiting {
 				delays = append(delays, time.Since(deadline).Round(time.Millisecond))
 				delete(deadlines, id)
@@ -79,8 +81,8 @@ func TestAnUnpaidOrderAppearsOnASilentStreamAfterItsDeadline(t *testing.T) {
 	for i := 1; i < orders; i++ {
 		want += fmt.Sprintf("\no%d|1", i)
 	}
-	s.await(alertsQuery, want)
-	s.expect("SELECT count(*), min(order_id) FROM j.results", fmt.Sprintf("%d|o1", orders-1))
+	s.Await(alertsQuery, want)
+	s.Expect("SELECT count(*), min(order_id) FROM j.results", fmt.Sprintf("%d|o1", orders-1))
 }
 
 func TestAnOrderWhosePaymentIsInTheBacklogNeverAppears(t *testing.T) {
@@ -88,18 +90,18 @@ func TestAnOrderWhosePaymentIsInTheBacklogNeverAppears(t *testing.T) {
 	// A busy machine may take longer than the deadline to send the payment, which proves nothing.
 	var s *system
 	for start := time.Now(); s == nil; s = paidDuringAnOutage(t) {
-		if time.Since(start) > patience {
+		if time.Since(start) > testenv.Patience {
 			t.Fatal("the payment could not be published before its order's deadline")
 		}
 	}
 	time.Sleep(unpaidAfter + time.Second)
-	s.expect(alertsQuery, "")
+	s.Expect(alertsQuery, "")
 
 	s.startWorker()
 	s.awaitRead(int(s.streamState().Msgs))
-	s.await("SELECT bool_and(stream_time > (SELECT since + '3s' FROM j.pending)) FROM pgjoin.lanes", "t")
-	s.expect("SELECT order_id FROM j.results", "unpaid")
-	s.expect(alertsQuery, "unpaid|1")
+	s.Await("SELECT bool_and(stream_time > (SELECT since + '3s' FROM j.pending)) FROM pgjoin.lanes", "t")
+	s.Expect("SELECT order_id FROM j.results", "unpaid")
+	s.Expect(alertsQuery, "unpaid|1")
 }
 
 // paidDuringAnOutage stores two orders, kills the worker and pays one of them. It returns nil if that took too long.
@@ -108,9 +110,9 @@ func paidDuringAnOutage(t *testing.T) *system {
 	s := newSystem(t)
 	s.deploy(unpaidYAML("emit: 2s"))
 	kill := s.startWorker()
-	s.await("SELECT stream_time IS NOT NULL FROM pgjoin.lanes", "t")
+	s.Await("SELECT stream_time IS NOT NULL FROM pgjoin.lanes", "t")
 	s.publish(order("paid", "ann"), order("unpaid", "bob"))
-	s.await("SELECT count(*) FROM j.pending", "2")
+	s.Await("SELECT count(*) FROM j.pending", "2")
 	kill()
 
 	// The refunds fill the partition's first batches after the outage.
@@ -129,12 +131,12 @@ func TestARowThatFailsWhenItIsEmittedStopsNothing(t *testing.T) {
 	s.deploy(unpaidYAML("emit: 500ms", "partitions: 1", "select: {order_id: l.order_id, customer: l.customer::int}"))
 	s.startWorker()
 	s.publish(order("a", "1"), order("bad", "many"), order("c", "3"))
-	s.await(failuresQuery, "failed|order|bad|many|t")
+	s.Await(failuresQuery, "failed|order|bad|many|t")
 
 	s.publish(order("d", "4"))
-	s.await("SELECT order_id, customer FROM j.results ORDER BY 1", "a|1\nc|3\nd|4")
-	s.expect(failuresQuery, "failed|order|bad|many|t")
-	s.expect("SELECT read, applied, rejected FROM pgjoin.ledger", "4|3|1")
+	s.Await("SELECT order_id, customer FROM j.results ORDER BY 1", "a|1\nc|3\nd|4")
+	s.Expect(failuresQuery, "failed|order|bad|many|t")
+	s.Expect("SELECT read, applied, rejected FROM pgjoin.ledger", "4|3|1")
 }
 
 func TestARowThatFailsWhenItIsReleasedStopsNothing(t *testing.T) {
@@ -147,15 +149,15 @@ func TestARowThatFailsWhenItIsReleasedStopsNothing(t *testing.T) {
 	}
 	s.publish(orderAt("a", "1", 1), orderAt("bad", "many", 2), orderAt("c", "3", 3))
 	s.awaitRead(3)
-	s.expect("SELECT (SELECT count(*) FROM j.results), (SELECT count(*) FROM j.dead_letters)", "0|0")
+	s.Expect("SELECT (SELECT count(*) FROM j.results), (SELECT count(*) FROM j.dead_letters)", "0|0")
 
 	// The order that releases the bad one is not to blame, and is released in its turn.
 	s.publish(orderAt("d", "4", 20))
-	s.await(failuresQuery, "failed|order|bad|many|t")
+	s.Await(failuresQuery, "failed|order|bad|many|t")
 	s.publish(orderAt("held", "5", 30))
-	s.await("SELECT order_id, customer FROM j.results ORDER BY 1", "a|1\nc|3\nd|4")
-	s.expect(failuresQuery, "failed|order|bad|many|t")
-	s.expect("SELECT read, applied, rejected FROM pgjoin.ledger", "5|4|1")
+	s.Await("SELECT order_id, customer FROM j.results ORDER BY 1", "a|1\nc|3\nd|4")
+	s.Expect(failuresQuery, "failed|order|bad|many|t")
+	s.Expect("SELECT read, applied, rejected FROM pgjoin.ledger", "5|4|1")
 }
 
 func TestTheChangesTTLDeletesFeedRowsButNoResults(t *testing.T) {
@@ -164,14 +166,14 @@ func TestTheChangesTTLDeletesFeedRowsButNoResults(t *testing.T) {
 	s.deploy(unpaidYAML("partitions: 1"))
 	s.startWorker()
 	s.publish(order("a", "ann"), order("b", "bob"))
-	s.await(alertsQuery, "a|1\nb|1")
+	s.Await(alertsQuery, "a|1\nb|1")
 
 	s.deploy(unpaidYAML("partitions: 1", "ttl: {changes: 500ms}"))
-	s.await("SELECT count(*) FROM j._changes", "0")
-	s.expect("SELECT count(*) FROM j.results", "2")
+	s.Await("SELECT count(*) FROM j._changes", "0")
+	s.Expect("SELECT count(*) FROM j.results", "2")
 
 	// The numbering goes on, so a reader can tell that it has missed rows.
-	s.exec("SELECT pgjoin.set_ttl('j', 'changes', 'forever')")
+	s.Exec("SELECT pgjoin.set_ttl('j', 'changes', 'forever')")
 	s.publish(order("c", "cat"))
-	s.await("SELECT seq, fields ->> 'order_id' FROM j.changes", "3|c")
+	s.Await("SELECT seq, fields ->> 'order_id' FROM j.changes", "3|c")
 }

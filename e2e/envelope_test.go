@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -45,12 +46,12 @@ func paymentRow(id, order, amount int) string {
 // applyWithRestarts starts the reader afresh after every commit.
 func (s *system) applyWithRestarts(log changeLog, batchSize int) {
 	s.t.Helper()
-	joins, err := procedures.Load(s.t.Context(), s.pool)
-	must(s.t, err)
+	joins, err := procedures.Load(s.t.Context(), s.Pool)
+	testenv.Must(s.t, err)
 	crash := errors.New("crash")
 	var last string
 	options := ingest.LogOptions{BatchSize: batchSize, AfterBatch: func(int) error {
-		if now := s.query("SELECT sum(seq) FROM pgjoin._positions"); now != last {
+		if now := s.Query("SELECT sum(seq) FROM pgjoin._positions"); now != last {
 			last = now
 			return crash
 		}
@@ -59,7 +60,7 @@ func (s *system) applyWithRestarts(log changeLog, batchSize int) {
 	for err = crash; errors.Is(err, crash); {
 		err = ingest.ApplyLog(s.t.Context(), joins[0], 0, log, options)
 	}
-	must(s.t, err)
+	testenv.Must(s.t, err)
 }
 
 func TestAnUpdateOfTheKeyMovesItsRowAndCountsOnce(t *testing.T) {
@@ -84,9 +85,9 @@ func TestAnUpdateOfTheKeyMovesItsRowAndCountsOnce(t *testing.T) {
 			s := newSystem(t)
 			s.deploy(fmt.Sprintf(changesYAML, fmt.Sprintf("%s, partitions: %d", paidOrders, c.partitions)))
 			s.applyWithRestarts(log, c.batchSize)
-			s.expect("SELECT id, order_id, share FROM j.results ORDER BY id", "3|7|10\n4|2|2")
-			s.expect("SELECT reason FROM j.dead_letters", "failed")
-			s.expect("SELECT read, applied, duplicate, rejected FROM pgjoin.ledger", fmt.Sprintf("%d|%d|0|1", len(log), len(log)-1))
+			s.Expect("SELECT id, order_id, share FROM j.results ORDER BY id", "3|7|10\n4|2|2")
+			s.Expect("SELECT reason FROM j.dead_letters", "failed")
+			s.Expect("SELECT read, applied, duplicate, rejected FROM pgjoin.ledger", fmt.Sprintf("%d|%d|0|1", len(log), len(log)-1))
 		})
 	}
 }
@@ -102,8 +103,8 @@ func TestAMoveOnOneSideOfASelfJoinLeavesTheOther(t *testing.T) {
 	log.add("c", "payments", "null", paymentRow(3, 40, 30))
 	log.add("u", "payments", paymentRow(1, 10, 20), paymentRow(1, 30, 20))
 	s.applyWithRestarts(log, 1)
-	s.expect("SELECT a, b FROM j.results ORDER BY a", "1|3\n2|1")
-	s.expect("SELECT read, applied, duplicate FROM pgjoin.ledger", "4|4|0")
+	s.Expect("SELECT a, b FROM j.results ORDER BY a", "1|3\n2|1")
+	s.Expect("SELECT read, applied, duplicate FROM pgjoin.ledger", "4|4|0")
 }
 
 func TestAWorkerJoinsCloudEventsWithDebeziumChanges(t *testing.T) {
@@ -126,7 +127,7 @@ joins:
 	})
 	_, err := s.js.PublishMsg(t.Context(), &nats.Msg{Subject: s.otherStream + ".x", Data: []byte(`{"order":{"number":2}}`),
 		Header: nats.Header{"ce-specversion": {"1.0"}, "ce-type": {"com.shop.order"}, "ce-time": {"2024-01-02T00:00:00Z"}}})
-	must(t, err)
+	testenv.Must(t, err)
 	var log changeLog
 	for id := 1; id <= 3; id++ {
 		log.add("c", "payments", "null", paymentRow(id, 1, 5))
@@ -139,7 +140,7 @@ joins:
 	}
 	s.publish(event{"x", ""})
 	s.drain()
-	s.expect("SELECT id, (at AT TIME ZONE 'UTC')::date FROM j.results ORDER BY id", "1|2024-01-01\n2|2024-01-02")
-	s.expect("SELECT reason, detail LIKE '%REPLICA IDENTITY FULL' FROM j.dead_letters", "no_key|t")
-	s.expect("SELECT read, applied, ignored, rejected FROM pgjoin.ledger", "9|7|1|1")
+	s.Expect("SELECT id, (at AT TIME ZONE 'UTC')::date FROM j.results ORDER BY id", "1|2024-01-01\n2|2024-01-02")
+	s.Expect("SELECT reason, detail LIKE '%REPLICA IDENTITY FULL' FROM j.dead_letters", "no_key|t")
+	s.Expect("SELECT read, applied, ignored, rejected FROM pgjoin.ledger", "9|7|1|1")
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestExplainNamesEachRowsFateAndItsNearestMiss(t *testing.T) {
@@ -65,11 +67,11 @@ joins:
 
 	for _, j := range joins {
 		from := fmt.Sprintf(" FROM pgjoin.explain('%s', '%s')", j.name, key)
-		s.expect("SELECT event, id, status, detail"+from+" WHERE id IS NOT NULL ORDER BY id", strings.ReplaceAll(strings.TrimSpace(j.want), "\t", ""))
-		s.expect("SELECT event, status, detail LIKE 'amount: %nine%'"+from+" WHERE id IS NULL", "payment|invalid|t")
+		s.Expect("SELECT event, id, status, detail"+from+" WHERE id IS NOT NULL ORDER BY id", strings.ReplaceAll(strings.TrimSpace(j.want), "\t", ""))
+		s.Expect("SELECT event, status, detail LIKE 'amount: %nine%'"+from+" WHERE id IS NULL", "payment|invalid|t")
 	}
-	s.expect("SELECT detail FROM pgjoin.explain('pairs', 'alone')", "no payment is stored for this key")
-	s.expect("SELECT count(*) FROM pgjoin.explain('pairs', 'never seen')", "0")
+	s.Expect("SELECT detail FROM pgjoin.explain('pairs', 'alone')", "no payment is stored for this key")
+	s.Expect("SELECT count(*) FROM pgjoin.explain('pairs', 'never seen')", "0")
 }
 
 //go:embed testdata/unexplained.sql
@@ -80,7 +82,7 @@ func (r *rig) checkExplain(t *testing.T, s setting) {
 	t.Helper()
 	name := r.joins[s.partitions].Name
 	var unexplained []string
-	must(t, r.pool.QueryRow(r.ctx, strings.ReplaceAll(unexplainedQuery, "$JOIN", name)).Scan(&unexplained))
+	testenv.Must(t, r.pool.QueryRow(r.ctx, strings.ReplaceAll(unexplainedQuery, "$JOIN", name)).Scan(&unexplained))
 	if len(unexplained) > 0 {
 		t.Fatalf("explain does not show these rows as waiting: %v", unexplained)
 	}

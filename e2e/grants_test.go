@@ -2,11 +2,9 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -14,11 +12,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -42,28 +38,22 @@ func (s *system) withNewRole(kind string) (view *system, name string) {
 	s.t.Helper()
 	name, password := kind+` "x"; `+testenv.Name(s.t), testenv.Name(s.t)
 	quoted := pgx.Identifier{name}.Sanitize()
-	s.exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", quoted, password))
-	address, err := url.Parse(s.databaseURL)
-	must(s.t, err)
+	s.Exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", quoted, password))
+	address, err := url.Parse(s.URL)
+	testenv.Must(s.t, err)
 	address.User = url.UserPassword(name, password)
+	s.t.Cleanup(func() { s.Exec(fmt.Sprintf("DROP OWNED BY %s; DROP ROLE %[1]s", quoted)) })
 	other := *s
-	other.databaseURL = address.String()
-	other.pool, err = pgxpool.New(s.t.Context(), other.databaseURL)
-	must(s.t, err)
-	s.t.Cleanup(func() {
-		other.pool.Close()
-		_, err := s.pool.Exec(context.Background(), fmt.Sprintf("DROP OWNED BY %s; DROP ROLE %[1]s", quoted))
-		must(s.t, err)
-	})
+	other.useDatabase(address.String())
 	return &other, name
 }
 
 func (s *system) expectDenied(statements ...string) {
 	s.t.Helper()
 	for _, sql := range statements {
-		_, err := s.pool.Exec(s.t.Context(), sql)
+		_, err := s.Pool.Exec(s.t.Context(), sql)
 		if pgErr, ok := errors.AsType[*pgconn.PgError](err); !ok || pgErr.Code != "42501" {
-			s.t.Errorf("%s, as %s: got %v, want a lack of privilege", sql, s.query("SELECT current_user"), err)
+			s.t.Errorf("%s, as %s: got %v, want a lack of privilege", sql, s.Query("SELECT current_user"), err)
 		}
 	}
 }
@@ -71,7 +61,7 @@ func (s *system) expectDenied(statements ...string) {
 func repositoryFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", path))
-	must(t, err)
+	testenv.Must(t, err)
 	return string(text)
 }
 
@@ -84,50 +74,36 @@ func (s *system) useGuardedNATS() string {
 		s.t.Fatal("docs/production.md lists no NATS permissions")
 	}
 	config := filepath.Join(s.t.TempDir(), "nats.conf")
-	must(s.t, os.WriteFile(config, fmt.Appendf(nil,
+	testenv.Must(s.t, os.WriteFile(config, fmt.Appendf(nil,
 		"authorization { users: [{user: admin, password: a}, {user: worker, password: w, %s}] }", permissions[1]), 0o600))
 	opts, err := server.ProcessConfigFile(config)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	opts.Host, opts.Port, opts.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
 	opts.JetStream, opts.StoreDir = true, s.t.TempDir()
 	srv, err := server.NewServer(opts)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	srv.Start()
 	s.t.Cleanup(func() { srv.Shutdown(); srv.WaitForShutdown() })
-	if !srv.ReadyForConnections(patience) {
+	if !srv.ReadyForConnections(testenv.Patience) {
 		s.t.Fatal("NATS did not start")
 	}
-	conn, err := nats.Connect(srv.ClientURL(), nats.UserInfo("admin", "a"))
-	must(s.t, err)
-	s.t.Cleanup(conn.Close)
-	s.js, err = jetstream.New(conn)
-	must(s.t, err)
-	s.stream = "SHOP"
-	_, err = s.js.CreateStream(s.t.Context(), jetstream.StreamConfig{Name: s.stream, Subjects: []string{s.stream + ".>"}})
-	must(s.t, err)
+	s.js, s.stream = testenv.JetStream(s.t, srv.ClientURL(), nats.UserInfo("admin", "a")), "SHOP"
+	testenv.Stream(s.t, s.js, jetstream.StreamConfig{Name: s.stream})
 	return "nats://worker:w@" + srv.Addr().String()
 }
 
 // startScrapedWorker returns the address of the worker's routes, and a function that stops it and gives its log.
 func (s *system) startScrapedWorker(natsURL string, flags ...string) (base string, stop func() string) {
 	s.t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
-	address := listener.Addr().String()
-	must(s.t, listener.Close())
-	var log bytes.Buffer
-	cmd := s.command(context.Background(), append([]string{"worker", "--nats-url", natsURL, "--listen", address}, flags...)...)
-	cmd.Stderr = &log
-	must(s.t, cmd.Start())
+	address := testenv.FreeAddress(s.t)
+	worker := s.Start(append([]string{"worker", "--nats-url", natsURL, "--listen", address}, flags...)...)
 	stop = func() string {
-		if cmd.ProcessState == nil {
-			// Windows has no such signal.
-			if cmd.Process.Signal(os.Interrupt) != nil {
-				_ = cmd.Process.Kill()
-			}
-			_ = cmd.Wait()
+		// Windows has no such signal.
+		if worker.Cmd.Process.Signal(os.Interrupt) != nil {
+			_ = worker.Kill()
 		}
-		return log.String()
+		_ = worker.Wait()
+		return worker.Stderr.String()
 	}
 	s.t.Cleanup(func() {
 		if log := stop(); s.t.Failed() {
@@ -140,13 +116,14 @@ func (s *system) startScrapedWorker(natsURL string, flags ...string) (base strin
 // awaitMetrics scrapes until one page has all the lines, and returns it.
 func awaitMetrics(t *testing.T, base string, lines ...string) string {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		var page []byte
+	var page []byte
+	testenv.Eventually(t, func() error {
+		page = nil
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, base+"/metrics", nil)
-		must(t, err)
+		testenv.Must(t, err)
 		if response, err := http.DefaultClient.Do(request); err == nil {
 			page, err = io.ReadAll(response.Body)
-			must(t, errors.Join(err, response.Body.Close()))
+			testenv.Must(t, errors.Join(err, response.Body.Close()))
 		}
 		var missing []string
 		for _, line := range lines {
@@ -154,50 +131,45 @@ func awaitMetrics(t *testing.T, base string, lines ...string) string {
 				missing = append(missing, line)
 			}
 		}
-		if len(missing) == 0 {
-			return string(page)
+		if len(missing) > 0 {
+			return fmt.Errorf("the metrics lack %q:\n%s", missing, page)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("the metrics lack %q:\n%s", missing, page)
-		}
-	}
+		return nil
+	})
+	return string(page)
 }
 
 func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *testing.T) {
 	t.Parallel()
-	s := &system{t: t, databaseURL: testenv.Database(t), dir: t.TempDir()}
-	var err error
-	s.pool, err = pgxpool.New(t.Context(), s.databaseURL)
-	must(t, err)
-	t.Cleanup(s.pool.Close)
+	s := newSystem(t)
 	natsURL := s.useGuardedNATS()
 	s.deploy(grantedYAML)
 	worker, workerName := s.withNewRole("Worker")
 	reader, readerName := s.withNewRole("Reader")
 	operator, operatorName := s.withNewRole("Operator")
-	script, err := s.command(t.Context(), "grants", "--worker", workerName, "--reader", readerName, "--operator", operatorName).Output()
-	must(t, err)
-	s.exec(string(script))
-	s.exec(string(script))
+	script, err := s.Command("grants", "--worker", workerName, "--reader", readerName, "--operator", operatorName).Output()
+	testenv.Must(t, err)
+	s.Exec(string(script))
+	s.Exec(string(script))
 
 	base, stop := worker.startScrapedWorker(natsURL)
 	awaitMetrics(t, base, "pgjoin_ledger_up 1")
 	s.publish(order("a", "ann"), payment("p1", "a", 5), payment("p2", "lost", 7), event{"order", "secret bytes"})
 	awaitMetrics(t, base, `pgjoin_pending_rows{join="j"} 1`, `pgjoin_dead_letters_total{join="j",reason="invalid"} 1`)
 	// Beyond the limit, the count comes from the tables and not the view.
-	worker.expect("SELECT pgjoin._count_pending('j', 0)", "1")
-	reader.await("SELECT * FROM shares.results", "a|ann|5")
+	worker.Expect("SELECT pgjoin._count_pending('j', 0)", "1")
+	reader.Await("SELECT * FROM shares.results", "a|ann|5")
 
 	// No stream takes the feed yet.
 	awaitMetrics(t, base, `pgjoin_feed_failing{join="j"} 1`)
-	if output, err := operator.try("status", "--check"); err == nil || !strings.Contains(output, "the feed of j has an error") {
+	if output, err := operator.Try("status", "--check"); err == nil || !strings.Contains(output, "the feed of j has an error") {
 		t.Errorf("status --check ended with %v, and printed:\n%s", err, output)
 	}
 	feed, err := s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FEED", Subjects: []string{"feed.>"}})
-	must(t, err)
+	testenv.Must(t, err)
 
 	// Only Postgres knows of an expired row.
-	operator.exec("SELECT pgjoin.set_ttl('j', 'pending', interval '1 ms')")
+	operator.Exec("SELECT pgjoin.set_ttl('j', 'pending', interval '1 ms')")
 	page := awaitMetrics(t, base, "pgjoin_ledger_up 1", `pgjoin_pending_rows{join="j"} 0`,
 		`pgjoin_dead_letters_total{join="j",reason="expired"} 1`, `pgjoin_dead_letters_total{join="j",reason="invalid"} 1`,
 		`pgjoin_feed_failing{join="j"} 0`, `pgjoin_feed_backlog{join="j"} 0`, `pgjoin_sweep_errors_total{join="j"} 0`)
@@ -205,7 +177,7 @@ func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *tes
 	if info, err := feed.Info(t.Context()); err != nil || info.State.Msgs == 0 {
 		t.Errorf("the feed's stream has %+v (%v)", info, err)
 	}
-	operator.run("status", "--check")
+	operator.Run("status", "--check")
 	expectNoDenials := func(log string) {
 		if regexp.MustCompile(`(?i)permissions? (denied|violation)`).MatchString(log) {
 			t.Error("the worker was denied something")
@@ -214,19 +186,19 @@ func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *tes
 	expectNoDenials(stop())
 	// A second worker checks the stream against its position.
 	s.publish(payment("p3", "a", 1))
-	log, err := worker.try("worker", "--drain", "--nats-url", natsURL)
+	log, err := worker.Try("worker", "--drain", "--nats-url", natsURL)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, log)
 	}
 	expectNoDenials(log)
 
-	reader.expect("SELECT paid FROM j.order_totals", "6")
-	reader.expect("SELECT count(*) FROM j.pending", "0")
-	reader.expect("SELECT count(*) > 0 FROM j.changes", "t")
-	reader.expect("SELECT count(*) > 0 FROM pgjoin.ledger, pgjoin.lanes, pgjoin.ttls, pgjoin.feeds", "t")
-	reader.expect("SELECT reason FROM j.dead_letters ORDER BY 1", "expired\ninvalid")
-	reader.expect("SELECT status FROM pgjoin.explain('j', 'lost')", "expired")
-	reader.run("export", "j")
+	reader.Expect("SELECT paid FROM j.order_totals", "6")
+	reader.Expect("SELECT count(*) FROM j.pending", "0")
+	reader.Expect("SELECT count(*) > 0 FROM j.changes", "t")
+	reader.Expect("SELECT count(*) > 0 FROM pgjoin.ledger, pgjoin.lanes, pgjoin.ttls, pgjoin.feeds", "t")
+	reader.Expect("SELECT reason FROM j.dead_letters ORDER BY 1", "expired\ninvalid")
+	reader.Expect("SELECT status FROM pgjoin.explain('j', 'lost')", "expired")
+	reader.Run("export", "j")
 	const (
 		apply  = "SELECT j.apply(0, NULL, NULL, NULL)"
 		setTTL = "SELECT pgjoin.set_ttl('j', 'state', '1 s')"
@@ -244,20 +216,20 @@ func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *tes
 	worker.expectDenied(setTTL, pause, bodies, "SELECT * FROM j.results", "SELECT pgjoin.explain('j', 'a')",
 		"UPDATE pgjoin._positions SET seq = 0")
 	operator.expectDenied("SELECT pgjoin._unregister('j')", "DELETE FROM pgjoin._dead_letters")
-	s.expect(`SELECT oid::regproc::text FROM pg_proc WHERE prosecdef AND pronamespace <> 'pg_catalog'::regnamespace
+	s.Expect(`SELECT oid::regproc::text FROM pg_proc WHERE prosecdef AND pronamespace <> 'pg_catalog'::regnamespace
 		AND (has_function_privilege('public', oid, 'EXECUTE')
 		     OR NOT EXISTS (SELECT FROM unnest(proconfig) c WHERE c LIKE 'search_path=%, pg_temp')) ORDER BY 1`,
 		"pgjoin._all_partitions\npgjoin._all_positions")
 
-	operator.expect("SELECT convert_from(body, 'UTF8') FROM j.dead_letters WHERE reason = 'invalid'", "secret bytes")
-	operator.exec("SELECT pgjoin.set_ttl('j', 'pending', '1 hour')")
-	operator.run("dead-letters", "ls")
-	if output, err := replayer.try("dead-letters", "replay", "j", "--nats-url", natsURL); !strings.Contains(output, "1 still rejected") {
+	operator.Expect("SELECT convert_from(body, 'UTF8') FROM j.dead_letters WHERE reason = 'invalid'", "secret bytes")
+	operator.Exec("SELECT pgjoin.set_ttl('j', 'pending', '1 hour')")
+	operator.Run("dead-letters", "ls")
+	if output, err := replayer.Try("dead-letters", "replay", "j", "--nats-url", natsURL); !strings.Contains(output, "1 still rejected") {
 		t.Errorf("the replay ended with %v, and printed:\n%s", err, output)
 	}
-	reader.expect("SELECT fields ->> 'payment_id' FROM j.pending", "p2")
-	operator.run("pause", "j")
-	operator.run("resume", "j")
+	reader.Expect("SELECT fields ->> 'payment_id' FROM j.pending", "p2")
+	operator.Run("pause", "j")
+	operator.Run("resume", "j")
 }
 
 // expectMetricsInStep compares a page of metrics with the dashboard, the alert rules and the manual.
@@ -285,35 +257,35 @@ func expectMetricsInStep(t *testing.T, page string) {
 func TestACustomJoinRunsWithOnlyThePrintedGrants(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
-	must(t, os.WriteFile(filepath.Join(s.dir, "totals.sql"), []byte(repositoryFile(t, "examples/custom/totals.sql")), 0o600))
+	s.Write("totals.sql", repositoryFile(t, "examples/custom/totals.sql"))
 	s.deploy("sources:\n  shop: {stream: $STREAM, subjects: [$STREAM.>]}\n" +
 		strings.ReplaceAll(repositoryFile(t, "examples/custom/joins.yaml"), "    fields:", "    source: shop\n    fields:"))
 	worker, workerName := s.withNewRole("Worker")
 	reader, readerName := s.withNewRole("Reader")
-	script, err := s.command(t.Context(), "grants", "--worker", workerName, "--reader", readerName).Output()
-	must(t, err)
-	s.exec(string(script))
+	script, err := s.Command("grants", "--worker", workerName, "--reader", readerName).Output()
+	testenv.Must(t, err)
+	s.Exec(string(script))
 
 	s.publish(order("a", "ann"), payment("p1", "a", 5), payment("p2", "lost", 7))
 	worker.drain()
-	reader.expect("SELECT order_id FROM totals.results", "a")
-	worker.expect("SELECT pgjoin._count_pending('totals', 10)", reader.query("SELECT count(*) FROM totals.pending"))
-	s.expect(`SELECT 'search_path=totals, public, pg_temp' = ANY (proconfig) FROM pg_proc WHERE oid = 'totals.apply'::regproc`, "t")
+	reader.Expect("SELECT order_id FROM totals.results", "a")
+	worker.Expect("SELECT pgjoin._count_pending('totals', 10)", reader.Query("SELECT count(*) FROM totals.pending"))
+	s.Expect(`SELECT 'search_path=totals, public, pg_temp' = ANY (proconfig) FROM pg_proc WHERE oid = 'totals.apply'::regproc`, "t")
 
 	// The data routes need an operator's grants too.
-	script, err = s.command(t.Context(), "grants", "--operator", workerName).Output()
-	must(t, err)
-	s.exec(string(script))
+	script, err = s.Command("grants", "--operator", workerName).Output()
+	testenv.Must(t, err)
+	s.Exec(string(script))
 	base, _ := worker.startScrapedWorker(testenv.NATS(t), "--api")
 	awaitMetrics(t, base, "pgjoin_lanes 1")
 	for _, route := range []string{"", "/totals/results", "/totals/dead-letters", "/totals/explain?key=a"} {
-		must(t, api.Probe(t.Context(), base+"/v1/joins"+route))
+		testenv.Must(t, api.Probe(t.Context(), base+"/v1/joins"+route))
 	}
 }
 
 func TestGrantsRefusesWhatIsNotOneRole(t *testing.T) {
 	t.Parallel()
-	s := &system{t: t, dir: t.TempDir(), databaseURL: testenv.Database(t)}
+	s := testenv.NewProject(t, "DATABASE_URL="+testenv.Database(t), "NATS_URL="+testenv.NATS(t))
 	for want, args := range map[string][]string{
 		"needs --worker":    nil,
 		"every role":        {"--reader", "public"},
@@ -321,7 +293,7 @@ func TestGrantsRefusesWhatIsNotOneRole(t *testing.T) {
 		"at most 63 bytes":  {"--worker", strings.Repeat("w", 64)},
 		"not a role's name": {"--operator", "a\nb"},
 	} {
-		if output, err := s.try(append([]string{"grants"}, args...)...); err == nil || !strings.Contains(output, want) {
+		if output, err := s.Try(append([]string{"grants"}, args...)...); err == nil || !strings.Contains(output, want) {
 			t.Errorf("grants %q ended with %v, and printed %s", args, err, output)
 		}
 	}

@@ -27,10 +27,10 @@ func TestAFirstSplitKeepsOrderWhateverTheTokenHeld(t *testing.T) {
 	pay(4, func(key string) string { return key })
 	s.repairAfter("rebuild", "j")
 	pay(5, func(key string) string { return key })
-	s.run("rebuild", "j")
+	s.Run("rebuild", "j")
 	s.drain()
-	s.expect("SELECT paid, count(*) FROM j.results GROUP BY 1", fmt.Sprint("5|", keys))
-	s.expect("SELECT read FROM pgjoin.ledger", fmt.Sprint(10*keys))
+	s.Expect("SELECT paid, count(*) FROM j.results GROUP BY 1", fmt.Sprint("5|", keys))
+	s.Expect("SELECT read FROM pgjoin.ledger", fmt.Sprint(10*keys))
 	s.expectOutput(true, s.stream+" (part 3 of 4), ", "status")
 }
 
@@ -44,7 +44,7 @@ func TestARebuildRefusesFiltersOnTheTokenThatLanesErased(t *testing.T) {
 		s.expectOutput(false, "stored 2 of its messages with _", "rebuild", "j")
 		s.transform(s.stream, "", "")
 	}
-	s.expect(paymentsSQL, "p=1")
-	s.run("rebuild", "j", "--force")
-	s.expect("SELECT count(*) FROM j.results", "0")
+	s.Expect(paymentsSQL, "p=1")
+	s.Run("rebuild", "j", "--force")
+	s.Expect("SELECT count(*) FROM j.results", "0")
 }

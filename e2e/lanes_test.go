@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const sharesQuery = `SELECT string_agg(n::text, ' ') FROM (SELECT count(owner) AS n FROM pgjoin.lanes GROUP BY owner) shares`
@@ -36,7 +35,7 @@ func (s *system) repairStream() {
 // repairAfter expects a command to refuse the stream, and does what the refusal says.
 func (s *system) repairAfter(args ...string) {
 	s.t.Helper()
-	output, err := s.try(args...)
+	output, err := s.Try(args...)
 	command := remedy.FindStringSubmatch(output)
 	if err == nil || command == nil {
 		s.t.Fatalf("want a refusal with a remedy, got %v:\n%s", err, output)
@@ -51,7 +50,7 @@ func (s *system) transform(stream, from, to string) {
 		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: from, Destination: to}
 	}
 	_, err := s.js.UpdateStream(s.t.Context(), config)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 }
 
 // tally makes orders and payments and corrects them, and knows each payment's last amount. So a key whose events
@@ -97,12 +96,12 @@ func (s *system) expectTally(b *tally) {
 		}
 		totals, all = append(totals, fmt.Sprintf("%s|%d|%d", id, sum, len(b.paid[id]))), all+sum
 	}
-	s.expect(ledgerSQL, fmt.Sprintf("%d|%[1]d|0|0|0|0", b.sent))
-	s.expect(`SELECT order_id, payment_id, paid FROM j.results ORDER BY order_id COLLATE "C", 2`, strings.Join(results, "\n"))
-	s.expect(`SELECT order_id, paid, payments FROM j.order_totals ORDER BY order_id COLLATE "C"`, strings.Join(totals, "\n"))
-	s.expect("SELECT paid FROM j.customer_totals", fmt.Sprint(all))
-	s.expect("SELECT count(*) FROM j.pending", "0")
-	s.expect("SELECT sum(messages_lost) FROM pgjoin.lanes", "0")
+	s.Expect(ledgerSQL, fmt.Sprintf("%d|%[1]d|0|0|0|0", b.sent))
+	s.Expect(`SELECT order_id, payment_id, paid FROM j.results ORDER BY order_id COLLATE "C", 2`, strings.Join(results, "\n"))
+	s.Expect(`SELECT order_id, paid, payments FROM j.order_totals ORDER BY order_id COLLATE "C"`, strings.Join(totals, "\n"))
+	s.Expect("SELECT paid FROM j.customer_totals", fmt.Sprint(all))
+	s.Expect("SELECT count(*) FROM j.pending", "0")
+	s.Expect("SELECT sum(messages_lost) FROM pgjoin.lanes", "0")
 }
 
 func TestEightLanesAreSharedByOneFourAndTwoWorkers(t *testing.T) {
@@ -112,15 +111,15 @@ func TestEightLanesAreSharedByOneFourAndTwoWorkers(t *testing.T) {
 	s.repairStream()
 	loadUntil := func(shares string) {
 		t.Helper()
-		for deadline := time.Now().Add(patience); s.query(sharesQuery) != shares; time.Sleep(50 * time.Millisecond) {
+		for deadline := time.Now().Add(testenv.Patience); s.Query(sharesQuery) != shares; time.Sleep(50 * time.Millisecond) {
 			if s.publish(b.next(50)...); time.Now().After(deadline) {
-				s.expect(sharesQuery, shares)
+				s.Expect(sharesQuery, shares)
 			}
 		}
 		// The next change comes while these workers are busy.
 		s.publish(b.next(2000)...)
 		s.awaitRead(b.sent - 2000)
-		s.expect(sharesQuery, shares)
+		s.Expect(sharesQuery, shares)
 	}
 
 	killFirst := s.startWorker()
@@ -135,7 +134,7 @@ func TestEightLanesAreSharedByOneFourAndTwoWorkers(t *testing.T) {
 
 	s.awaitRead(b.sent)
 	s.expectTally(b)
-	s.expect("SELECT count(*) FROM pgjoin.lanes WHERE position > 0", "8")
+	s.Expect("SELECT count(*) FROM pgjoin.lanes WHERE position > 0", "8")
 }
 
 func TestAKeyStaysInOrderThroughChangesOfTheLaneCount(t *testing.T) {
@@ -147,7 +146,7 @@ func TestAKeyStaysInOrderThroughChangesOfTheLaneCount(t *testing.T) {
 	rebuild := func() {
 		t.Helper()
 		s.publish(b.next(300)...)
-		s.run("rebuild", "j")
+		s.Run("rebuild", "j")
 		s.drain()
 		s.expectTally(b)
 	}
@@ -157,7 +156,7 @@ func TestAKeyStaysInOrderThroughChangesOfTheLaneCount(t *testing.T) {
 	s.deploy(inLanes(shopYAML, 2))
 	rebuild()
 	s.deploy(shopYAML)
-	must(t, os.WriteFile(filepath.Join(s.dir, "in.jsonl"), []byte(order("keyless", "c").body), 0o600))
+	s.Write("in.jsonl", order("keyless", "c").body)
 	s.repairAfter("publish", "--definition", "joins.yaml", "order=in.jsonl")
 	rebuild()
 }
@@ -173,7 +172,7 @@ func TestARunningWorkerStopsWhenTheTransformChanges(t *testing.T) {
 
 	s.transform(s.stream, "", "")
 	s.publish(b.next(50)...)
-	s.await("SELECT count(*) FROM pgjoin.lanes WHERE last_error ~ 'nats stream edit'", "2")
+	s.Await("SELECT count(*) FROM pgjoin.lanes WHERE last_error ~ 'nats stream edit'", "2")
 	s.repairStream()
 	s.publish(b.next(50)...)
 	s.awaitRead(b.sent)
@@ -187,8 +186,8 @@ func TestSubjectsThatTheMappingMissesAreReadOnce(t *testing.T) {
 	s.repairStream()
 	s.publish(order("o", "c"), payment("long", "o", 1).under("o"), payment("long", "o", 2).under("o.and.more"), payment("short", "o", 3))
 	s.drain()
-	s.expect(ledgerSQL, "4|4|0|0|0|0")
-	s.expect(paymentsSQL, "long=2 short=3")
+	s.Expect(ledgerSQL, "4|4|0|0|0|0")
+	s.Expect(paymentsSQL, "long=2 short=3")
 }
 
 func TestNoDeleteOvertakesARowStoredWithoutItsKeyToken(t *testing.T) {
@@ -199,7 +198,7 @@ func TestNoDeleteOvertakesARowStoredWithoutItsKeyToken(t *testing.T) {
 	s.repairStream()
 	s.publish(payment("gone", key, 2).with(`"_op":"delete"`).under(key))
 	s.drain()
-	s.expect(paymentsSQL+" WHERE order_id = '"+key+"'", "kept=1")
+	s.Expect(paymentsSQL+" WHERE order_id = '"+key+"'", "kept=1")
 }
 
 func TestReplayFindsNewerMessagesInASplitSource(t *testing.T) {
@@ -216,10 +215,10 @@ func TestReplayFindsNewerMessagesInASplitSource(t *testing.T) {
 		s.publish(e.under("o"))
 	}
 	s.drain()
-	s.expect("SELECT count(*) FROM j.dead_letters WHERE subject LIKE '"+s.stream+".payment.%'", "3")
+	s.Expect("SELECT count(*) FROM j.dead_letters WHERE subject LIKE '"+s.stream+".payment.%'", "3")
 	s.deploy(withNewFormat(yaml))
 	s.expectReplay(deadletters.Report{Joined: 1, Stale: 2})
-	s.expect(paymentsSQL, "alone=1")
+	s.Expect(paymentsSQL, "alone=1")
 }
 
 func TestRunAndCheckNeedNoSetUpForLanes(t *testing.T) {
@@ -232,16 +231,16 @@ func TestRunAndCheckNeedNoSetUpForLanes(t *testing.T) {
 		}
 	}
 	// The fixture's streams exist already, and this command is to create its own.
-	must(t, s.js.DeleteStream(t.Context(), s.stream))
+	testenv.Must(t, s.js.DeleteStream(t.Context(), s.stream))
 	yaml := strings.ReplaceAll(inLanes(shopYAML, 8), "$STREAM", s.stream)
-	must(t, os.WriteFile(filepath.Join(s.dir, "joins.yaml"), []byte(yaml), 0o600))
-	must(t, os.WriteFile(filepath.Join(s.dir, "in.jsonl"), []byte(strings.Join(lines, "\n")), 0o600))
+	s.Write("joins.yaml", yaml)
+	s.Write("in.jsonl", strings.Join(lines, "\n"))
 
-	s.run("check", "joins.yaml", "in.jsonl")
-	s.run("run", "joins.yaml", "in.jsonl", "--database-url", s.databaseURL, "--nats-url", s.js.Conn().ConnectedUrl())
-	s.expect("SELECT count(*), sum(paid) FROM j.results", "8|80")
-	s.expect(ledgerSQL, "24|24|0|0|0|0")
-	s.expect("SELECT count(DISTINCT position) > 3 FROM pgjoin.lanes", "t")
+	s.Run("check", "joins.yaml", "in.jsonl")
+	s.Run("run", "joins.yaml", "in.jsonl", "--database-url", s.URL, "--nats-url", s.js.Conn().ConnectedUrl())
+	s.Expect("SELECT count(*), sum(paid) FROM j.results", "8|80")
+	s.Expect(ledgerSQL, "24|24|0|0|0|0")
+	s.Expect("SELECT count(DISTINCT position) > 3 FROM pgjoin.lanes", "t")
 }
 
 func TestAStreamWhoseSubjectsOrLimitsDoNotSuitLanesIsRefused(t *testing.T) {
@@ -250,14 +249,14 @@ func TestAStreamWhoseSubjectsOrLimitsDoNotSuitLanesIsRefused(t *testing.T) {
 	s.deploy(inLanes(shopYAML, 2))
 	s.repairStream()
 	stream, err := s.js.Stream(t.Context(), s.stream)
-	must(t, err)
+	testenv.Must(t, err)
 	short, limited := stream.CachedInfo().Config, stream.CachedInfo().Config
 	short.Subjects, limited.MaxMsgsPerSubject = []string{s.stream + ".*"}, 10
 	for flag, config := range map[string]jetstream.StreamConfig{"--subjects '" + s.stream + ".>'": short, "--max-msgs-per-subject=-1": limited} {
 		_, err = s.js.UpdateStream(t.Context(), config)
-		must(t, err)
+		testenv.Must(t, err)
 		want := "nats stream edit " + s.stream + " " + flag
-		if output, err := s.try("worker", "--drain"); err == nil || !strings.Contains(output, want) {
+		if output, err := s.Try("worker", "--drain"); err == nil || !strings.Contains(output, want) {
 			t.Errorf("want a refusal with %s, got %v:\n%s", want, err, output)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -44,20 +45,20 @@ func inTwoLanes(t *testing.T, yaml string) *system {
 // stallSecondLane leases it to a worker that never reads, so that it falls behind.
 func (s *system) stallSecondLane() (release func()) {
 	s.t.Helper()
-	s.exec("SET LOCAL pgjoin.worker_schema = 9999; INSERT INTO pgjoin._workers VALUES ('stalled', 'infinity', true)")
-	s.exec("UPDATE pgjoin._leases SET owner = 'stalled' WHERE lane = 1")
-	return func() { s.exec("DELETE FROM pgjoin._workers WHERE id = 'stalled'") }
+	s.Exec("SET LOCAL pgjoin.worker_schema = 9999; INSERT INTO pgjoin._workers VALUES ('stalled', 'infinity', true)")
+	s.Exec("UPDATE pgjoin._leases SET owner = 'stalled' WHERE lane = 1")
+	return func() { s.Exec("DELETE FROM pgjoin._workers WHERE id = 'stalled'") }
 }
 
 // passTime waits until a lane's stream time is a span past now, and sweeps. By then anything due has had its chance.
 func (s *system) passTime(lane int, span time.Duration) {
 	s.t.Helper()
 	until := s.streamState().LastTime.Add(span).Format(time.RFC3339Nano)
-	s.await(fmt.Sprintf("SELECT stream_time > '%s' FROM pgjoin.lanes WHERE lane = %d", until, lane), "t")
-	joins, err := procedures.Load(s.t.Context(), s.pool)
-	must(s.t, err)
+	s.Await(fmt.Sprintf("SELECT stream_time > '%s' FROM pgjoin.lanes WHERE lane = %d", until, lane), "t")
+	joins, err := procedures.Load(s.t.Context(), s.Pool)
+	testenv.Must(s.t, err)
 	_, err = ttl.Drain(s.t.Context(), joins[0], ttl.DefaultLimit)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 }
 
 func (s *system) expectStored(rows int) {
@@ -76,18 +77,18 @@ func TestALaneFarBehindHasItsOwnLatenessAndHoldsBackFinality(t *testing.T) {
 		trip("start", slow, 3), trip("stop", slow, 8))
 	s.startWorker()
 	s.passTime(0, time.Second)
-	s.expect(tripsQuery, "1000-1005")
+	s.Expect(tripsQuery, "1000-1005")
 	s.expectStored(3)
 
 	// Times that were late in the first lane are on time here, and this lane's clocks make nothing final.
 	release()
 	s.passTime(1, time.Second)
-	s.expect(tripsQuery, "3-8 1000-1005")
-	s.expect("SELECT reason, key ->> 'k' FROM j.dead_letters", "late|"+fast)
+	s.Expect(tripsQuery, "3-8 1000-1005")
+	s.Expect("SELECT reason, key ->> 'k' FROM j.dead_letters", "late|"+fast)
 	s.expectStored(5)
 
 	s.publish(trip("start", slow, 900), trip("stop", slow, 901))
-	s.await(tripsQuery, "1-none 3-8 900-901 1000-1005")
+	s.Await(tripsQuery, "1-none 3-8 900-901 1000-1005")
 	s.passTime(1, time.Second)
 	s.expectStored(4)
 }
@@ -100,12 +101,12 @@ func TestALaneFarBehindHoldsBackTTLs(t *testing.T) {
 	s.publish(payment("met", "o1", 1).under(keyIn(0, 0)), order("o1", "c").under(keyIn(1, 0)), payment("alone", "o2", 2).under(keyIn(0, 0)))
 	s.startWorker()
 	s.passTime(0, 2*time.Second)
-	s.expect("SELECT count(*) FROM j.pending", "2")
-	s.expect("SELECT count(*) FROM j.dead_letters", "0")
+	s.Expect("SELECT count(*) FROM j.pending", "2")
+	s.Expect("SELECT count(*) FROM j.dead_letters", "0")
 
 	release()
-	s.await("SELECT reason, key ->> 'order_id' FROM j.dead_letters", "expired|o2")
-	s.expect(paymentsSQL, "met=1")
+	s.Await("SELECT reason, key ->> 'order_id' FROM j.dead_letters", "expired|o2")
+	s.Expect(paymentsSQL, "met=1")
 }
 
 func TestALaneWithoutEventsHoldsBackReleaseButNotTTLs(t *testing.T) {
@@ -116,12 +117,12 @@ func TestALaneWithoutEventsHoldsBackReleaseButNotTTLs(t *testing.T) {
 		event{"start", "not JSON"}.under(busy))
 	s.startWorker()
 	s.passTime(1, 2*time.Second)
-	s.await(ledgerSQL, "5|4|0|0|0|1")
-	s.await("SELECT count(*) FROM j.dead_letters", "0")
-	s.expect(tripsQuery, "")
+	s.Await(ledgerSQL, "5|4|0|0|0|1")
+	s.Await("SELECT count(*) FROM j.dead_letters", "0")
+	s.Expect(tripsQuery, "")
 
 	s.publish(trip("start", keyIn(1, 0), 50), trip("stop", keyIn(1, 1), 50))
-	s.await(tripsQuery, "1-2")
+	s.Await(tripsQuery, "1-2")
 }
 
 func TestQuietAfterMovesTheClocksOfALaneWithoutEvents(t *testing.T) {
@@ -130,7 +131,7 @@ func TestQuietAfterMovesTheClocksOfALaneWithoutEvents(t *testing.T) {
 	s := inTwoLanes(t, strings.NewReplacer("t: bigint", "t: {type: timestamptz, format: epoch_s}", "cutoff: 50", "cutoff: 50s").Replace(yaml))
 	s.publish(trip("start", keyIn(0, 0), 1), trip("start", keyIn(0, 1), 1000), trip("stop", keyIn(0, 1), 1005))
 	s.startWorker()
-	s.await(tripsQuery, "1-none 1000-1005")
+	s.Await(tripsQuery, "1-none 1000-1005")
 }
 
 func TestALaneHoldsBackOnlyTheSidesThatItCanCarry(t *testing.T) {
@@ -140,5 +141,5 @@ func TestALaneHoldsBackOnlyTheSidesThatItCanCarry(t *testing.T) {
 	s.deploy(strings.Replace(yaml, "[$STREAM.>]", "[$STREAM.>], lanes: [$STREAM.start.*, $STREAM.stop.*]", 1))
 	s.publish(trip("start", "a", 1), trip("start", "b", 1000), trip("stop", "b", 1005))
 	s.startWorker()
-	s.await(tripsQuery, "1-none 1000-1005")
+	s.Await(tripsQuery, "1-none 1000-1005")
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 //go:embed testdata/objects.sql
@@ -14,10 +16,10 @@ var objectsQuery string
 func TestAMistakeInAnExpressionFailsAtMigrateAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
-	migrations := filepath.Join(s.dir, "migrations")
-	must(t, os.Mkdir(migrations, 0o700))
-	s.run("migrate", "up", "--dir", "migrations")
-	before := s.query(objectsQuery)
+	migrations := filepath.Join(s.Dir, "migrations")
+	testenv.Must(t, os.Mkdir(migrations, 0o700))
+	s.Run("migrate", "up", "--dir", "migrations")
+	before := s.Query(objectsQuery)
 
 	for _, mistake := range []struct{ key, old, new string }{
 		{"events.payment.where", "amount > 0", "amount > customer"},
@@ -34,7 +36,7 @@ func TestAMistakeInAnExpressionFailsAtMigrateAndChangesNothing(t *testing.T) {
 		{"joins.j.aggregates.customer_totals.values.largest.where", "{max: r.amount}", "{max: r.amount, where: l.customer}"},
 	} {
 		s.generate(shopWith(t, mistake.old, mistake.new))
-		output, err := s.try("migrate", "up", "--dir", "migrations")
+		output, err := s.Try("migrate", "up", "--dir", "migrations")
 		if err == nil {
 			t.Fatalf("migrate accepted %q", mistake.new)
 		}
@@ -42,12 +44,12 @@ func TestAMistakeInAnExpressionFailsAtMigrateAndChangesNothing(t *testing.T) {
 		if !strings.Contains(output, mistake.key) || strings.Contains(output, "select.payment_id") {
 			t.Errorf("migrate should blame only %s for %q, but says:\n%s", mistake.key, mistake.new, output)
 		}
-		s.expect(objectsQuery, before)
-		must(t, os.RemoveAll(migrations))
+		s.Expect(objectsQuery, before)
+		testenv.Must(t, os.RemoveAll(migrations))
 	}
 
 	s.deploy(shopYAML)
-	s.expect("SELECT join_name FROM pgjoin.ledger", "j")
+	s.Expect("SELECT join_name FROM pgjoin.ledger", "j")
 }
 
 func TestASelectErrorFailsOnlyTheEventThatCausedIt(t *testing.T) {
@@ -61,10 +63,10 @@ func TestASelectErrorFailsOnlyTheEventThatCausedIt(t *testing.T) {
 	)
 	s.drain()
 
-	s.expect("SELECT payment_id, paid FROM j.results ORDER BY 1", "p1|100\np3|50")
-	s.expect("SELECT order_id, paid FROM j.order_totals", "a|29")
-	s.expect("SELECT fields ->> 'payment_id' FROM j.pending", "p4")
-	s.expect(deadLettersQuery, "failed|payment|a\nfailed|order|b")
-	s.expect("SELECT bool_and(detail LIKE '%division by zero%') FROM j.dead_letters", "t")
-	s.expect("SELECT read, applied, rejected FROM pgjoin.ledger", "6|4|2")
+	s.Expect("SELECT payment_id, paid FROM j.results ORDER BY 1", "p1|100\np3|50")
+	s.Expect("SELECT order_id, paid FROM j.order_totals", "a|29")
+	s.Expect("SELECT fields ->> 'payment_id' FROM j.pending", "p4")
+	s.Expect(deadLettersQuery, "failed|payment|a\nfailed|order|b")
+	s.Expect("SELECT bool_and(detail LIKE '%division by zero%') FROM j.dead_letters", "t")
+	s.Expect("SELECT read, applied, rejected FROM pgjoin.ledger", "6|4|2")
 }

@@ -58,7 +58,7 @@ func TestRandomJoinsEqualTheReference(t *testing.T) {
 
 func intFlag(t *testing.T, name string) int {
 	n, err := strconv.Atoi(flag.Lookup(name).Value.String())
-	must(t, err)
+	testenv.Must(t, err)
 	return n
 }
 
@@ -129,19 +129,19 @@ func newRig(t testing.TB, def *randomJoin) *rig {
 	testjoin.Install(t, url, def.yaml(def.partitionCounts()...))
 
 	config, err := pgxpool.ParseConfig(url)
-	must(t, err)
+	testenv.Must(t, err)
 	// Each connection would plan every function again.
 	config.MaxConns = 1
 	config.ConnConfig.RuntimeParams["synchronous_commit"] = "off"
 	r := &rig{ctx: t.Context(), def: def, joins: map[int]*procedures.Join{}}
 	r.pool, err = pgxpool.NewWithConfig(r.ctx, config)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(r.pool.Close)
 
 	_, err = r.pool.Exec(r.ctx, rewindSQL)
-	must(t, err)
+	testenv.Must(t, err)
 	joins, err := procedures.Load(r.ctx, r.pool)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, join := range joins {
 		r.joins[join.Spec.Partitions] = join
 	}

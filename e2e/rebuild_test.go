@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const advertsYAML = `
@@ -64,13 +66,13 @@ func (s *system) keepDoing(step func(n int) error) (stop func()) {
 
 func (s *system) expectEqualQueries(a, b string) {
 	s.t.Helper()
-	s.expect(fmt.Sprintf("SELECT count(*) > 0 FROM (%s) a", a), "t")
-	s.expect(fmt.Sprintf("(((%s) EXCEPT ALL (%s)) UNION ALL ((%[2]s) EXCEPT ALL (%[1]s))) LIMIT 5", a, b), "")
+	s.Expect(fmt.Sprintf("SELECT count(*) > 0 FROM (%s) a", a), "t")
+	s.Expect(fmt.Sprintf("(((%s) EXCEPT ALL (%s)) UNION ALL ((%[2]s) EXCEPT ALL (%[1]s))) LIMIT 5", a, b), "")
 }
 
 func (s *system) expectOutput(succeeds bool, want string, args ...string) {
 	s.t.Helper()
-	if output, err := s.try(args...); (err == nil) != succeeds || !strings.Contains(output, want) {
+	if output, err := s.Try(args...); (err == nil) != succeeds || !strings.Contains(output, want) {
 		s.t.Fatalf("pgjoin %s ended with %v, and should have printed %q:\n%s", strings.Join(args, " "), err, want, output)
 	}
 }
@@ -84,8 +86,8 @@ func TestALiveJoinGainsAColumnAnAggregateAndAWiderWindow(t *testing.T) {
 	}
 	s := newSystem(t)
 	s.deploy(adverts(3, "", ""))
-	s.exec("GRANT USAGE ON SCHEMA j TO PUBLIC; GRANT SELECT ON j.results TO PUBLIC")
-	s.exec("CREATE VIEW public.clicks AS SELECT click, sale FROM j.results")
+	s.Exec("GRANT USAGE ON SCHEMA j TO PUBLIC; GRANT SELECT ON j.results TO PUBLIC")
+	s.Exec("CREATE VIEW public.clicks AS SELECT click, sale FROM j.results")
 	kill := s.startWorker()
 
 	stopLoad := s.keepDoing(func(n int) error {
@@ -102,7 +104,7 @@ func TestALiveJoinGainsAColumnAnAggregateAndAWiderWindow(t *testing.T) {
 	stopReading := s.keepDoing(func(n int) error {
 		var clicks int
 		view := []string{"j.results", "public.clicks"}[n%2]
-		err := s.pool.QueryRow(context.Background(), "SELECT count(DISTINCT click) FROM "+view, pgx.QueryExecModeSimpleProtocol).Scan(&clicks)
+		err := s.Pool.QueryRow(context.Background(), "SELECT count(DISTINCT click) FROM "+view, pgx.QueryExecModeSimpleProtocol).Scan(&clicks)
 		if err == nil && clicks < seen {
 			err = fmt.Errorf("%s went from %d clicks to %d", view, seen, clicks)
 		}
@@ -111,22 +113,22 @@ func TestALiveJoinGainsAColumnAnAggregateAndAWiderWindow(t *testing.T) {
 	})
 	awaitMore := func() {
 		const read = "SELECT read%s FROM pgjoin.ledger WHERE join_name = 'j'"
-		s.await(fmt.Sprintf(read, " > 40 + "+s.query(fmt.Sprintf(read, ""))), "t")
+		s.Await(fmt.Sprintf(read, " > 40 + "+s.Query(fmt.Sprintf(read, ""))), "t")
 	}
 	const names = "SELECT string_agg(name, ' ' ORDER BY name) FROM pgjoin._joins"
 
 	awaitMore()
 	s.deploy(adverts(3, column, ""))
-	s.expect("SELECT count(amount) = count(sale) AND count(sale) > 0 FROM j.results", "t")
+	s.Expect("SELECT count(amount) = count(sale) AND count(sale) > 0 FROM j.results", "t")
 	awaitMore()
 	s.deploy(adverts(3, column, aggregate))
-	s.expect("SELECT v.max = r.max FROM (SELECT max(largest) FROM j.visitors) v, (SELECT max(amount) FROM j.results) r", "t")
-	s.expect(names, "chained j")
+	s.Expect("SELECT v.max = r.max FROM (SELECT max(largest) FROM j.visitors) v, (SELECT max(amount) FROM j.results) r", "t")
+	s.Expect(names, "chained j")
 	awaitMore()
 	s.deploy(adverts(6, column, aggregate))
-	s.expect(names, "chained j j__next")
+	s.Expect(names, "chained j j__next")
 	s.expectOutput(true, "rebuilt j", "rebuild", "j")
-	s.expect(names, "chained j")
+	s.Expect(names, "chained j")
 	awaitMore()
 	stopLoad()
 	stopReading()
@@ -142,9 +144,9 @@ func TestALiveJoinGainsAColumnAnAggregateAndAWiderWindow(t *testing.T) {
 	for _, relation := range []string{"results", "visitors"} {
 		s.expectEqualQueries(fmt.Sprintf(feedSumSQL, "j", relation), asJSON("j."+relation))
 	}
-	s.expect("SELECT DISTINCT min(seq) = 1 AND max(seq) = count(*) FROM j.changes GROUP BY partition", "t")
-	s.expect("SELECT count(DISTINCT (read, applied)) FROM pgjoin.ledger WHERE join_name IN ('j', 'fresh')", "1")
-	s.expect("SELECT has_schema_privilege('public', 'j', 'USAGE'), has_table_privilege('public', 'j.results', 'SELECT'), "+
+	s.Expect("SELECT DISTINCT min(seq) = 1 AND max(seq) = count(*) FROM j.changes GROUP BY partition", "t")
+	s.Expect("SELECT count(DISTINCT (read, applied)) FROM pgjoin.ledger WHERE join_name IN ('j', 'fresh')", "1")
+	s.Expect("SELECT has_schema_privilege('public', 'j', 'USAGE'), has_table_privilege('public', 'j.results', 'SELECT'), "+
 		"has_table_privilege('public', 'j.dead_letters', 'SELECT')", "t|t|f")
 }
 
@@ -155,15 +157,15 @@ func TestRebuildRefusesAStreamThatHasLostItsStartUnlessForced(t *testing.T) {
 	s.publish(order("a", "ann"), order("b", "bob"), payment("p1", "b", 5), payment("p2", "b", 7))
 	s.drain()
 	stream, err := s.js.Stream(t.Context(), s.stream)
-	must(t, err)
-	must(t, stream.Purge(t.Context(), jetstream.WithPurgeSequence(2)))
+	testenv.Must(t, err)
+	testenv.Must(t, stream.Purge(t.Context(), jetstream.WithPurgeSequence(2)))
 	s.deploy(shopWith(t, "amount > 0", "amount > 5"))
 
 	const results = "SELECT order_id, paid FROM j.results ORDER BY 1, 2"
 	s.expectOutput(false, "starts at message 2", "rebuild", "j")
-	s.expect(results, "a|\nb|5\nb|7")
+	s.Expect(results, "a|\nb|5\nb|7")
 	s.expectOutput(true, "no worker is running", "rebuild", "j", "--force")
-	s.expect(results, "b|7")
+	s.Expect(results, "b|7")
 	s.expectOutput(true, "no rebuild waiting", "rebuild", "j")
 }
 
@@ -175,20 +177,20 @@ func TestRebuildRefusesAStreamThatWasReplacedUnlessForced(t *testing.T) {
 	s.drain()
 	s.deploy(shopWith(t, "amount > 0", "amount > 5"))
 	stream, err := s.js.Stream(t.Context(), s.stream)
-	must(t, err)
+	testenv.Must(t, err)
 
-	must(t, s.js.DeleteStream(t.Context(), s.stream))
+	testenv.Must(t, s.js.DeleteStream(t.Context(), s.stream))
 	s.expectOutput(false, "no longer exists", "rebuild", "j")
 	_, err = s.js.CreateStream(t.Context(), stream.CachedInfo().Config)
-	must(t, err)
+	testenv.Must(t, err)
 	s.expectOutput(false, "re-created or rewound", "rebuild", "j")
 	s.publish(order("c", "cy"), order("d", "di"))
 	s.expectOutput(false, "re-created or rewound", "rebuild", "j")
 
 	const orders = "SELECT order_id FROM j.results ORDER BY 1"
-	s.expect(orders, "a\nb")
-	s.run("rebuild", "j", "--force")
-	s.expect(orders, "c\nd")
+	s.Expect(orders, "a\nb")
+	s.Run("rebuild", "j", "--force")
+	s.Expect(orders, "c\nd")
 }
 
 func TestPoliciesTriggersAndDefaultsStopASwapOnlyFromOutsideTheJoin(t *testing.T) {
@@ -197,10 +199,10 @@ func TestPoliciesTriggersAndDefaultsStopASwapOnlyFromOutsideTheJoin(t *testing.T
 	s.deploy(shopYAML)
 	s.publish(order("a", "ann"))
 	s.drain()
-	s.exec(`CREATE FUNCTION j.one() RETURNS integer LANGUAGE sql RETURN 1;
+	s.Exec(`CREATE FUNCTION j.one() RETURNS integer LANGUAGE sql RETURN 1;
 		CREATE FUNCTION j.pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'`)
 	for _, schema := range []string{"j", "public"} {
-		s.exec(fmt.Sprintf(`CREATE TABLE %s.notes (id text, n integer DEFAULT j.one());
+		s.Exec(fmt.Sprintf(`CREATE TABLE %s.notes (id text, n integer DEFAULT j.one());
 			CREATE POLICY known ON %[1]s.notes USING (id IN (SELECT order_id FROM j.results));
 			CREATE TRIGGER passing BEFORE INSERT ON %[1]s.notes FOR EACH ROW EXECUTE FUNCTION j.pass()`, schema))
 	}
@@ -208,7 +210,7 @@ func TestPoliciesTriggersAndDefaultsStopASwapOnlyFromOutsideTheJoin(t *testing.T
 
 	s.expectOutput(false, "with it: default value for public.notes.n, policy known on public.notes, trigger passing on public.notes\n",
 		"rebuild", "j")
-	s.exec("DROP TABLE public.notes")
+	s.Exec("DROP TABLE public.notes")
 	s.expectOutput(true, "rebuilt j", "rebuild", "j")
 }
 
@@ -219,15 +221,15 @@ func TestAFeedCannotBeTurnedOffWhileChangesWaitToBePublished(t *testing.T) {
 	s.publish(order("a", "ann"))
 	kill := s.startWorker()
 	const waiting = "SELECT backlog > 0 FROM pgjoin.feeds"
-	s.await(waiting, "t")
+	s.Await(waiting, "t")
 	kill()
 
 	s.generate(shopYAML)
 	s.expectOutput(false, "still to be published", "migrate", "up")
-	s.expect(waiting, "t")
-	s.exec("SELECT pgjoin._published('j', id, heads) FROM pgjoin._relay_states")
-	s.run("migrate", "up")
-	s.expect("SELECT to_regclass('j.changes') IS NULL", "t")
+	s.Expect(waiting, "t")
+	s.Exec("SELECT pgjoin._published('j', id, heads) FROM pgjoin._relay_states")
+	s.Run("migrate", "up")
+	s.Expect("SELECT to_regclass('j.changes') IS NULL", "t")
 }
 
 func TestRebuildingAPausedJoinReadsWhatWaitedAndKeepsThePause(t *testing.T) {
@@ -236,29 +238,29 @@ func TestRebuildingAPausedJoinReadsWhatWaitedAndKeepsThePause(t *testing.T) {
 	s.deploy(shopYAML)
 	s.publish(order("a", "ann"))
 	s.drain()
-	s.run("pause", "j")
+	s.Run("pause", "j")
 	s.publish(order("b", "bob"))
 	s.deploy(shopWith(t, "amount > 0", "amount > 5"))
 
 	s.expectOutput(true, "j stays paused", "rebuild", "j")
-	s.expect("SELECT order_id FROM j.results ORDER BY 1", "a\nb")
-	s.expect("SELECT paused FROM pgjoin._joins", "t")
+	s.Expect("SELECT order_id FROM j.results ORDER BY 1", "a\nb")
+	s.Expect("SELECT paused FROM pgjoin._joins", "t")
 }
 
 func TestAViewThatDoesNotFitStopsTheSwapAndLeavesTheJoinRunning(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deploy(shopYAML)
-	s.exec("CREATE VIEW public.amounts AS SELECT paid FROM j.results")
+	s.Exec("CREATE VIEW public.amounts AS SELECT paid FROM j.results")
 	s.publish(order("a", "ann"))
 	s.drain()
 	s.deploy(shopWith(t, "amount > 0", "amount > 5", "paid: r.amount}", "amount: r.amount}"))
 
 	s.expectOutput(false, "public.amounts does not fit", "rebuild", "j")
-	s.expect("SELECT paused OR held_until > now() FROM pgjoin._joins WHERE name = 'j'", "f")
-	s.exec("DROP VIEW public.amounts")
-	s.run("rebuild", "j")
-	s.expect("SELECT order_id, amount FROM j.results", "a|")
+	s.Expect("SELECT paused OR held_until > now() FROM pgjoin._joins WHERE name = 'j'", "f")
+	s.Exec("DROP VIEW public.amounts")
+	s.Run("rebuild", "j")
+	s.Expect("SELECT order_id, amount FROM j.results", "a|")
 }
 
 func TestWorkersLeaveAPausedJoinAloneUntilItIsResumed(t *testing.T) {
@@ -268,21 +270,21 @@ func TestWorkersLeaveAPausedJoinAloneUntilItIsResumed(t *testing.T) {
 	const read = "SELECT read FROM pgjoin.ledger ORDER BY join_name"
 	kill := s.startWorker()
 	s.publish(order("a", "ann"))
-	s.await(read, "1\n1")
+	s.Await(read, "1\n1")
 
-	s.run("pause", "j")
+	s.Run("pause", "j")
 	s.publish(payment("p1", "a", 5))
 	s.expectOutput(true, "paused, so it is not drained", "worker", "--drain")
-	s.expect(read, "1\n2")
+	s.Expect(read, "1\n2")
 	s.expectOutput(false, "the joins are j, other", "pause", "k")
 
-	s.run("resume", "j")
-	s.await("SELECT paid FROM j.results", "5")
+	s.Run("resume", "j")
+	s.Await("SELECT paid FROM j.results", "5")
 
 	kill()
-	s.exec("DELETE FROM pgjoin._workers")
+	s.Exec("DELETE FROM pgjoin._workers")
 	s.expectOutput(false, "no owner", "status", "--check")
-	s.run("pause", "j")
-	s.run("pause", "other")
+	s.Run("pause", "j")
+	s.Run("pause", "other")
 	s.expectOutput(true, "pgjoin resume j", "status", "--check")
 }

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -47,18 +45,18 @@ func (s *system) subscribe() []publishedChange {
 	s.t.Helper()
 	consumer, err := s.js.CreateConsumer(s.t.Context(), s.otherStream,
 		jetstream.ConsumerConfig{FilterSubject: s.otherStream + ".j", AckPolicy: jetstream.AckNonePolicy})
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	count := int(consumer.CachedInfo().NumPending)
 	if count == 0 {
 		return nil
 	}
-	batch, err := consumer.Fetch(count, jetstream.FetchMaxWait(patience))
-	must(s.t, err)
+	batch, err := consumer.Fetch(count, jetstream.FetchMaxWait(testenv.Patience))
+	testenv.Must(s.t, err)
 	var changes []publishedChange
 	last := map[int]int{}
 	for msg := range batch.Messages() {
 		var c publishedChange
-		must(s.t, json.Unmarshal(msg.Data(), &c))
+		testenv.Must(s.t, json.Unmarshal(msg.Data(), &c))
 		if before, seen := last[c.Partition]; seen && c.Seq != before+1 {
 			s.t.Fatalf("row %d follows row %d in partition %d", c.Seq, before, c.Partition)
 		}
@@ -71,7 +69,7 @@ func (s *system) subscribe() []publishedChange {
 		}
 		changes = append(changes, c)
 	}
-	must(s.t, batch.Error())
+	testenv.Must(s.t, batch.Error())
 	return changes
 }
 
@@ -84,7 +82,7 @@ func (s *system) expectRebuilt(changes []publishedChange, where string) {
 			Customer string
 			Amount   int
 		}
-		must(s.t, json.Unmarshal(fields, &row))
+		testenv.Must(s.t, json.Unmarshal(fields, &row))
 		key := fmt.Sprint(row)
 		if rows[key] += diff; rows[key] < 0 {
 			s.t.Fatalf("%s goes before it came", fields)
@@ -97,7 +95,7 @@ func (s *system) expectRebuilt(changes []publishedChange, where string) {
 	for _, c := range changes {
 		count(got, c.Fields, c.Diff)
 	}
-	for row := range strings.Lines(s.query(asJSON("j.results") + " WHERE " + where)) {
+	for row := range strings.Lines(s.Query(asJSON("j.results") + " WHERE " + where)) {
 		count(want, []byte(row), 1)
 	}
 	if len(want) == 0 || !maps.Equal(got, want) {
@@ -119,7 +117,7 @@ func (s *system) limitOther(config jetstream.StreamConfig) {
 	s.t.Helper()
 	config.Name, config.Subjects = s.otherStream, []string{s.otherStream + ".>"}
 	_, err := s.js.UpdateStream(s.t.Context(), config)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 }
 
 func TestASubscriberRebuildsTheResultsAcrossWorkerKills(t *testing.T) {
@@ -128,28 +126,26 @@ func TestASubscriberRebuildsTheResultsAcrossWorkerKills(t *testing.T) {
 	s.deploy(publishedYAML + "{subject: $OTHER.j}")
 	// The subscription shows when the relay is in the middle of a page.
 	sent, err := s.js.Conn().SubscribeSync(s.otherStream + ".j")
-	must(t, err)
+	testenv.Must(t, err)
 	for round := range 3 {
 		s.publish(ordersThenPayments(fmt.Sprint("r", round, "-"), 1000)...)
 		// Under its predecessor's name a worker need not wait for the lease.
-		worker := s.command(t.Context(), "worker", "--id", "only")
-		must(t, worker.Start())
+		worker := s.Start("worker", "--id", "only")
 		for seen := 0; seen < 300; {
-			msg, err := sent.NextMsg(patience)
-			must(t, err)
+			msg, err := sent.NextMsg(testenv.Patience)
+			testenv.Must(t, err)
 			if strings.Contains(string(msg.Data), fmt.Sprint(`"r`, round, "-")) {
 				seen++
 				// Another writer to the stream breaks the links between messages under way.
-				must(t, s.js.Conn().Publish(s.otherStream+".noise", nil))
+				testenv.Must(t, s.js.Conn().Publish(s.otherStream+".noise", nil))
 			}
 		}
-		must(t, worker.Process.Kill())
-		_ = worker.Wait() // It reports the kill.
+		testenv.Must(t, worker.Kill())
 	}
-	s.run("worker", "--drain", "--id", "only")
-	s.expect(relayIdle, "0|")
+	s.Run("worker", "--drain", "--id", "only")
+	s.Expect(relayIdle, "0|")
 	changes := s.subscribe()
-	s.expect("SELECT count(*) FROM j.changes", strconv.Itoa(len(changes)))
+	s.Expect("SELECT count(*) FROM j.changes", strconv.Itoa(len(changes)))
 	s.expectRebuilt(changes, "true")
 }
 
@@ -159,17 +155,17 @@ func TestFromNowSkipsTheBacklogAndNothingAfterIt(t *testing.T) {
 	s.deploy(publishedYAML + "{subject: $OTHER.j, from: now}")
 	s.publish(ordersThenPayments("old", 1500)...)
 	// With the partitions locked, the new events are stored before any of the backlog is applied.
-	lock, err := s.pool.Begin(t.Context())
-	must(t, err)
+	lock, err := s.Pool.Begin(t.Context())
+	testenv.Must(t, err)
 	defer func() { _ = lock.Rollback(t.Context()) }()
 	_, err = lock.Exec(t.Context(), "SELECT pgjoin._lock_join('j')")
-	must(t, err)
+	testenv.Must(t, err)
 	s.startWorker()
-	s.await("SELECT skip_until IS NOT NULL FROM pgjoin._relays", "t")
+	s.Await("SELECT skip_until IS NOT NULL FROM pgjoin._relays", "t")
 	s.publish(ordersThenPayments("new", 20)...)
-	must(t, lock.Rollback(t.Context()))
+	testenv.Must(t, lock.Rollback(t.Context()))
 	s.awaitRead(3040)
-	s.await(relayIdle, "0|")
+	s.Await(relayIdle, "0|")
 	s.expectRebuilt(s.subscribe(), "order_id LIKE 'new%'")
 }
 
@@ -182,9 +178,9 @@ func TestARefusedRowHoldsBackItsFollowersAndAnOversizedOneIsAnnounced(t *testing
 	s.publish(order("a", strings.Repeat("a", 1500)), order("b", strings.Repeat("b", 2500)), order("c", "cy"),
 		order("d", strings.Repeat("d", 5000)), order("e", "eve"))
 	s.startWorker()
-	s.await("SELECT last_error LIKE '%maximum bytes%' FROM pgjoin.feeds", "t")
+	s.Await("SELECT last_error LIKE '%maximum bytes%' FROM pgjoin.feeds", "t")
 	s.limitOther(jetstream.StreamConfig{MaxMsgSize: 4000})
-	s.await(relayIdle, "0|")
+	s.Await(relayIdle, "0|")
 
 	var whole []publishedChange
 	for _, c := range s.subscribe() {
@@ -192,7 +188,7 @@ func TestARefusedRowHoldsBackItsFollowersAndAnOversizedOneIsAnnounced(t *testing
 			whole = append(whole, c)
 			continue
 		}
-		s.expect(fmt.Sprint("SELECT fields ->> 'order_id' FROM j.changes WHERE seq = ", c.Seq), "d")
+		s.Expect(fmt.Sprint("SELECT fields ->> 'order_id' FROM j.changes WHERE seq = ", c.Seq), "d")
 	}
 	s.expectRebuilt(whole, "order_id <> 'd'")
 }
@@ -206,27 +202,27 @@ func TestAFeedWaitsUnsweptForItsStreamAndIsNeverInput(t *testing.T) {
 	_, err := s.js.PublishMsg(t.Context(), &nats.Msg{
 		Subject: s.stream + ".order", Header: nats.Header{"Pgjoin-Feed": {"j"}}, Data: []byte(order("echo", "ann").body),
 	})
-	must(t, err)
-	if output, err := s.try("worker", "--drain"); err == nil || !strings.Contains(output, "nats stream add J_CHANGES") {
+	testenv.Must(t, err)
+	if output, err := s.Try("worker", "--drain"); err == nil || !strings.Contains(output, "nats stream add J_CHANGES") {
 		t.Fatalf("the drain ended with %v:\n%s", err, output)
 	}
-	s.expect("SELECT ignored FROM pgjoin.ledger", "1")
-	s.expect("SELECT backlog > 0, last_error LIKE 'no stream takes nowhere.%' FROM pgjoin.feeds", "t|t")
-	s.expect("SELECT pgjoin._feed_read('j', 0)", "0")
+	s.Expect("SELECT ignored FROM pgjoin.ledger", "1")
+	s.Expect("SELECT backlog > 0, last_error LIKE 'no stream takes nowhere.%' FROM pgjoin.feeds", "t|t")
+	s.Expect("SELECT pgjoin._feed_read('j', 0)", "0")
 
 	s.deploy(publishedYAML + "{subject: $OTHER.j}" + shortTTL)
-	s.expect("SELECT read FROM pgjoin.ledger", "21")
+	s.Expect("SELECT read FROM pgjoin.ledger", "21")
 	s.drain()
 	s.expectRebuilt(s.subscribe(), "true")
-	s.expect("SELECT bool_and(pgjoin._feed_read('j', partition) = feed_seq) FROM pgjoin._all_partitions()", "t")
+	s.Expect("SELECT bool_and(pgjoin._feed_read('j', partition) = feed_seq) FROM pgjoin._all_partitions()", "t")
 }
 
 func TestARunNeedsNoStreamForItsFeed(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	yaml := strings.ReplaceAll(publishedYAML, "$STREAM", s.stream) + "{subject: nowhere." + s.stream + "}"
-	must(t, os.WriteFile(filepath.Join(s.dir, "joins.yaml"), []byte(yaml), 0o600))
-	must(t, os.WriteFile(filepath.Join(s.dir, "orders.csv"), []byte("order_id,customer\no1,ann\n"), 0o600))
-	s.run("run", "joins.yaml", "order=orders.csv", "--database-url", s.databaseURL, "--nats-url", testenv.NATS(t))
-	s.expect("SELECT order_id, backlog FROM j.results, pgjoin.feeds", "o1|1")
+	s.Write("joins.yaml", yaml)
+	s.Write("orders.csv", "order_id,customer\no1,ann\n")
+	s.Run("run", "joins.yaml", "order=orders.csv", "--database-url", s.URL, "--nats-url", testenv.NATS(t))
+	s.Expect("SELECT order_id, backlog FROM j.results, pgjoin.feeds", "o1|1")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // idUnder gives a payment whose id is under another key.
@@ -29,7 +30,7 @@ func TestReplayReadsLaterMessagesUnderTheFieldsOwnNames(t *testing.T) {
 	s.drain()
 	s.deploy(withIDFrom("ref"))
 	s.expectReplay(deadletters.Report{Joined: 1, Stale: 2})
-	s.expect(paymentsSQL, "alone=1 corrected=2")
+	s.Expect(paymentsSQL, "alone=1 corrected=2")
 }
 
 func TestReplayFallsBackOnStoredRowsWhenALaterMessageIsUnreadable(t *testing.T) {
@@ -41,7 +42,7 @@ func TestReplayFallsBackOnStoredRowsWhenALaterMessageIsUnreadable(t *testing.T) 
 	s.drain()
 	s.deploy(withIDFrom("ref"))
 	s.expectReplay(deadletters.Report{Joined: 2, Stale: 1, Unverified: 2})
-	s.expect(paymentsSQL, "alone=1 corrected=2 last=3")
+	s.Expect(paymentsSQL, "alone=1 corrected=2 last=3")
 }
 
 func TestReplayReadsARewrittenDateAfterTheFieldGetsTheFilesFormat(t *testing.T) {
@@ -51,15 +52,15 @@ func TestReplayReadsARewrittenDateAfterTheFieldGetsTheFilesFormat(t *testing.T) 
 	s.deploy(yaml)
 	dir := t.TempDir()
 	definition, table := filepath.Join(dir, "joins.yaml"), filepath.Join(dir, "paid.csv")
-	must(t, os.WriteFile(definition, []byte(strings.ReplaceAll(yaml, "$STREAM", s.stream)), 0o600))
-	must(t, os.WriteFile(table, []byte("payment_id,order_id,amount,paid_at\np,o,-,31/03/2024\n"), 0o600))
+	testenv.Must(t, os.WriteFile(definition, []byte(strings.ReplaceAll(yaml, "$STREAM", s.stream)), 0o600))
+	testenv.Must(t, os.WriteFile(table, []byte("payment_id,order_id,amount,paid_at\np,o,-,31/03/2024\n"), 0o600))
 	s.publish(order("o", "c"))
-	if output, err := s.try("publish", "--definition", definition, "payment="+table); err == nil {
+	if output, err := s.Try("publish", "--definition", definition, "payment="+table); err == nil {
 		t.Fatalf("the amount was not rejected: %s", output)
 	}
 	s.drain()
 	s.deploy(strings.NewReplacer("paid_at: timestamptz", `paid_at: {type: timestamptz, format: "%d/%m/%Y"}`,
 		`["NA"]`, `["-"]`).Replace(yaml))
 	s.expectReplay(deadletters.Report{Joined: 1})
-	s.expect("SELECT paid_at = '2024-03-31Z' FROM j.results", "t")
+	s.Expect("SELECT paid_at = '2024-03-31Z' FROM j.results", "t")
 }

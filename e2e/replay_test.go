@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/admin/deadletters"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 //go:embed testdata/replay.yaml
@@ -50,7 +51,7 @@ func manyOrders() (events []event) {
 
 func (s *system) expectReplay(want deadletters.Report, flags ...string) {
 	s.t.Helper()
-	output, err := s.try(append([]string{"dead-letters", "replay", "j", "--json"}, flags...)...)
+	output, err := s.Try(append([]string{"dead-letters", "replay", "j", "--json"}, flags...)...)
 	var got deadletters.Report
 	if json.Unmarshal([]byte(output), &got) != nil || got != want || (err != nil) != (want.Rejected+want.Late > 0) {
 		s.t.Fatalf("replay %v ended with %v\n got: %swant: %+v", flags, err, output, want)
@@ -68,12 +69,12 @@ func TestReplayAfterAFormatFixEqualsACleanRun(t *testing.T) {
 	s.startWorker()
 	s.publish(append(manyOrders(), manyPayments(0, 1000, isoLayout)...)...)
 	s.publish(manyPayments(1000, 41_000, newLayout)...)
-	s.await(ledgerSQL, "41500|1500|0|0|0|40000")
+	s.Await(ledgerSQL, "41500|1500|0|0|0|40000")
 
-	output, err := s.try("dead-letters", "ls", "--json")
-	must(t, err)
+	output, err := s.Try("dead-letters", "ls", "--json")
+	testenv.Must(t, err)
 	var list struct{ Causes []deadletters.Cause }
-	must(t, json.Unmarshal([]byte(output), &list))
+	testenv.Must(t, json.Unmarshal([]byte(output), &list))
 	if c := list.Causes; len(c) != 1 || c[0].Count != 40_000 || c[0].Field != "paid_at" || c[0].Example.Seq != 41_500 {
 		t.Fatalf("want one cause for all, got %.2000s", output)
 	}
@@ -86,7 +87,7 @@ func TestReplayAfterAFormatFixEqualsACleanRun(t *testing.T) {
 	for range 2 {
 		for _, sql := range []string{ledgerSQL, "SELECT * FROM j.totals ORDER BY 1", "SELECT count(*) FROM j.dead_letters",
 			"SELECT count(*), sum(hashtext(r::text)) FROM j.results r"} {
-			s.expect(sql, clean.query(sql))
+			s.Expect(sql, clean.Query(sql))
 		}
 		s.expectReplay(deadletters.Report{})
 	}
@@ -109,18 +110,18 @@ func TestReplayKeepsWhatIsNewer(t *testing.T) {
 	s.expectReplay(deadletters.Report{Rejected: 10})
 	s.deploy(withNewFormat(replayYAML))
 
-	before := s.query(ledgerSQL)
+	before := s.Query(ledgerSQL)
 	s.expectReplay(deadletters.Report{}, "--event", "order")
 	s.expectReplay(deadletters.Report{}, "--reason", "no_key")
 	s.expectReplay(deadletters.Report{}, "--since", "2999-01-01")
 	s.expectReplay(deadletters.Report{DryRun: true, Joined: 5, Stale: 3, Filtered: 1, Rejected: 1}, "--dry-run")
-	s.expect(ledgerSQL, before)
+	s.Expect(ledgerSQL, before)
 
 	s.expectReplay(deadletters.Report{Joined: 5, Stale: 3, Filtered: 1, Rejected: 1})
 	s.expectReplay(deadletters.Report{Rejected: 1})
-	s.expect(paymentsSQL, "alone=1 corrected=2 newest=2 spoilt=1 twice=2")
-	s.expect(ledgerSQL, "15|8|4|2|0|1")
-	s.expect("SELECT seq FROM j.dead_letters", "12")
+	s.Expect(paymentsSQL, "alone=1 corrected=2 newest=2 spoilt=1 twice=2")
+	s.Expect(ledgerSQL, "15|8|4|2|0|1")
+	s.Expect("SELECT seq FROM j.dead_letters", "12")
 }
 
 func TestReplayLetsVersionsDecide(t *testing.T) {
@@ -135,7 +136,7 @@ func TestReplayLetsVersionsDecide(t *testing.T) {
 	s.drain()
 	s.deploy(withNewFormat(yaml))
 	s.expectReplay(deadletters.Report{Joined: 1, Stale: 2})
-	s.expect(paymentsSQL, "higher=1 lower=2 same=2")
+	s.Expect(paymentsSQL, "higher=1 lower=2 same=2")
 }
 
 func TestReplayFallsBackOnStoredRowsWhenTheStreamIsPurged(t *testing.T) {
@@ -146,11 +147,11 @@ func TestReplayFallsBackOnStoredRowsWhenTheStreamIsPurged(t *testing.T) {
 		paymentAt("corrected", "o", 1, newLayout), paymentAt("corrected", "o", 2, isoLayout))
 	s.drain()
 	stream, err := s.js.Stream(t.Context(), s.stream)
-	must(t, err)
-	must(t, stream.Purge(t.Context()))
+	testenv.Must(t, err)
+	testenv.Must(t, stream.Purge(t.Context()))
 	s.deploy(withNewFormat(replayYAML))
 	s.expectReplay(deadletters.Report{Joined: 1, Stale: 1, Unverified: 2})
-	s.expect(paymentsSQL, "alone=1 corrected=2")
+	s.Expect(paymentsSQL, "alone=1 corrected=2")
 }
 
 func TestReplayKeepsADeadLetterWithItsNewCause(t *testing.T) {
@@ -166,9 +167,9 @@ func TestReplayKeepsADeadLetterWithItsNewCause(t *testing.T) {
 	s.deploy(withNewFormat(yaml))
 	s.expectReplay(deadletters.Report{Joined: 1, Rejected: 2})
 	s.expectReplay(deadletters.Report{Rejected: 1, Late: 1})
-	s.expect("SELECT seq, reason, length(body) > 0 FROM j.dead_letters ORDER BY seq", "3|failed|t\n4|late|t")
-	s.expect(ledgerSQL, "5|3|0|0|0|2")
-	s.expect(paymentsSQL, "first=100 good=50")
+	s.Expect("SELECT seq, reason, length(body) > 0 FROM j.dead_letters ORDER BY seq", "3|failed|t\n4|late|t")
+	s.Expect(ledgerSQL, "5|3|0|0|0|2")
+	s.Expect(paymentsSQL, "first=100 good=50")
 }
 
 func TestReplayJoinsExpiredRowsFromTheirFields(t *testing.T) {
@@ -177,28 +178,28 @@ func TestReplayJoinsExpiredRowsFromTheirFields(t *testing.T) {
 	s.deploy(replayYAML + "    ttl: {pending: 200ms}\n")
 	s.startWorker()
 	s.publish(paymentAt("waited", "o", 1, isoLayout), paymentAt("deleted", "o", 1, isoLayout))
-	s.await("SELECT count(*) FROM j.dead_letters WHERE reason = 'expired'", "2")
+	s.Await("SELECT count(*) FROM j.dead_letters WHERE reason = 'expired'", "2")
 	s.publish(order("o", "c"), paymentAt("deleted", "o", 1, isoLayout).with(`"_op":"delete"`))
 	s.awaitRead(4)
 	s.expectReplay(deadletters.Report{Joined: 1, Stale: 1})
-	s.expect(paymentsSQL, "waited=1")
-	s.expect(ledgerSQL, "5|4|1|0|0|0")
+	s.Expect(paymentsSQL, "waited=1")
+	s.Expect(ledgerSQL, "5|4|1|0|0|0")
 }
 
 func TestReplayRetriesARowThatFailedWhenDue(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	s.deploy(strings.Replace(replayYAML, "kind: one_to_many", "kind: one_to_many\n    how: left\n    emit: 100ms", 1))
-	s.exec("ALTER TABLE j._results ADD CONSTRAINT refuses CHECK (false)")
+	s.Exec("ALTER TABLE j._results ADD CONSTRAINT refuses CHECK (false)")
 	s.startWorker()
 	s.publish(order("o", "c"))
-	s.await(ledgerSQL, "1|0|0|0|0|1")
+	s.Await(ledgerSQL, "1|0|0|0|0|1")
 	s.expectReplay(deadletters.Report{Rejected: 1})
-	s.expect("SELECT reason FROM j.dead_letters", "failed")
-	s.exec("ALTER TABLE j._results DROP CONSTRAINT refuses")
+	s.Expect("SELECT reason FROM j.dead_letters", "failed")
+	s.Exec("ALTER TABLE j._results DROP CONSTRAINT refuses")
 	s.expectReplay(deadletters.Report{Joined: 1})
-	s.expect("SELECT count(*) FROM j.results", "1")
-	s.expect(ledgerSQL, "1|1|0|0|0|0")
+	s.Expect("SELECT count(*) FROM j.results", "1")
+	s.Expect(ledgerSQL, "1|1|0|0|0|0")
 }
 
 func TestAKilledReplayLosesAndRepeatsNothing(t *testing.T) {
@@ -212,24 +213,23 @@ func TestAKilledReplayLosesAndRepeatsNothing(t *testing.T) {
 	s.deploy(withNewFormat(yaml))
 
 	// This holds the replay inside its second transaction, after the events were applied.
-	gate, err := s.pool.Begin(t.Context())
-	must(t, err)
+	gate, err := s.Pool.Begin(t.Context())
+	testenv.Must(t, err)
 	defer func() { _ = gate.Rollback(t.Context()) }()
-	partition := s.query("SELECT partition FROM pgjoin._dead_letters WHERE seq = 1500")
+	partition := s.Query("SELECT partition FROM pgjoin._dead_letters WHERE seq = 1500")
 	_, err = gate.Exec(t.Context(), "SELECT 1 FROM pgjoin._dead_letters WHERE seq = 1500 AND partition = "+partition+" FOR UPDATE")
-	must(t, err)
-	replay := s.command(t.Context(), "dead-letters", "replay", "j")
-	must(t, replay.Start())
-	s.await(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+	testenv.Must(t, err)
+	replay := s.Start("dead-letters", "replay", "j")
+	s.Await(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
 		AND query LIKE 'SELECT pgjoin._settle_letters%' AND (SELECT rejected FROM pgjoin.ledger) = 1500`, "1")
-	must(t, replay.Process.Kill())
+	testenv.Must(t, replay.Kill())
 	if replay.Wait() == nil {
 		t.Fatal("the replay ended before it was killed")
 	}
-	must(t, gate.Rollback(t.Context()))
-	s.expect(ledgerSQL, "3000|1500|0|0|0|1500")
+	testenv.Must(t, gate.Rollback(t.Context()))
+	s.Expect(ledgerSQL, "3000|1500|0|0|0|1500")
 
 	s.expectReplay(deadletters.Report{Joined: 1500})
-	s.expect(ledgerSQL, "3000|3000|0|0|0|0")
-	s.expect("SELECT count(*), count(DISTINCT payment_id) FROM j.results", "2500|2500")
+	s.Expect(ledgerSQL, "3000|3000|0|0|0|0")
+	s.Expect("SELECT count(*), count(DISTINCT payment_id) FROM j.results", "2500|2500")
 }

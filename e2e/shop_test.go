@@ -59,10 +59,10 @@ func newTraffic(orders int) traffic {
 func (s *system) expectTotals(tr traffic) {
 	s.t.Helper()
 	all := fmt.Sprintf("%d|%d|%d", tr.orders, tr.payments, tr.paid)
-	s.expect("SELECT reason, event, detail FROM j.dead_letters LIMIT 5", "")
-	s.expect("SELECT read, applied, duplicate FROM pgjoin.ledger", fmt.Sprintf("%d|%[1]d|0", len(tr.events)))
-	s.expect("SELECT count(DISTINCT order_id), count(*), sum(paid) FROM j.results", all)
-	s.expect("SELECT count(*), sum(payments), sum(paid) FROM j.order_totals", all)
-	s.expect("SELECT sum(paid) FROM j.customer_totals", fmt.Sprint(tr.paid))
-	s.expect("SELECT count(*) FROM j.pending", "0")
+	s.Expect("SELECT reason, event, detail FROM j.dead_letters LIMIT 5", "")
+	s.Expect("SELECT read, applied, duplicate FROM pgjoin.ledger", fmt.Sprintf("%d|%[1]d|0", len(tr.events)))
+	s.Expect("SELECT count(DISTINCT order_id), count(*), sum(paid) FROM j.results", all)
+	s.Expect("SELECT count(*), sum(payments), sum(paid) FROM j.order_totals", all)
+	s.Expect("SELECT sum(paid) FROM j.customer_totals", fmt.Sprint(tr.paid))
+	s.Expect("SELECT count(*) FROM j.pending", "0")
 }

@@ -20,20 +20,12 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestCommittedMigrationsAreWhatTheTemplatesGive(t *testing.T) {
 	const dir = "orders/migrations"
 	def, err := Orders()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	want, err := generate.Initial(def)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if *update {
-		if err := os.RemoveAll(dir); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.CopyFS(dir, want); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, os.RemoveAll(dir))
+		testenv.Must(t, os.CopyFS(dir, want))
 	}
 	if !reflect.DeepEqual(contents(t, os.DirFS(dir)), contents(t, want)) {
 		t.Errorf("examples/%s is out of date: run `go test ./examples -update`", dir)
@@ -43,15 +35,11 @@ func TestCommittedMigrationsAreWhatTheTemplatesGive(t *testing.T) {
 func contents(t *testing.T, files fs.FS) map[string]string {
 	t.Helper()
 	names, err := fs.Glob(files, "*.sql")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	texts := map[string]string{}
 	for _, name := range names {
 		text, err := fs.ReadFile(files, name)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		texts[name] = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
 	return texts

@@ -38,9 +38,7 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 			}
 			got, expected := runExample(t, dir), filepath.Join(dir, "expected.txt")
 			if *rewrite {
-				if err := os.WriteFile(expected, []byte(got), 0o600); err != nil {
-					t.Fatal(err)
-				}
+				testenv.Must(t, os.WriteFile(expected, []byte(got), 0o600))
 			}
 			if want := read(t, expected); got != want {
 				t.Errorf("printed\n%s\nbut %s has\n%s", got, expected, want)
@@ -54,9 +52,7 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 func runExample(t *testing.T, dir string, queries ...string) string {
 	t.Helper()
 	def, err := definition.Load(filepath.Join(dir, "joins.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var stdout bytes.Buffer
 	stderr := term.New(t.Output())
 	rejected, err := run.Run(t.Context(), run.Job{
@@ -67,9 +63,7 @@ func runExample(t *testing.T, dir string, queries ...string) string {
 		Stdout:      &stdout,
 		Log:         slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if rejected {
 		t.Error("some events were rejected")
 	}
@@ -80,9 +74,7 @@ func runExample(t *testing.T, dir string, queries ...string) string {
 func inputs(t *testing.T, dir string) []string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var args []string
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
@@ -98,8 +90,6 @@ func inputs(t *testing.T, dir string) []string {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }

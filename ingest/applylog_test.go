@@ -10,6 +10,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -36,7 +37,7 @@ func TestAnInterruptedLogGoesOnWhereEachPartitionStood(t *testing.T) {
 	f.expect(`SELECT read FROM pgjoin.ledger`, "(5)")
 
 	for range 2 {
-		f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{BatchSize: 7, Until: start.Add(time.Hour), Final: true}))
+		testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log, LogOptions{BatchSize: 7, Until: start.Add(time.Hour), Final: true}))
 		f.expect(ledger, "(60,56,0,4)")
 		f.expect(`SELECT seq FROM pgjoin._dead_letters WHERE reason = 'failed' ORDER BY 1`, "(14) (28) (42) (56)")
 		f.expect(`SELECT position, stream_time = '2030-01-01 01:00+00' FROM pgjoin.lanes`, "(60,t)")
@@ -48,15 +49,11 @@ func TestAnInterruptedLogGoesOnWhereEachPartitionStood(t *testing.T) {
 
 func routerOf(t *testing.T, saved []catalog.Position, change func(*catalog.Spec)) *router {
 	def, err := definition.Parse("joins.yaml", []byte(strings.ReplaceAll(shop, "NAME", "shop")))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	join := &procedures.Join{Spec: procedures.Spec(def.Joins[0])}
 	change(&join.Spec)
 	r, err := newRouter(join, 0, saved)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return r
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const timed = `
@@ -59,8 +60,8 @@ const deadLetters = `SELECT seq, reason, field FROM pgjoin._dead_letters ORDER B
 func TestAnEventIsLateByItsOwnSidesClockBeforeIt(t *testing.T) {
 	f := newFixture(t, timedWith("cutoff: 0s"))
 	log := f.record(happening{"a", 1, 10, 0}, happening{"b", 1, 3, 0}, happening{"a", 2, 10, 0}, happening{"a", 3, 11, 0})
-	f.must(ApplyLog(t.Context(), f.join(), 0, log[:2], LogOptions{}))
-	f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
+	testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log[:2], LogOptions{}))
+	testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
 	f.expect(deadLetters, "(3,late,t)")
 	f.expectClocks(0, 11, 3)
 }
@@ -68,7 +69,7 @@ func TestAnEventIsLateByItsOwnSidesClockBeforeIt(t *testing.T) {
 func TestAFutureEventIsSetAsideAndMovesNoClock(t *testing.T) {
 	f := newFixture(t, timedWith("cutoff: 30s", "max_ahead: 10s"))
 	log := f.record(happening{"a", 1, 10, 0}, happening{"a", 2, 11, 0}, happening{"b", 1, 9000, 1}, happening{"b", 1, 11, 1})
-	f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
+	testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
 	f.expect(deadLetters, "(2,future,t) (3,future,t)")
 	f.expect(`SELECT key ->> 'k', detail LIKE '%max_ahead (10s)%' FROM pgjoin._dead_letters WHERE seq = 2`, "(2,t)")
 	f.expect(`SELECT k FROM j.results`, "(1)")
@@ -81,12 +82,12 @@ func TestATickMovesAQuietClockOnlyAsTheNextMessageWould(t *testing.T) {
 			f := newFixture(t, timedWith("cutoff: 1s", "quiet_after: 10s"))
 			log := f.record(happening{"a", 1, 100, 200}, happening{"b", 1, 104, 216}, happening{"b", 1, 106, 216})
 			if tick {
-				f.must(ApplyLog(t.Context(), f.join(), 0, log[:1], LogOptions{Until: second(209)}))
+				testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log[:1], LogOptions{Until: second(209)}))
 				f.expect(`SELECT right_clock FROM pgjoin.lanes`, "()")
-				f.must(ApplyLog(t.Context(), f.join(), 0, nil, LogOptions{Until: second(213)}))
+				testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, nil, LogOptions{Until: second(213)}))
 				f.expectClocks(0, 103, 103)
 			}
-			f.must(ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
+			testenv.Must(f, ApplyLog(t.Context(), f.join(), 0, log, LogOptions{}))
 			f.expect(deadLetters, "(2,late,t)")
 			f.expectClocks(0, 106, 106)
 		})
@@ -105,7 +106,7 @@ func TestALaneWithoutEventsFollowsTheOthersOnceItIsQuiet(t *testing.T) {
 func TestEveryPartitionGetsEveryStepOnceAcrossRestarts(t *testing.T) {
 	f := newFixture(t, timedWith("how: full", "delay: 3s", "quiet_after: 4s"))
 	// The steps are recorded by the function that each batch opens with.
-	f.exec(`CREATE TABLE steps (n serial, part integer, step pgjoin._step);
+	f.Exec(`CREATE TABLE steps (n serial, part integer, step pgjoin._step);
 		ALTER FUNCTION pgjoin._open RENAME TO _open_plainly;
 		CREATE FUNCTION pgjoin._open(j text, p integer, b pgjoin._batch) RETURNS pgjoin._moment LANGUAGE sql AS $$
 			INSERT INTO public.steps (part, step) SELECT p, s FROM unnest(b.steps) s;
@@ -125,7 +126,7 @@ func TestEveryPartitionGetsEveryStepOnceAcrossRestarts(t *testing.T) {
 			return nil
 		}})
 		if !errors.Is(err, killed) {
-			f.must(err)
+			testenv.Must(f, err)
 			break
 		}
 	}

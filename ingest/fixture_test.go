@@ -3,7 +3,6 @@ package ingest
 import (
 	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -11,10 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
@@ -22,12 +19,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for ticks and leases, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "6")
-	testenv.Main(m)
+	testenv.Patience = 45 * time.Second
+	testenv.Suite{Parallel: 6}.Main(m)
 }
-
-const patience = 45 * time.Second
 
 // In a definition, NAME stands for the test's stream and its first subject token.
 const shop = `
@@ -57,11 +51,11 @@ func withSource(settings string) string {
 // fixture is a database with a definition, and a stream.
 type fixture struct {
 	*testing.T
-	name, databaseURL string
-	definition        *definition.File
-	pool              *pgxpool.Pool
-	js                jetstream.JetStream
-	stream            jetstream.Stream
+	testenv.DB
+	name       string
+	definition *definition.File
+	js         jetstream.JetStream
+	stream     jetstream.Stream
 }
 
 func newFixture(t *testing.T, yaml string) *fixture {
@@ -70,56 +64,25 @@ func newFixture(t *testing.T, yaml string) *fixture {
 }
 
 func newFixtureOn(t *testing.T, yaml, natsURL string) *fixture {
-	f := &fixture{T: t, name: testenv.Name(t), databaseURL: testenv.Database(t)}
-	f.definition = testjoin.Install(t, f.databaseURL, strings.ReplaceAll(yaml, "NAME", f.name))
-	var err error
-	f.pool, err = OpenPool(t.Context(), f.databaseURL)
-	f.must(err)
-	t.Cleanup(f.pool.Close)
-	f.js = f.connect(natsURL)
+	f := &fixture{T: t, DB: testenv.Connect(t, testenv.Database(t)), name: testenv.Name(t), js: testenv.JetStream(t, natsURL)}
+	f.definition = testjoin.Install(t, f.URL, strings.ReplaceAll(yaml, "NAME", f.name))
 	f.createStream(jetstream.StreamConfig{})
-	t.Cleanup(func() {
-		if f.js.Conn().IsConnected() {
-			_ = f.js.DeleteStream(context.Background(), f.name)
-		}
-	})
 	return f
-}
-
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
-func (f *fixture) connect(url string) jetstream.JetStream {
-	nc, err := conn.Connect(url)
-	f.must(err)
-	f.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
-	f.must(err)
-	return js
 }
 
 // createStream replaces the stream.
 func (f *fixture) createStream(config jetstream.StreamConfig) {
 	if f.stream != nil {
-		f.must(f.js.DeleteStream(f.Context(), f.name))
+		testenv.Must(f, f.js.DeleteStream(f.Context(), f.name))
 	}
 	config.Name = f.name
-	if config.Subjects == nil {
-		config.Subjects = []string{f.name + ".>"}
-	}
-	var err error
-	f.stream, err = f.js.CreateStream(f.Context(), config)
-	f.must(err)
+	f.stream = testenv.Stream(f, f.js, config)
 }
 
 func (f *fixture) publish(subject, body string) {
 	f.Helper()
 	_, err := f.js.Publish(f.Context(), f.name+"."+subject, []byte(body))
-	f.must(err)
+	testenv.Must(f, err)
 }
 
 func order(id int) string { return fmt.Sprintf(`{"order_id":%d}`, id) }
@@ -137,7 +100,7 @@ func (f *fixture) orders(first, last int) {
 }
 
 func (f *fixture) worker(config Config) *Worker {
-	config.Pool, config.JetStream = f.pool, cmp.Or(config.JetStream, f.js)
+	config.Pool, config.JetStream = f.Pool, cmp.Or(config.JetStream, f.js)
 	config.Log = slog.New(slog.NewTextHandler(f.Output(), nil))
 	return New(config)
 }
@@ -159,55 +122,33 @@ func (f *fixture) run(config Config) (w *Worker, stop func()) {
 }
 
 func (f *fixture) tryDrain(w *Worker) error {
-	ctx, cancel := context.WithTimeout(f.Context(), patience)
+	ctx, cancel := context.WithTimeout(f.Context(), testenv.Patience)
 	defer cancel()
 	return w.Drain(ctx, DrainOptions{})
 }
 
 func (f *fixture) drain() {
 	f.Helper()
-	f.must(f.tryDrain(f.worker(Config{})))
+	testenv.Must(f, f.tryDrain(f.worker(Config{})))
 }
 
 func (f *fixture) join() *procedures.Join {
-	joins, err := procedures.Load(f.Context(), f.pool)
-	f.must(err)
+	joins, err := procedures.Load(f.Context(), f.Pool)
+	testenv.Must(f, err)
 	return joins[0]
 }
 
-func (f *fixture) exec(sql string) {
-	f.Helper()
-	_, err := f.pool.Exec(f.Context(), sql)
-	f.must(err)
-}
-
-// query gives a query's rows in Postgres's text for records, with spaces between them.
-func (f *fixture) query(sql string) (rows string) {
-	f.Helper()
-	f.must(f.pool.QueryRow(f.Context(), `SELECT coalesce(string_agg(q::text, ' '), '') FROM (`+sql+`) q`).Scan(&rows))
-	return rows
-}
+// records makes a query give its rows in Postgres's text for records, with spaces between them.
+func records(sql string) string { return `SELECT string_agg(q::text, ' ') FROM (` + sql + `) q` }
 
 func (f *fixture) expect(sql, want string) {
 	f.Helper()
-	if got := f.query(sql); got != want {
-		f.Fatalf("%s\n got %s\nwant %s", sql, got, want)
-	}
+	f.Expect(records(sql), want)
 }
 
 func (f *fixture) await(sql, want string) {
 	f.Helper()
-	eventually(func() bool { return f.query(sql) == want })
-	f.expect(sql, want)
-}
-
-func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(30 * time.Millisecond) {
-		if holds() {
-			return true
-		}
-	}
-	return false
+	f.Await(records(sql), want)
 }
 
 const ledger = `SELECT read, applied, duplicate, rejected FROM pgjoin.ledger`

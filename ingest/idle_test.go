@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
@@ -14,29 +15,27 @@ func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
 	w := f.worker(Config{})
 	log := w.logOf(join, 0, &status{metrics: w.metrics.open(laneID{Join: join.Name})}).(*jetStreamLog)
 	saved, err := w.positions(ctx, join, 0)
-	f.must(err)
+	testenv.Must(f, err)
 	router, err := newRouter(join, 0, saved)
-	f.must(err)
+	testenv.Must(f, err)
 	queues := newQueues(router, 10, 1, func() int { return 1 << 20 })
 	defer log.status.watch(queues)()
 	info, err := streamInfo(ctx, f.stream)
-	f.must(err)
+	testenv.Must(f, err)
 	r := &reading{
 		jetStreamLog: log, stream: f.stream, created: info.Created, sink: queues,
 		auditor: newAuditor(audit{}, catalog.Position{}, info, false),
 	}
 	r.lane, err = findLane(ctx, f.stream, log.source, log.spec)
-	f.must(err)
+	testenv.Must(f, err)
 	r.puller, err = newPuller(ctx, f.js, f.stream, r.lane.Filters, 0)
-	f.must(err)
+	testenv.Must(f, err)
 	defer r.puller.close(ctx)
-	f.must(r.puller.ask())
-	if !eventually(func() bool { return len(r.puller.inbox) > 0 }) {
-		t.Fatal("no heartbeat came")
-	}
+	testenv.Must(f, r.puller.ask())
+	testenv.Await(t, "a heartbeat comes", func() bool { return len(r.puller.inbox) > 0 })
 	for looked := time.Duration(0); looked <= maxSilence; looked += r.tick {
 		r.silent = 0
-		f.must(r.look(ctx))
+		testenv.Must(f, r.look(ctx))
 	}
 	if lag := log.status.current().LagEvents; lag == nil || *lag != 0 || r.withheld != 0 {
 		t.Errorf("the lane seems behind: lag %v, withheld for %s", lag, r.withheld)

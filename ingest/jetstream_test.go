@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const place = `SELECT epoch, position, messages_lost FROM pgjoin.lanes`
@@ -37,7 +38,7 @@ func TestStreamsThatCannotBeReadAreRefusedUntouched(t *testing.T) {
 	f.run(Config{})
 	f.await(`SELECT last_error LIKE '%workqueue retention%' FROM pgjoin.lanes`, "(t)")
 	info, err := f.stream.Info(t.Context())
-	f.must(err)
+	testenv.Must(f, err)
 	if info.State.Msgs != 3 || info.State.Consumers != 0 {
 		t.Errorf("the stream was touched: %+v", info.State)
 	}
@@ -57,10 +58,10 @@ func TestAReCreatedStreamIsReadFromItsStart(t *testing.T) {
 	// Now under a running worker, and with fewer messages than the position.
 	w, _ := f.run(Config{})
 	f.orders(14, 14)
-	f.must(f.tryDrain(w))
+	testenv.Must(f, f.tryDrain(w))
 	f.createStream(jetstream.StreamConfig{})
 	f.orders(15, 16)
-	f.must(f.tryDrain(w))
+	testenv.Must(f, f.tryDrain(w))
 	f.expect(ledger, "(16,16,0,0)")
 	f.await(`SELECT epoch, position, last_loss LIKE '%re-created%' FROM pgjoin.lanes`, "(2,2,t)")
 }
@@ -71,7 +72,7 @@ func TestAChangeOfEpochThatWasCutShortIsCompleted(t *testing.T) {
 	f.drain()
 	f.createStream(jetstream.StreamConfig{})
 	f.orders(6, 20)
-	f.exec(`UPDATE pgjoin._positions SET epoch = 1, seq = 0 WHERE partition = 1`)
+	f.Exec(`UPDATE pgjoin._positions SET epoch = 1, seq = 0 WHERE partition = 1`)
 	f.drain()
 	f.expect(ledger, "(20,20,0,0)")
 	f.expect(place, "(1,15,0)")
@@ -81,29 +82,27 @@ func TestARewoundAndRefilledStreamIsResumedByStoredTime(t *testing.T) {
 	t.Parallel()
 	store, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
 	server, err := stack.StartNATS(stack.NATSOptions{Dir: store})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = server.Stop() })
 	f := newFixtureOn(t, shop, server.URL())
 	address, err := url.Parse(server.URL())
-	f.must(err)
+	testenv.Must(f, err)
 	port, err := strconv.Atoi(address.Port())
-	f.must(err)
+	testenv.Must(f, err)
 	restart := func(dir string, meanwhile func() error) {
 		before := f.js.Conn().Stats().Reconnects
-		f.must(server.Stop())
-		f.must(meanwhile())
+		testenv.Must(f, server.Stop())
+		testenv.Must(f, meanwhile())
 		server, err = stack.StartNATS(stack.NATSOptions{Dir: dir, Port: port})
-		f.must(err)
-		eventually(func() bool { return f.js.Conn().Stats().Reconnects > before && f.js.Conn().IsConnected() })
+		testenv.Must(f, err)
+		testenv.Await(t, "the test reconnects", func() bool { return f.js.Conn().Stats().Reconnects > before && f.js.Conn().IsConnected() })
 	}
 
 	w, stop := f.run(Config{})
 	f.orders(1, 10)
 	restart(store, func() error { return os.CopyFS(backup, os.DirFS(store)) })
 	f.orders(11, 15)
-	f.must(f.tryDrain(w))
+	testenv.Must(f, f.tryDrain(w))
 	f.expect(place, "(0,15,0)")
 	stop()
 
@@ -128,14 +127,14 @@ func TestDiscardedMessagesAreCountedOnce(t *testing.T) {
 			f.expect(place, "(0,25,3)")
 
 			f.orders(26, 29)
-			f.must(f.stream.Purge(t.Context()))
+			testenv.Must(f, f.stream.Purge(t.Context()))
 			f.drain()
 			f.expect(place, "(0,25,7)")
 
 			f.orders(30, 30)
 			f.publish("payment", payment(30, 1))
 			f.orders(31, 31)
-			f.must(f.stream.Purge(t.Context(), jetstream.WithPurgeSubject(f.name+".payment")))
+			testenv.Must(f, f.stream.Purge(t.Context(), jetstream.WithPurgeSubject(f.name+".payment")))
 			f.drain()
 			f.expect(place, "(0,32,8)")
 			f.expect(ledger, "(22,22,0,0)")
@@ -151,7 +150,7 @@ func TestMessagesOfOtherSubjectsAreNoLoss(t *testing.T) {
 	_, stop := f.run(Config{})
 	f.await(`SELECT count(*) FROM pgjoin._positions WHERE seq = 2 AND stream_time > stored_at`, "(3)")
 	stop()
-	f.must(f.stream.Purge(t.Context()))
+	testenv.Must(f, f.stream.Purge(t.Context()))
 	f.orders(3, 3)
 	f.drain()
 	f.expect(place, "(0,4,0)")
@@ -161,9 +160,9 @@ func TestADeletedConsumerIsReplaced(t *testing.T) {
 	f := newFixture(t, shop)
 	w, _ := f.run(Config{})
 	f.orders(1, 3)
-	f.must(f.tryDrain(w))
-	f.must(f.stream.DeleteConsumer(t.Context(), <-f.stream.ConsumerNames(t.Context()).Name()))
+	testenv.Must(f, f.tryDrain(w))
+	testenv.Must(f, f.stream.DeleteConsumer(t.Context(), <-f.stream.ConsumerNames(t.Context()).Name()))
 	f.orders(4, 6)
-	f.must(f.tryDrain(w))
+	testenv.Must(f, f.tryDrain(w))
 	f.expect(ledger, "(6,6,0,0)")
 }

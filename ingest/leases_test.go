@@ -34,7 +34,7 @@ func TestWorkersShareLanesEvenlyAsTheyComeAndGo(t *testing.T) {
 	f.await(owners, "(b,2) (c,2)")
 	publish()
 
-	f.must(f.tryDrain(c))
+	testenv.Must(f, f.tryDrain(c))
 	f.expect(`SELECT seq, reason, detail FROM pgjoin._dead_letters`, "")
 	f.expect(ledger, "(16,16,0,0)")
 	f.expect(`SELECT sum(messages_lost) FROM pgjoin.lanes`, "(0)")
@@ -42,23 +42,21 @@ func TestWorkersShareLanesEvenlyAsTheyComeAndGo(t *testing.T) {
 
 func TestAStandbyTakesOverOnlyWhenTheLeaseHasRunOut(t *testing.T) {
 	f := newFixture(t, shop)
-	f.exec(`SET LOCAL pgjoin.worker_schema = 9999; SELECT pgjoin._heartbeat('killed', '1 hour', true, '[]')`)
+	f.Exec(`SET LOCAL pgjoin.worker_schema = 9999; SELECT pgjoin._heartbeat('killed', '1 hour', true, '[]')`)
 	f.orders(1, 3)
 	standby, _ := f.run(Config{ID: "a"})
-	if !eventually(func() bool { return standby.Ready(t.Context()) == nil }) {
-		t.Fatal(standby.Ready(t.Context()))
-	}
+	testenv.Eventually(t, func() error { return standby.Ready(t.Context()) })
 	f.expect(owners, "(killed,1)")
 	f.expect(ledger, "(0,0,0,0)")
 
-	f.exec(`UPDATE pgjoin._workers SET expires_at = now() WHERE id = 'killed'`)
+	f.Exec(`UPDATE pgjoin._workers SET expires_at = now() WHERE id = 'killed'`)
 	f.await(ledger, "(3,3,0,0)")
 	f.expect(owners, "(a,1)")
 }
 
 func TestAWorkerCutOffFromNATSGivesWay(t *testing.T) {
 	f := newFixture(t, shop)
-	js := f.connect(testenv.NATS(t))
+	js := testenv.JetStream(t, testenv.NATS(t))
 	a, _ := f.run(Config{ID: "a", JetStream: js})
 	f.await(owners, "(a,1)")
 	js.Conn().Close()
@@ -77,19 +75,19 @@ func TestAWorkerFollowsChangedDroppedAndNewJoins(t *testing.T) {
 	f.orders(1, 3)
 	f.await(ledger, "(3,3,0,0)")
 
-	f.exec(`WITH j AS (UPDATE pgjoin._joins SET generation = nextval('pgjoin._generations') RETURNING generation)
+	f.Exec(`WITH j AS (UPDATE pgjoin._joins SET generation = nextval('pgjoin._generations') RETURNING generation)
 		UPDATE pgjoin._partitions SET generation = j.generation FROM j`)
 	f.orders(4, 6)
 	f.await(ledger, "(6,6,0,0)")
 
-	f.exec(`SELECT pgjoin._unregister('paid')`)
-	f.exec(`DROP SCHEMA paid CASCADE`)
+	f.Exec(`SELECT pgjoin._unregister('paid')`)
+	f.Exec(`DROP SCHEMA paid CASCADE`)
 	f.expect(`SELECT count(*) FROM pgjoin._leases`, "(0)")
 
 	again := f.definition.Joins[0]
 	again.Name = "again"
 	sql, err := procedures.Create(again)
-	f.must(err)
-	f.exec(sql)
+	testenv.Must(f, err)
+	f.Exec(sql)
 	f.await(`SELECT join_name, applied FROM pgjoin.ledger`, "(again,6)")
 }

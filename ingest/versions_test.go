@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -16,26 +17,26 @@ func TestANewerSchemaRefusesTheBatchesOfARunningWorker(t *testing.T) {
 	f.await(ledger, "(3,3,0,0)")
 	join := f.join()
 	saved, err := join.Positions(t.Context(), 0)
-	f.must(err)
+	testenv.Must(f, err)
 
-	f.exec(`INSERT INTO pgjoin._own_migrations VALUES (9999, '9999_next.up.sql', '')`)
+	f.Exec(`INSERT INTO pgjoin._own_migrations VALUES (9999, '9999_next.up.sql', '')`)
 	f.orders(4, 6)
 	if _, err := join.Apply(t.Context(), &procedures.Batch{From: saved[0], To: saved[0]}); !errors.Is(err, procedures.ErrRefused) {
 		t.Errorf("a batch from before the migration gave %v", err)
 	}
-	if _, err := procedures.Load(t.Context(), f.pool); !errors.Is(err, migrations.ErrSchemaVersion) {
+	if _, err := procedures.Load(t.Context(), f.Pool); !errors.Is(err, migrations.ErrSchemaVersion) {
 		t.Errorf("loading the joins again gave %v", err)
 	}
-	if !eventually(func() bool { return errors.Is(w.supervisor.Load().health(), migrations.ErrSchemaVersion) }) {
-		t.Fatal("the worker's heartbeat was not refused")
-	}
+	testenv.Await(t, "the worker's heartbeat is refused", func() bool {
+		return errors.Is(w.supervisor.Load().health(), migrations.ErrSchemaVersion)
+	})
 	if err := w.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "version 9999 of pgjoin's schema, newer than this worker's") {
 		t.Errorf("Ready gave %v", err)
 	}
 	f.expect(`SELECT owner FROM pgjoin.lanes`, "()")
 	f.expect(ledger, "(3,3,0,0)")
 
-	f.exec(`DELETE FROM pgjoin._own_migrations WHERE version = 9999`)
+	f.Exec(`DELETE FROM pgjoin._own_migrations WHERE version = 9999`)
 	f.await(ledger, "(6,6,0,0)")
 }
 
@@ -47,7 +48,7 @@ func TestAJoinFromANewerReleaseIsNotRun(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			f := newFixture(t, shop)
 			f.orders(1, 3)
-			f.exec(`UPDATE pgjoin._joins SET spec = spec || '` + newer + `'`)
+			f.Exec(`UPDATE pgjoin._joins SET spec = spec || '` + newer + `'`)
 			f.run(Config{ID: "a"})
 			f.await(`SELECT last_error LIKE '%newer than%: upgrade pgjoin' FROM pgjoin.lanes`, "(t)")
 			if err := f.tryDrain(f.worker(Config{})); !errors.Is(err, procedures.ErrTooNew) || !strings.Contains(err.Error(), want) {
@@ -62,7 +63,7 @@ func TestABatchInAnotherWireFormIsRefused(t *testing.T) {
 	f := newFixture(t, shop)
 	join := f.join()
 	saved, err := join.Positions(t.Context(), 0)
-	f.must(err)
+	testenv.Must(f, err)
 	join.Spec.Versions.Wire = 1
 	_, err = join.Apply(t.Context(), &procedures.Batch{From: saved[0], To: saved[0], Ignored: 1})
 	if err == nil || !strings.Contains(err.Error(), "this program sent version 1: upgrade pgjoin") {

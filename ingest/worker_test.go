@@ -27,14 +27,14 @@ func TestBadMessagesBecomeDeadLettersAndSpareTheirNeighbours(t *testing.T) {
 
 	registry := prometheus.NewRegistry()
 	w := f.worker(Config{Metrics: registry})
-	f.must(w.Drain(t.Context(), DrainOptions{Final: true}))
+	testenv.Must(f, w.Drain(t.Context(), DrainOptions{Final: true}))
 	f.expect(ledger, "(42,39,0,3)")
 	f.expect(`SELECT count(*) FROM paid.results`, "(19)")
 	f.expect(`SELECT seq, event, detail, convert_from(body, 'UTF8') = '`+payment(13, 0)+`'
 		FROM pgjoin._dead_letters WHERE reason = 'failed'`, `(33,payment,"division by zero",t)`)
 	f.expect(`SELECT seq, partition FROM pgjoin._dead_letters WHERE reason = 'invalid' ORDER BY 1`, "(41,2) (42,0)")
 	f.expect(`SELECT owner, position, lag_events, last_error FROM pgjoin.lanes`, "(,42,0,)")
-	f.must(testutil.GatherAndCompare(registry, strings.NewReader(`
+	testenv.Must(f, testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP pgjoin_messages_read_total Messages read and committed.
 # TYPE pgjoin_messages_read_total counter
 pgjoin_messages_read_total{join="paid",lane="0"} 42
@@ -53,8 +53,8 @@ func TestLargeMessagesAndManySmallOnesAllArrive(t *testing.T) {
 		if id <= 12 {
 			body = fmt.Sprintf(`{"order_id":%d,"note":"%s"}`, id, padding)
 		}
-		_, err := f.js.PublishAsync(f.name+".order", []byte(body), jetstream.WithStallWait(patience))
-		f.must(err)
+		_, err := f.js.PublishAsync(f.name+".order", []byte(body), jetstream.WithStallWait(testenv.Patience))
+		testenv.Must(f, err)
 	}
 	<-f.js.PublishAsyncComplete()
 	f.drain()
@@ -72,22 +72,22 @@ func TestAnIdleLaneAdvancesStreamTimeAndIsSwept(t *testing.T) {
 
 func TestABlockedLaneShowsItsLagAndKeepsItsLease(t *testing.T) {
 	f := newFixture(t, shop)
-	lock, err := f.pool.Begin(t.Context())
-	f.must(err)
+	lock, err := f.Pool.Begin(t.Context())
+	testenv.Must(f, err)
 	defer func() { _ = lock.Rollback(context.Background()) }()
 	_, err = lock.Exec(t.Context(), `SELECT pgjoin._lock_join('paid')`)
-	f.must(err)
+	testenv.Must(f, err)
 
 	w, _ := f.run(Config{ID: "a", BatchSize: 50})
 	for id := 1; id <= 1500; id++ {
 		_, err := f.js.PublishAsync(f.name+".order", []byte(order(id)))
-		f.must(err)
+		testenv.Must(f, err)
 	}
 	f.await(`SELECT owner, position, lag_events FROM pgjoin.lanes`, "(a,0,1500)")
-	f.must(w.Ready(t.Context()))
+	testenv.Must(f, w.Ready(t.Context()))
 
-	f.must(lock.Rollback(t.Context()))
-	f.must(f.tryDrain(w))
+	testenv.Must(f, lock.Rollback(t.Context()))
+	testenv.Must(f, f.tryDrain(w))
 	f.expect(ledger, "(1500,1500,0,0)")
 }
 
@@ -95,14 +95,12 @@ func TestAWorkerOutlivesItsConnections(t *testing.T) {
 	f := newFixture(t, shop)
 	w, _ := f.run(Config{})
 	f.orders(1, 10)
-	f.must(f.tryDrain(w))
+	testenv.Must(f, f.tryDrain(w))
 	// The statement ends its own connection too.
-	_, _ = f.pool.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+	_, _ = f.Pool.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE datname = current_database() ORDER BY pid = pg_backend_pid()`)
 	f.orders(11, 20)
-	if !eventually(func() bool { return f.tryDrain(w) == nil }) {
-		t.Fatal(f.tryDrain(w))
-	}
+	testenv.Eventually(t, func() error { return f.tryDrain(w) })
 	f.expect(ledger, "(20,20,0,0)")
 }
 
@@ -110,14 +108,14 @@ func TestPositionsThatWentBackAreReadAgain(t *testing.T) {
 	f := newFixture(t, shop)
 	w, _ := f.run(Config{})
 	f.orders(1, 10)
-	f.must(f.tryDrain(w))
-	f.exec(`UPDATE pgjoin._positions SET seq = 0, stored_at = NULL`)
+	testenv.Must(f, f.tryDrain(w))
+	f.Exec(`UPDATE pgjoin._positions SET seq = 0, stored_at = NULL`)
 	f.await(ledger, "(20,10,10,0)")
 }
 
 func TestAFaultOfTheJoinIsShownEndsDrainAndLosesNothing(t *testing.T) {
 	f := newFixture(t, shop)
-	f.exec(`ALTER FUNCTION paid.apply RENAME TO hidden`)
+	f.Exec(`ALTER FUNCTION paid.apply RENAME TO hidden`)
 	f.orders(1, 5)
 	if err := f.tryDrain(f.worker(Config{})); err == nil || errors.Is(err, context.DeadlineExceeded) ||
 		!strings.Contains(err.Error(), "paid.apply") {
@@ -125,7 +123,7 @@ func TestAFaultOfTheJoinIsShownEndsDrainAndLosesNothing(t *testing.T) {
 	}
 	f.expect(`SELECT position, lag_events, last_error LIKE '%does not exist%' FROM pgjoin.lanes`, "(0,5,t)")
 
-	f.exec(`ALTER FUNCTION paid.hidden RENAME TO apply`)
+	f.Exec(`ALTER FUNCTION paid.hidden RENAME TO apply`)
 	f.drain()
 	f.expect(ledger, "(5,5,0,0)")
 	f.expect(`SELECT last_error FROM pgjoin.lanes`, "()")
@@ -134,9 +132,7 @@ func TestAFaultOfTheJoinIsShownEndsDrainAndLosesNothing(t *testing.T) {
 func TestRunRefusesADatabaseWithoutTheSchema(t *testing.T) {
 	t.Parallel()
 	pool, err := OpenPool(t.Context(), testenv.Database(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer pool.Close()
 	if err := New(Config{Pool: pool}).Run(t.Context()); !errors.Is(err, migrations.ErrSchemaVersion) {
 		t.Fatalf("Run returned %v", err)

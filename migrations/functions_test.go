@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 var update = flag.Bool("update", false, "write the functions of the newest migration from the files in functions/")
@@ -31,9 +33,7 @@ func (d db) functions() functions {
 		SELECT oid::regprocedure::text, proname::text, pg_get_functiondef(oid), has_function_privilege('public', oid, 'EXECUTE')
 		FROM pg_proc WHERE pronamespace = 'pgjoin'::regnamespace ORDER BY 1`)
 	list, err := pgx.CollectRows(rows, pgx.RowToStructByPos[function])
-	if err != nil {
-		d.Fatal(err)
-	}
+	testenv.Must(d, err)
 	byName := functions{}
 	for _, f := range list {
 		byName[f.Name] = append(byName[f.Name], f)
@@ -51,9 +51,7 @@ func (fs functions) differentFrom(others functions) []string {
 // functionFiles gives the text of each file by the function's name.
 func functionFiles(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("functions/*.sql")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	files := map[string]string{}
 	for _, path := range paths {
 		files[strings.TrimSuffix(filepath.Base(path), ".sql")] = readText(t, path)
@@ -63,9 +61,7 @@ func functionFiles(t *testing.T) map[string]string {
 
 func readText(t *testing.T, path string) string {
 	raw, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return text(raw)
 }
 
@@ -115,9 +111,7 @@ var functionsPart = regexp.MustCompile(`(?ms)(^-- BEGIN FUNCTIONS[^\n]*\n).*(^--
 // A function that goes, or whose signature changes, needs a DROP FUNCTION by hand above that part of the up file.
 func rewriteNewestMigration(t *testing.T, files map[string]string) {
 	own, err := ownSet()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	newest := own.migrations[len(own.migrations)-1]
 	part := functionsPart.FindStringIndex(newest.SQL)
 	if newest.Version <= OldestSchemaVersion || part == nil {
@@ -163,9 +157,7 @@ func writeFunctionsPart(t *testing.T, path string, definitions []string) {
 	if at == nil {
 		t.Fatalf("%s has no BEGIN FUNCTIONS line", path)
 	}
-	if err := os.WriteFile(path, []byte(sql[:at[3]]+body+sql[at[4]:]), 0o666); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, []byte(sql[:at[3]]+body+sql[at[4]:]), 0o666))
 }
 
 // installOwn applies the next of pgjoin's own migrations.
@@ -175,7 +167,5 @@ func (d db) installOwn(count int) {
 	if err == nil {
 		err = (&driver{ctx: d.Context(), conn: d.conn, set: own}).migrate(count)
 	}
-	if err != nil {
-		d.Fatal(err)
-	}
+	testenv.Must(d, err)
 }

@@ -37,9 +37,7 @@ type db struct {
 func newDB(t *testing.T) db {
 	address := testenv.Database(t)
 	conn, err := connect(t.Context(), address)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { disconnect(conn) })
 	return db{t, address, conn}
 }
@@ -53,9 +51,7 @@ func (d db) exec(sql string) {
 
 func (d db) holds(condition string) (ok bool) {
 	d.Helper()
-	if err := d.conn.QueryRow(d.Context(), "SELECT "+condition).Scan(&ok); err != nil {
-		d.Fatal(err)
-	}
+	testenv.Must(d, d.conn.QueryRow(d.Context(), "SELECT "+condition).Scan(&ok))
 	return ok
 }
 
@@ -69,25 +65,14 @@ func (d db) want(condition string) {
 func (d db) up(files fstest.MapFS) []Applied {
 	d.Helper()
 	applied, err := Up(d.Context(), d.url, files)
-	if err != nil {
-		d.Fatal(err)
-	}
+	testenv.Must(d, err)
 	return applied
 }
 
 func (d db) upFails(files fstest.MapFS, parts ...string) {
 	d.Helper()
 	_, err := Up(d.Context(), d.url, files)
-	wantError(d.T, err, parts...)
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("want an error with %q, got: %v", part, err)
-		}
-	}
+	testenv.WantError(d.T, err, parts...)
 }
 
 func TestUpAppliesEachFileOnceWhenRunsOverlap(t *testing.T) {
@@ -152,7 +137,7 @@ func TestAnInterruptedFileCanBeRunAgain(t *testing.T) {
 		} else {
 			cancel()
 		}
-		wantError(t, <-result, "1_a.up.sql", "interrupted", "migrate up` again")
+		testenv.WantError(t, <-result, "1_a.up.sql", "interrupted", "migrate up` again")
 		cancel()
 		d.exec("SELECT pg_advisory_unlock(1)")
 		d.want("to_regclass('a') IS NULL")
@@ -189,7 +174,7 @@ func TestFilesThatDisagreeWithTheDatabaseAreRefused(t *testing.T) {
 	} {
 		d.upFails(files, want)
 		_, err := Status(t.Context(), d.url, files)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
@@ -216,9 +201,7 @@ func TestDownUndoesTheNewestAndGuardsJoins(t *testing.T) {
 	d.want("count(*) = 1 AND to_regclass('a') IS NULL AND to_regclass('b') IS NOT NULL FROM pgjoin._joins")
 
 	states, err := Status(t.Context(), d.url, files)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	for _, s := range states {
 		if pending := !s.Own && s.Version > 1; s.AppliedAt.IsZero() != pending {
 			t.Errorf("%s: applied at %v", s.File, s.AppliedAt)
@@ -232,18 +215,16 @@ func TestDownUndoesTheNewestAndGuardsJoins(t *testing.T) {
 
 func TestCheckVersionNamesAMissingOlderOrNewerSchema(t *testing.T) {
 	d := newDB(t)
-	wantError(t, CheckVersion(t.Context(), d.conn), "not installed", "pgjoin migrate up")
+	testenv.WantError(t, CheckVersion(t.Context(), d.conn), "not installed", "pgjoin migrate up")
 	d.up(nil)
-	if err := CheckVersion(t.Context(), d.conn); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, CheckVersion(t.Context(), d.conn))
 	d.exec("INSERT INTO pgjoin._own_migrations VALUES (9999, '9999_next.up.sql', '')")
-	wantError(t, CheckVersion(t.Context(), d.conn), "9999_next.up.sql", "upgrade pgjoin")
-	wantError(t, Install(t.Context(), d.url), "upgrade pgjoin")
+	testenv.WantError(t, CheckVersion(t.Context(), d.conn), "9999_next.up.sql", "upgrade pgjoin")
+	testenv.WantError(t, Install(t.Context(), d.url), "upgrade pgjoin")
 	_, err := Down(t.Context(), d.url, directory(), 1)
-	wantError(t, err, "upgrade pgjoin")
+	testenv.WantError(t, err, "upgrade pgjoin")
 	d.exec("DELETE FROM pgjoin._own_migrations WHERE version > 1")
-	wantError(t, CheckVersion(t.Context(), d.conn), "older", "pgjoin migrate up")
+	testenv.WantError(t, CheckVersion(t.Context(), d.conn), "older", "pgjoin migrate up")
 }
 
 func TestInstallNeedsOnlyTheRightToCreateSchemas(t *testing.T) {
@@ -252,15 +233,11 @@ func TestInstallNeedsOnlyTheRightToCreateSchemas(t *testing.T) {
 	d.exec("CREATE ROLE " + role + " LOGIN PASSWORD '" + role + "'")
 	defer d.exec("DROP OWNED BY " + role + "; DROP ROLE " + role)
 	address, err := url.Parse(d.url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	address.User = url.UserPassword(role, role)
-	wantError(t, Install(t.Context(), address.String()), "GRANT CREATE ON DATABASE")
+	testenv.WantError(t, Install(t.Context(), address.String()), "GRANT CREATE ON DATABASE")
 	d.exec("GRANT CREATE ON DATABASE " + d.conn.Config().Database + " TO " + role)
-	if err := Install(t.Context(), address.String()); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, Install(t.Context(), address.String()))
 }
 
 func TestAMalformedURLKeepsItsPasswordOutOfTheError(t *testing.T) {
@@ -274,13 +251,13 @@ func TestThePreviousReleasesSchemaIsCompatibleAndCanBeReturnedTo(t *testing.T) {
 	d := newDB(t)
 	d.installOwn(OldestSchemaVersion - 1)
 	_, err := CheckCompatible(t.Context(), d.conn)
-	wantError(t, err, "at version 12", "pgjoin migrate up")
+	testenv.WantError(t, err, "at version 12", "pgjoin migrate up")
 	d.installOwn(1)
 	released := d.functions()
 
 	d.up(nil)
 	_, err = DownSchema(t.Context(), d.url, OldestSchemaVersion-1)
-	wantError(t, err, "only to one from 13")
+	testenv.WantError(t, err, "only to one from 13")
 	for _, steps := range []int{1, 0} {
 		if undone, err := DownSchema(t.Context(), d.url, OldestSchemaVersion); err != nil || len(undone) != steps {
 			t.Fatalf("got %v, %v; want %d steps", undone, err, steps)

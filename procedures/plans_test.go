@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
@@ -79,7 +78,7 @@ func TestReadsPerEventDoNotGrowWithTheTablesOrWithOneKey(t *testing.T) {
 				t.Parallel()
 				f := newPlanFixture(t, c)
 				if vacuumed {
-					f.exec("VACUUM ANALYZE")
+					f.Exec("VACUUM ANALYZE")
 				}
 				// One lot for each probe to sweep.
 				for range 3 {
@@ -95,7 +94,7 @@ func TestReadsPerEventDoNotGrowWithTheTablesOrWithOneKey(t *testing.T) {
 				f.flush()
 				f.compare("on plans made for empty tables", small, f.probe())
 				if !vacuumed {
-					f.exec("ANALYZE")
+					f.Exec("ANALYZE")
 					f.compare("after ANALYZE", small, f.probe())
 				}
 			})
@@ -115,7 +114,7 @@ func TestABatchReadsFewPagesAfterManySmallOnes(t *testing.T) {
 		return f.readsSoFar()["_expiry_pkey"].pages - before.pages
 	}
 	pagesOfABatch()
-	f.exec(`INSERT INTO pgjoin._expiry (join_name, partition, subject, at)
+	f.Exec(`INSERT INTO pgjoin._expiry (join_name, partition, subject, at)
 		SELECT join_name, partition, subject, at FROM pgjoin._expiry, generate_series(1, 20000)`)
 	if pages := pagesOfABatch(); pages == 0 || pages > 100 {
 		t.Errorf("a batch of two events read %.0f pages of the index", pages)
@@ -126,7 +125,7 @@ func TestABatchReadsFewPagesAfterManySmallOnes(t *testing.T) {
 type planFixture struct {
 	*testing.T
 	planCase
-	pool *pgxpool.Pool
+	testenv.DB
 	join *procedures.Join
 
 	log        []ingest.Stored
@@ -139,15 +138,10 @@ func newPlanFixture(t *testing.T, c planCase) *planFixture {
 	f := &planFixture{T: t, planCase: c, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	url := testenv.Database(t)
 	testjoin.Install(t, url, f.definition())
-	config, err := pgxpool.ParseConfig(url)
-	f.must(err)
-	config.MaxConns = 1
-	f.pool, err = pgxpool.NewWithConfig(t.Context(), config)
-	f.must(err)
-	t.Cleanup(f.pool.Close)
-	f.exec(noAutovacuum)
-	joins, err := procedures.Load(t.Context(), f.pool)
-	f.must(err)
+	f.DB = testenv.Session(t, url)
+	f.Exec(noAutovacuum)
+	joins, err := procedures.Load(t.Context(), f.Pool)
+	testenv.Must(f, err)
 	f.join = joins[0]
 	return f
 }
@@ -159,23 +153,10 @@ func (f *planFixture) definition() string {
 	}
 	const dir = "../examples/custom/"
 	example, err := os.ReadFile(dir + "joins.yaml")
-	f.must(err)
+	testenv.Must(f, err)
 	events, _, _ := strings.Cut(string(example), "joins:")
 	return fmt.Sprintf("%sjoins:\n  j: {kind: custom, sql: %stotals.sql, events: [order, payment], key: [order_id], changes: true, %s}\n",
 		events, dir, common)
-}
-
-func (f *planFixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
-func (f *planFixture) exec(sql string) {
-	f.Helper()
-	_, err := f.pool.Exec(f.Context(), sql)
-	f.must(err)
 }
 
 func isHot(pair int) bool { return pair%2 == 1 }
@@ -229,9 +210,9 @@ func (f *planFixture) revisit(op string, change int) {
 
 func (f *planFixture) flush() {
 	saved, err := f.join.Positions(f.Context(), 0)
-	f.must(err)
-	f.must(ingest.ApplyLog(f.Context(), f.join, 0, f.log[saved[0].Seq:], ingest.LogOptions{BatchSize: 400}))
-	f.exec(awaitOthers)
+	testenv.Must(f, err)
+	testenv.Must(f, ingest.ApplyLog(f.Context(), f.join, 0, f.log[saved[0].Seq:], ingest.LogOptions{BatchSize: 400}))
+	f.Exec(awaitOthers)
 }
 
 // reads counts what was read from one table or index.
@@ -274,7 +255,7 @@ func (f *planFixture) probe() map[site]reads {
 		before = after
 	}
 	var rejected int
-	f.must(f.pool.QueryRow(f.Context(), "SELECT rejected + ignored FROM pgjoin.ledger").Scan(&rejected))
+	testenv.Must(f, f.Pool.QueryRow(f.Context(), "SELECT rejected + ignored FROM pgjoin.ledger").Scan(&rejected))
 	if rejected > 0 {
 		f.Fatalf("%d events did not reach the join", rejected)
 	}
@@ -282,13 +263,13 @@ func (f *planFixture) probe() map[site]reads {
 }
 
 func (f *planFixture) readsSoFar() map[string]reads {
-	f.exec("SELECT pg_stat_force_next_flush()")
+	f.Exec("SELECT pg_stat_force_next_flush()")
 	all := map[string]reads{}
 	var name string
 	var r reads
-	rows, _ := f.pool.Query(f.Context(), readsQuery)
+	rows, _ := f.Pool.Query(f.Context(), readsQuery)
 	_, err := pgx.ForEachRow(rows, []any{&name, &r.rows, &r.pages}, func() error { all[name] = r; return nil })
-	f.must(err)
+	testenv.Must(f, err)
 	return all
 }
 

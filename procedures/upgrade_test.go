@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/testenv"
@@ -19,12 +17,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden SQL, and record the functions of new joins and of a new version")
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func everyOption(t *testing.T) *definition.File {
 	def, err := definition.Load("testdata/every_option.yaml")
@@ -78,13 +71,11 @@ func TestTheNextUpgradeCanReplaceEveryFunction(t *testing.T) {
 	must(t, err)
 	_, err = migrations.Up(t.Context(), url, files)
 	must(t, err)
-	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
-	defer conn.Close(t.Context())
+	db := testenv.Session(t, url)
 	for _, join := range def.Joins {
 		sql, err := procedures.Upgrade(join, procedures.LatestVersions())
 		must(t, err)
-		if _, err := conn.Exec(t.Context(), sql); err != nil {
+		if _, err := db.Pool.Exec(t.Context(), sql); err != nil {
 			t.Errorf("%s: %v", join.Name, err)
 		}
 	}

@@ -26,23 +26,12 @@ joins:
 `
 
 func TestAPassIsBoundedAndDrainLeavesOnlyLiveRows(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	ctx, url := t.Context(), testenv.Database(t)
 	testjoin.Install(t, url, shop)
-	pool, err := ingest.OpenPool(ctx, url)
-	must(err)
-	defer pool.Close()
-	joins, err := procedures.Load(ctx, pool)
-	must(err)
-	expired := func() (count int) {
-		must(pool.QueryRow(ctx, `SELECT count(*) FROM pgjoin._dead_letters WHERE reason = 'expired'`).Scan(&count))
-		return count
-	}
+	db := testenv.Connect(t, url)
+	joins, err := procedures.Load(ctx, db.Pool)
+	testenv.Must(t, err)
+	const expired = `SELECT count(*) FROM pgjoin._dead_letters WHERE reason = 'expired'`
 
 	// A payment a minute, of which the first 30 have waited an hour by the end.
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -51,16 +40,16 @@ func TestAPassIsBoundedAndDrainLeavesOnlyLiveRows(t *testing.T) {
 		message := catalog.Message{Subject: "events.payment", Body: fmt.Appendf(nil, `{"order_id":%d}`, i)}
 		log = append(log, ingest.Stored{Message: message, Seq: uint64(i), StoredAt: start.Add(time.Duration(i) * time.Minute)})
 	}
-	must(ingest.ApplyLog(ctx, joins[0], 0, log, ingest.LogOptions{Until: start.Add(90*time.Minute + time.Second)}))
+	testenv.Must(t, ingest.ApplyLog(ctx, joins[0], 0, log, ingest.LogOptions{Until: start.Add(90*time.Minute + time.Second)}))
 
 	count, err := ttl.Pass(ctx, joins[0], 3)
-	must(err)
-	if got := expired(); count == 0 || got == 0 || got > 6 {
+	testenv.Must(t, err)
+	if got := db.Number(expired); count == 0 || got == 0 || got > 6 {
 		t.Fatalf("a pass of 3 rows in 2 partitions looked at %d and expired %d", count, got)
 	}
 	_, err = ttl.Drain(ctx, joins[0], 3)
-	must(err)
-	if got := expired(); got != 30 {
+	testenv.Must(t, err)
+	if got := db.Number(expired); got != 30 {
 		t.Fatalf("%d payments expired, want 30", got)
 	}
 }

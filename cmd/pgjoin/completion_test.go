@@ -8,12 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgjoin/pgjoin/internal/app/bench"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestCompletionScriptsAskTheProgram(t *testing.T) {
-	contains(t, printed(t, "--help"), "\n  completion ", "\n  version ")
+	testenv.Contains(t, printed(t, "--help"), "\n  completion ", "\n  version ")
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
-		contains(t, printed(t, "completion", shell), "pgjoin", cobra.ShellCompRequestCmd)
+		testenv.Contains(t, printed(t, "completion", shell), "pgjoin", cobra.ShellCompRequestCmd)
 	}
 }
 

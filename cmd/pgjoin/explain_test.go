@@ -11,9 +11,9 @@ import (
 func TestAnEventPostedWithTheTokenIsExplained(t *testing.T) {
 	t.Parallel()
 	p, database := newProject(t), testenv.Database(t)
-	p.env = []string{"DATABASE_URL=" + database, "NATS_URL=" + ownNATS(t, 0)}
-	p.write("token", "sesame\n")
-	p.write("empty", "\n")
+	p.Setenv("DATABASE_URL="+database, "NATS_URL="+testenv.PrivateNATS(t, 0))
+	p.Write("token", "sesame\n")
+	p.Write("empty", "\n")
 	p.run(exitUsage, "worker", "--api").says("--api needs --listen")
 	p.run(exitUsage, "worker", "--api", "--listen", "127.0.0.1:0", "--api-token-file", "empty").says("is empty")
 	p.run(exitFailure, "explain", "shop", "o1").says("pgjoin migrate up")
@@ -27,21 +27,19 @@ func TestAnEventPostedWithTheTokenIsExplained(t *testing.T) {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, base+"/v1/events", strings.NewReader(payment))
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		response.Body.Close()
 		return response.StatusCode
 	}
 	if status := post("wrong"); status != http.StatusUnauthorized {
 		t.Errorf("a wrong token gave %d", status)
 	}
-	eventually(t, "the event is taken", func() bool { return post("sesame") == http.StatusOK })
+	testenv.Await(t, "the event is taken", func() bool { return post("sesame") == http.StatusOK })
 	awaitScalar(t, database, "SELECT applied FROM pgjoin.ledger", "1")
 
-	contains(t, p.run(0, "explain", "shop", "o1").stdout.String(), `payment p\x1b: waiting, kept until`, "no order is stored")
-	contains(t, p.run(0, "explain", "shop", "o1", "--json").stdout.String(), `"status": "waiting"`)
-	contains(t, p.run(0, "explain", "shop", "o2").stdout.String(), `shop knows nothing of the key ["o2"]`)
+	testenv.Contains(t, p.run(0, "explain", "shop", "o1").Stdout.String(), `payment p\x1b: waiting, kept until`, "no order is stored")
+	testenv.Contains(t, p.run(0, "explain", "shop", "o1", "--json").Stdout.String(), `"status": "waiting"`)
+	testenv.Contains(t, p.run(0, "explain", "shop", "o2").Stdout.String(), `shop knows nothing of the key ["o2"]`)
 	p.run(exitFailure, "explain", "shop").says("give 1 value")
 	p.run(exitFailure, "explain", "shoop", "o1").says("no join named", "pgjoin status")
 }

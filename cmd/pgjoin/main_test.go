@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,8 +11,6 @@ import (
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
-
-const patience = 90 * time.Second
 
 const shopYAML = `
 events:
@@ -48,136 +41,76 @@ const shopEvents = `{"type":"payment","payment_id":"p1","order_id":"b","amount":
 {"type":"payment","payment_id":"p3","order_id":"c","amount":1,"parts":1}
 `
 
-// project is a directory outside the checkout in which the real binary runs.
+// project runs the real binary on the shop, and tells its two streams and its exit code apart.
 type project struct {
-	*testing.T
-	dir string
-	env []string
+	testenv.Project
+	t *testing.T
 }
 
 func newProject(t *testing.T) *project {
-	p := &project{T: t, dir: t.TempDir()}
-	p.write("joins.yaml", shopYAML)
-	p.write("events.jsonl", shopEvents)
+	p := &project{testenv.NewProject(t), t}
+	p.Write("joins.yaml", shopYAML)
+	p.Write("events.jsonl", shopEvents)
 	return p
 }
 
-func (p *project) write(name, text string) {
-	p.Helper()
-	if err := os.WriteFile(filepath.Join(p.dir, name), []byte(text), 0o666); err != nil {
-		p.Fatal(err)
-	}
-}
-
-// capture is a stream that can be read while the process writes it.
-type capture struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (c *capture) Write(b []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.buf.Write(b)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.buf.String()
-}
-
 type process struct {
-	*testing.T
-	cmd            *exec.Cmd
-	stdout, stderr capture
+	*testenv.Process
+	t *testing.T
 }
 
-func (p *project) start(args ...string) *process {
-	p.Helper()
-	binary := testenv.Binary(p)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	c := &process{T: p.T, cmd: exec.CommandContext(ctx, binary, args...)}
-	c.cmd.Dir, c.cmd.Env = p.dir, append(os.Environ(), p.env...)
-	c.cmd.Stdout, c.cmd.Stderr = &c.stdout, &c.stderr
-	if err := c.cmd.Start(); err != nil {
-		p.Fatal(err)
-	}
-	p.Cleanup(func() {
-		cancel()
-		_ = c.cmd.Wait()
-	})
-	return c
-}
+func (p *project) start(args ...string) *process { return &process{p.Start(args...), p.t} }
 
 // run fails the test unless the command exits with code.
 func (p *project) run(code int, args ...string) *process {
-	p.Helper()
+	p.t.Helper()
 	return p.start(args...).exits(code)
 }
 
 func (c *process) exits(code int) *process {
-	c.Helper()
-	_ = c.cmd.Wait()
-	if got := c.cmd.ProcessState.ExitCode(); got != code {
-		c.Fatalf("%q exited with %d, want %d\n%s%s", c.cmd.Args[1:], got, code, &c.stdout, &c.stderr)
+	c.t.Helper()
+	_ = c.Wait()
+	if got := c.Cmd.ProcessState.ExitCode(); got != code {
+		c.t.Fatalf("%q exited with %d, want %d\n%s%s", c.Cmd.Args[1:], got, code, &c.Stdout, &c.Stderr)
 	}
 	return c
 }
 
 func (c *process) prints(want string) *process {
-	c.Helper()
-	if got := c.stdout.String(); got != want {
-		c.Errorf("%q printed:\n%s\nwant:\n%s", c.cmd.Args[1:], got, want)
+	c.t.Helper()
+	if got := c.Stdout.String(); got != want {
+		c.t.Errorf("%q printed:\n%s\nwant:\n%s", c.Cmd.Args[1:], got, want)
 	}
 	return c
 }
 
 func (c *process) says(parts ...string) *process {
-	c.Helper()
-	contains(c.T, c.stderr.String(), parts...)
+	c.t.Helper()
+	testenv.Contains(c.t, c.Stderr.String(), parts...)
 	return c
 }
 
 // await returns the last group of the pattern's first match in either stream.
 func (c *process) await(pattern string) string {
-	c.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if match := regexp.MustCompile(pattern).FindStringSubmatch(c.stdout.String() + c.stderr.String()); match != nil {
+	c.t.Helper()
+	for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if match := regexp.MustCompile(pattern).FindStringSubmatch(c.Stdout.String() + c.Stderr.String()); match != nil {
 			return match[len(match)-1]
 		}
-		if strings.Contains("\n"+c.stderr.String(), "\npgjoin: ") {
+		if strings.Contains("\n"+c.Stderr.String(), "\npgjoin: ") {
 			break
 		}
 	}
-	c.Fatalf("%q never printed %s:\n%s%s", c.cmd.Args[1:], pattern, &c.stdout, &c.stderr)
+	c.t.Fatalf("%q never printed %s:\n%s%s", c.Cmd.Args[1:], pattern, &c.Stdout, &c.Stderr)
 	return ""
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, reached func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !reached(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
 }
 
 func TestMistakesAreNamedBeforeAnyServerStarts(t *testing.T) {
 	p := newProject(t)
-	p.write("bad.yaml", strings.Replace(shopYAML, "kind:", "knid:", 1))
+	p.Write("bad.yaml", strings.Replace(shopYAML, "kind:", "knid:", 1))
 	// With nowhere to keep their data, servers could only fail, and with another message.
-	missing := filepath.Join(p.dir, "missing")
-	p.env = []string{"TMPDIR=" + missing, "TMP=" + missing}
+	missing := filepath.Join(p.Dir, "missing")
+	p.Setenv("TMPDIR="+missing, "TMP="+missing)
 	for line, want := range map[string]struct {
 		code int
 		text string

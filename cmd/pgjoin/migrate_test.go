@@ -37,9 +37,7 @@ func TestAProjectGoesFromInitToADatabaseAndBack(t *testing.T) {
 	expect("migrate up", 0, "up to date")
 
 	byHand := []byte("SELECT pgjoin.set_ttl('order_payments', 'pending', '2 hours');")
-	if err := os.WriteFile("migrations/0002_longer.up.sql", byHand, 0o666); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile("migrations/0002_longer.up.sql", byHand, 0o666))
 	expect("migrate up", 0, "applied 0002_longer.up.sql")
 	expect("migrate down --steps 0", exitUsage, "at least 1")
 	expect("migrate down", 0, "its changes stay")

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgjoin/pgjoin/internal/admin/status"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
@@ -23,38 +21,31 @@ const (
 )
 
 func (c *process) signal(signal syscall.Signal) *process {
-	c.Helper()
-	if err := c.cmd.Process.Signal(signal); err != nil {
-		c.Fatal(err)
+	c.t.Helper()
+	if err := c.Cmd.Process.Signal(signal); err != nil {
+		c.t.Fatal(err)
 	}
 	return c
 }
 
-func scalar(t *testing.T, database, sql string) (value string) {
+// scalar has a connection for each query, since these servers come and go.
+func scalar(t *testing.T, database, sql string) string {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), database)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close(t.Context())
-	if err := conn.QueryRow(t.Context(), "SELECT ("+sql+")::text").Scan(&value); err != nil {
-		t.Fatal(err)
-	}
-	return value
+	db := testenv.Session(t, database)
+	defer db.Pool.Close()
+	return db.Query("SELECT (" + sql + ")::text")
 }
 
 func awaitScalar(t *testing.T, database, sql, want string) {
 	t.Helper()
-	eventually(t, sql+" is "+want, func() bool { return scalar(t, database, sql) == want })
+	testenv.Await(t, sql+" is "+want, func() bool { return scalar(t, database, sql) == want })
 }
 
 func TestAWorkerWaitsForNATSThenJoinsReportsAndStopsCleanly(t *testing.T) {
 	t.Parallel()
 	// Until NATS starts, its port hangs up on every caller.
 	placeholder, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer placeholder.Close()
 	go func() {
 		for conn, err := placeholder.Accept(); err == nil; conn, err = placeholder.Accept() {
@@ -62,7 +53,7 @@ func TestAWorkerWaitsForNATSThenJoinsReportsAndStopsCleanly(t *testing.T) {
 		}
 	}()
 	p, database := newProject(t), testenv.Database(t)
-	p.env = []string{"DATABASE_URL=" + database, "NATS_URL=nats://" + placeholder.Addr().String()}
+	p.Setenv("DATABASE_URL="+database, "NATS_URL=nats://"+placeholder.Addr().String())
 	p.run(exitFailure, "worker").says("pgjoin migrate up")
 	p.run(0, "generate")
 	p.run(0, "migrate", "up")
@@ -76,25 +67,21 @@ func TestAWorkerWaitsForNATSThenJoinsReportsAndStopsCleanly(t *testing.T) {
 	p.run(exitFailure, "healthcheck", base+"/readyz").says("503")
 
 	placeholder.Close()
-	ownNATS(t, placeholder.Addr().(*net.TCPAddr).Port)
-	p.write("more.jsonl", "not JSON\n")
+	testenv.PrivateNATS(t, placeholder.Addr().(*net.TCPAddr).Port)
+	p.Write("more.jsonl", "not JSON\n")
 	p.run(exitRejected, "publish", "events.jsonl", "more.jsonl").says("more.jsonl:1: invalid", "published 6 events, 1 rejected")
 	awaitScalar(t, database, "SELECT read FROM pgjoin.ledger", "6")
 	p.run(0, "healthcheck", base+"/readyz")
 
 	response, err := http.Get(base + "/metrics")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer response.Body.Close()
 	metrics, _ := io.ReadAll(response.Body)
-	contains(t, string(metrics), `pgjoin_ledger_read_total{join="shop"} 6`, `{join="shop",outcome="rejected"} 1`)
+	testenv.Contains(t, string(metrics), `pgjoin_ledger_read_total{join="shop"} 6`, `{join="shop",outcome="rejected"} 1`)
 
-	contains(t, p.run(0, "status", "--check").stdout.String(), "owner tested", "1 invalid", "pending 1h")
+	testenv.Contains(t, p.run(0, "status", "--check").Stdout.String(), "owner tested", "1 invalid", "pending 1h")
 	var report status.Report
-	if err := json.Unmarshal([]byte(p.run(0, "status", "--json").stdout.String()), &report); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, json.Unmarshal([]byte(p.run(0, "status", "--json").Stdout.String()), &report))
 	if join := report.Joins[0]; join.Ledger.Applied != 5 || join.Pending != 1 || *join.TTLs.Pending != 3600 {
 		t.Errorf("status --json gave %+v", join)
 	}
@@ -103,7 +90,7 @@ func TestAWorkerWaitsForNATSThenJoinsReportsAndStopsCleanly(t *testing.T) {
 	p.run(exitFailure, "status", "--check").says("no owner")
 	p.run(0, "publish", "events.jsonl", "--definition", "joins.yaml", "--again")
 	p.run(0, "worker", "--drain")
-	contains(t, p.run(0, "status").stdout.String(), "11 read = 5 applied + 5 duplicate")
+	testenv.Contains(t, p.run(0, "status").Stdout.String(), "11 read = 5 applied + 5 duplicate")
 }
 
 func TestDevKeepsItsDataUntilReset(t *testing.T) {
@@ -115,14 +102,14 @@ func TestDevKeepsItsDataUntilReset(t *testing.T) {
 	p.run(exitFailure, "dev", "--reset").says("another `pgjoin dev`")
 	dev.signal(syscall.SIGINT).exits(0)
 
-	p.write("joins.yaml", strings.Replace(shopYAML, "pending: 1h", "pending: 2h", 1))
+	p.Write("joins.yaml", strings.Replace(shopYAML, "pending: 1h", "pending: 2h", 1))
 	dev = p.start("dev")
 	if got := scalar(t, dev.await(psqlAddress), "SELECT (pending, (SELECT count(*) FROM shop.results)) FROM pgjoin.ttls"); got != "(02:00:00,2)" {
 		t.Errorf("after a restart with a longer TTL, the TTL and the count are %s", got)
 	}
 	dev.signal(syscall.SIGKILL).exits(-1)
 
-	p.write("joins.yaml", strings.Replace(shopYAML, "totals:", "sums:", 1))
+	p.Write("joins.yaml", strings.Replace(shopYAML, "totals:", "sums:", 1))
 	p.run(exitFailure, "dev").says("join shop differs", "--reset")
 	dev = p.start("dev", "--reset", "--traffic")
 	database := dev.await(psqlAddress)
@@ -145,7 +132,7 @@ func TestAKilledDemoLeavesNoWorker(t *testing.T) {
 	t.Parallel()
 	// These servers outlive the demo, so a surviving worker would stay connected.
 	database := testenv.Database(t)
-	demo := newProject(t).start("demo", "--database-url", database, "--nats-url", ownNATS(t, 0))
+	demo := newProject(t).start("demo", "--database-url", database, "--nats-url", testenv.PrivateNATS(t, 0))
 	demo.await("holds the stream")
 	demo.signal(syscall.SIGKILL).exits(-1)
 	awaitScalar(t, database, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "+

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 )
 
@@ -26,11 +27,9 @@ func printed(t *testing.T, args ...string) string {
 
 func TestVersionNamesTheLastMigration(t *testing.T) {
 	own, err := migrations.List(os.DirFS("../../migrations"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	text := printed(t, "version")
-	contains(t, text, "pgjoin ", "\ncommit ", fmt.Sprintf("\nschema %d\n", own[len(own)-1].Version))
+	testenv.Contains(t, text, "pgjoin ", "\ncommit ", fmt.Sprintf("\nschema %d\n", own[len(own)-1].Version))
 	if byFlag := printed(t, "--version"); byFlag != text {
 		t.Errorf("--version printed %q, and version %q", byFlag, text)
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 //go:embed testdata/move_shard.sql
@@ -27,14 +29,14 @@ func TestANodeIsAddedAndAnotherCrashesUnderLoad(t *testing.T) {
 			r.awaitCallsOnEveryNode()
 
 			for _, node := range r.cluster.Nodes[1:] {
-				must(t, node.Crash())
+				testenv.Must(t, node.Crash())
 				r.Await("the status to fail", func() bool {
-					output, err := r.Pgjoin("status", "--check")
+					output, err := r.Try("status", "--check")
 					return err != nil && strings.Contains(output, fmt.Sprintf("%s:%d", node.Host, node.Port))
 				})
 				before := r.Published()
 				r.Await("a backlog", func() bool { return r.Published() > before+500 })
-				must(t, node.Restart())
+				testenv.Must(t, node.Restart())
 				r.Await("the node to answer", func() bool { return r.Holds("SELECT sum(read) > 0 FROM pgjoin.ledger") })
 				r.AwaitProgress()
 			}
@@ -49,9 +51,9 @@ func TestAShardDoesNotMoveFromUnderAPartitionsLock(t *testing.T) {
 	r := newRig(t)
 	generation := r.Number("SELECT generation FROM pgjoin._joins WHERE name = 'paid'")
 	tx, err := r.Pool.Begin(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = tx.Exec(t.Context(), fmt.Sprintf("SELECT pgjoin._lock('paid', 0, %d, -1)", generation))
-	must(t, err)
+	testenv.Must(t, err)
 
 	moved := make(chan error, 1)
 	go func() {
@@ -64,6 +66,6 @@ func TestAShardDoesNotMoveFromUnderAPartitionsLock(t *testing.T) {
 	if len(moved) > 0 {
 		t.Error("the move did not wait for the lock")
 	}
-	must(t, tx.Commit(t.Context()))
-	must(t, <-moved)
+	testenv.Must(t, tx.Commit(t.Context()))
+	testenv.Must(t, <-moved)
 }

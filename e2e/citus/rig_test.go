@@ -7,22 +7,15 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgjoin/pgjoin/e2e/workload"
-	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const database = "postgres"
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestMain(m *testing.M) {
+	testenv.Patience = workload.Patience
+	testenv.Suite{Quick: testenv.None}.Main(m)
 }
 
 // rig is the joins of package workload, the hand-written one included, on a cluster of their own.
@@ -42,12 +35,10 @@ func newRig(t *testing.T) *rig {
 }
 
 func deploy(t *testing.T, cluster *testenv.Cluster) *rig {
-	nats, err := stack.StartNATS(stack.NATSOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, nats.Stop()) })
+	natsURL := testenv.PrivateNATS(t, 0)
 	// Eight partitions leave none of the four shards empty.
 	options := workload.Options{Seed: 1, Partitions: 8, CustomSQL: "../../examples/custom/totals.sql"}
-	r := &rig{Rig: workload.New(t, options), t: t, cluster: cluster, natsURL: nats.URL()}
+	r := &rig{Rig: workload.New(t, options), t: t, cluster: cluster, natsURL: natsURL}
 	r.Deploy(cluster.Coordinator.URL(database), r.natsURL)
 	return r
 }
@@ -74,13 +65,9 @@ func (r *rig) run() (finish func()) {
 // column returns what a query gives on one server.
 func column[T any](r *rig, server *testenv.Node, sql string) []T {
 	r.t.Helper()
-	conn, err := pgx.Connect(r.t.Context(), server.URL(database))
-	must(r.t, err)
-	defer conn.Close(r.t.Context())
-	rows, _ := conn.Query(r.t.Context(), sql)
-	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
-	must(r.t, err)
-	return values
+	db := testenv.Session(r.t, server.URL(database))
+	defer db.Pool.Close()
+	return testenv.Column[T](db, sql)
 }
 
 // allJoins includes the chain.

@@ -15,6 +15,8 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 type browser struct {
@@ -27,7 +29,7 @@ func (s *site) browse() *browser {
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:],
 		[]chromedp.ExecAllocatorOption{
 			chromedp.DisableGPU,
-			chromedp.WSURLReadTimeout(patience),
+			chromedp.WSURLReadTimeout(testenv.Patience),
 			chromedp.Flag("disable-background-networking", true),
 			chromedp.Flag("disable-component-update", true),
 			chromedp.Flag("no-proxy-server", true),
@@ -58,7 +60,7 @@ func (s *site) browse() *browser {
 		}
 	})
 	// The browser lives as long as the context of its first action, so that one has no timeout.
-	must(s.t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+	testenv.Must(s.t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 	b := &browser{t: s.t, ctx: ctx}
 	b.do(chromedp.Navigate(s.url))
 	return b
@@ -66,10 +68,10 @@ func (s *site) browse() *browser {
 
 func run[T any](b *browser, action chromedp.Action[T]) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
-	must(b.t, err)
+	testenv.Must(b.t, err)
 	return result
 }
 
@@ -90,14 +92,14 @@ func (b *browser) setScheme(scheme string) {
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
-	must(b.t, err)
+	testenv.Must(b.t, err)
 }
 
 // sees waits until an element shows each text. Any run of white space counts as one space.
 func (b *browser) sees(selector string, texts ...string) {
 	b.t.Helper()
 	script := fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join(' ')", selector)
-	eventually(b.t, func() error {
+	testenv.Eventually(b.t, func() error {
 		shown := strings.Join(strings.Fields(run(b, chromedp.Evaluate[string](script))), " ")
 		for _, text := range texts {
 			if !strings.Contains(shown, text) {
@@ -111,7 +113,7 @@ func (b *browser) sees(selector string, texts ...string) {
 // holds waits until a JavaScript condition is true.
 func (b *browser) holds(condition string) {
 	b.t.Helper()
-	eventually(b.t, func() error {
+	testenv.Eventually(b.t, func() error {
 		if !run(b, chromedp.Evaluate[bool](condition)) {
 			return fmt.Errorf("not so: %s", condition)
 		}

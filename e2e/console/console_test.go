@@ -92,6 +92,6 @@ func TestConsoleAsksForTheTokenAndOwnsUpToAnOutage(t *testing.T) {
 	b.do(chromedp.Evaluate[chromedp.Void]("location.hash = 'join=gone'"))
 	b.sees("#notice", "There is no join named “gone”")
 
-	s.stopWorker()
+	_ = s.worker.Kill()
 	b.sees("#connection", "out of date", "does not answer")
 }

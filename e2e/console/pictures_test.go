@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // TestPicturesOfABusyJoin leaves screenshots in the test's artifact directory. The light one is docs/console.png.
@@ -32,7 +34,7 @@ func TestPicturesOfABusyJoin(t *testing.T) {
 	}
 
 	save := func(name string) {
-		must(t, os.WriteFile(filepath.Join(t.ArtifactDir(), name), run(b, chromedp.FullScreenshot(100)), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(t.ArtifactDir(), name), run(b, chromedp.FullScreenshot(100)), 0o600))
 	}
 	for _, scheme := range []string{"light", "dark"} {
 		b.setScheme(scheme)

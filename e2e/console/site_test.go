@@ -4,90 +4,57 @@ package console
 
 import (
 	"bytes"
-	"context"
 	_ "embed"
 	"encoding/json"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-const patience = 60 * time.Second
-
 //go:embed testdata/joins.yaml
 var definition string
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Patience = time.Minute
+	testenv.Suite{Quick: testenv.None}.Main(m)
+}
 
 // site is a database with the joins installed, their stream, and a worker that serves the console.
 type site struct {
-	t                          *testing.T
-	dir, stream, database, url string
-	env                        []string
-	js                         jetstream.JetStream
-	stopWorker                 func()
+	t           *testing.T
+	stream, url string
+	db          testenv.DB
+	js          jetstream.JetStream
+	worker      *testenv.Process
 }
 
 // newSite starts a worker, which asks for the token unless that is empty.
 func newSite(t *testing.T, stream, token string) *site {
-	s := &site{t: t, dir: t.TempDir(), stream: stream, database: testenv.Database(t)}
-	broker := testenv.NATS(t)
-	s.env = append(os.Environ(), "DATABASE_URL="+s.database, "NATS_URL="+broker, "PGJOIN_API_TOKEN="+token)
-
-	conn, err := nats.Connect(broker)
-	must(t, err)
-	t.Cleanup(conn.Close)
-	s.js, err = jetstream.New(conn)
-	must(t, err)
-	_, err = s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: s.stream, Subjects: []string{s.stream + ".>"}})
-	must(t, err)
-
-	must(t, os.WriteFile(filepath.Join(s.dir, "joins.yaml"), []byte(strings.ReplaceAll(definition, "$STREAM", s.stream)), 0o600))
-	must(t, s.command("generate").Run())
-	must(t, s.command("migrate", "up").Run())
-	s.startWorker()
-	return s
-}
-
-func (s *site) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Binary(s.t), args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = s.dir, s.env, s.t.Output()
-	return cmd
-}
-
-func (s *site) startWorker() {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
-	address := listener.Addr().String()
-	must(s.t, listener.Close())
-	s.url = "http://" + address + "/"
-
-	worker := s.command("worker", "--listen", address, "--api", "--log-level", "warn")
-	must(s.t, worker.Start())
-	s.stopWorker = sync.OnceFunc(func() {
-		_ = worker.Process.Kill()
-		_ = worker.Wait()
-	})
-	s.t.Cleanup(s.stopWorker)
-	eventually(s.t, func() error {
+	address, broker := testenv.FreeAddress(t), testenv.NATS(t)
+	s := &site{
+		t: t, stream: stream, url: "http://" + address + "/",
+		db: testenv.Session(t, testenv.Database(t)), js: testenv.JetStream(t, broker),
+	}
+	testenv.Stream(t, s.js, jetstream.StreamConfig{Name: stream})
+	p := testenv.NewProject(t, "DATABASE_URL="+s.db.URL, "NATS_URL="+broker, "PGJOIN_API_TOKEN="+token)
+	p.Write("joins.yaml", strings.ReplaceAll(definition, "$STREAM", stream))
+	p.Run("generate")
+	p.Run("migrate", "up")
+	s.worker = p.Start("worker", "--listen", address, "--api", "--log-level", "warn")
+	testenv.Eventually(t, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {
 			return err
 		}
 		return conn.Close()
 	})
+	return s
 }
 
 type fields map[string]string
@@ -97,9 +64,9 @@ func (s *site) publish(event string, body fields) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false) // A dead letter quotes the value as it was sent.
-	must(s.t, encoder.Encode(body))
+	testenv.Must(s.t, encoder.Encode(body))
 	_, err := s.js.Publish(s.t.Context(), s.stream+"."+event, data.Bytes())
-	must(s.t, err)
+	testenv.Must(s.t, err)
 }
 
 // publishVisit sends seven events: two matches, a purchase that misses its window by 4 min 37 s, and a dead letter.
@@ -121,31 +88,5 @@ func (s *site) publishVisit(visitor, badAmount string) {
 
 func (s *site) awaitRead(join string, want int) {
 	s.t.Helper()
-	db, err := pgx.Connect(s.t.Context(), s.database)
-	must(s.t, err)
-	defer db.Close(context.Background())
-	eventually(s.t, func() error {
-		var read int
-		err := db.QueryRow(s.t.Context(), "SELECT read FROM pgjoin.ledger WHERE join_name = $1", join).Scan(&read)
-		if err == nil && read < want {
-			return fmt.Errorf("%s has read %d events, want %d", join, read, want)
-		}
-		return err
-	})
-}
-
-func eventually(t *testing.T, try func() error) {
-	t.Helper()
-	err := try()
-	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); err = try() {
-		time.Sleep(100 * time.Millisecond)
-	}
-	must(t, err)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	s.db.Await(fmt.Sprintf("SELECT read >= %d FROM pgjoin.ledger WHERE join_name = '%s'", want, join), "t")
 }

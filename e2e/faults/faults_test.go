@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // fault breaks something, and returns once the cause is gone. It never helps a worker to recover.
@@ -102,13 +104,13 @@ func (r *rig) migrateUnderWorkers() {
 }
 
 func (r *rig) crashPostgres() {
-	must(r.t, r.postgres.Crash())
+	testenv.Must(r.t, r.postgres.Crash())
 	r.startPostgres()
 }
 
 func (r *rig) restorePostgres() {
 	data, backup := filepath.Join(r.Dir, "postgres"), filepath.Join(r.Dir, "backup")
-	must(r.t, r.postgres.Stop())
+	testenv.Must(r.t, r.postgres.Stop())
 	if output, err := exec.Command("cp", "-Rp", data, backup).CombinedOutput(); err != nil {
 		r.t.Fatalf("copy the data: %v\n%s", err, output)
 	}
@@ -116,9 +118,9 @@ func (r *rig) restorePostgres() {
 	r.AwaitProgress()
 	r.linger()
 
-	must(r.t, r.postgres.Crash())
-	must(r.t, os.RemoveAll(data))
-	must(r.t, os.Rename(backup, data))
+	testenv.Must(r.t, r.postgres.Crash())
+	testenv.Must(r.t, os.RemoveAll(data))
+	testenv.Must(r.t, os.Rename(backup, data))
 	r.startPostgres()
 }
 
@@ -137,12 +139,12 @@ func (r *rig) makeReadOnly() {
 
 func (r *rig) lockPartition(hold func()) {
 	tx, err := r.Pool.Begin(r.t.Context())
-	must(r.t, err)
-	defer func() { must(r.t, tx.Rollback(r.t.Context())) }()
+	testenv.Must(r.t, err)
+	defer func() { testenv.Must(r.t, tx.Rollback(r.t.Context())) }()
 	joins := r.Joins()
 	_, err = tx.Exec(r.t.Context(), "SELECT FROM pgjoin._partitions WHERE join_name = $1 AND partition = $2 FOR UPDATE",
 		joins[r.random.IntN(len(joins))], r.random.IntN(2))
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	hold()
 }
 
@@ -211,5 +213,5 @@ func (r *rig) cutNATS() {
 	r.busyWorker()
 	r.natsLink.Stop()
 	r.awaitStatus("the connection to NATS is down")
-	must(r.t, r.natsLink.Start())
+	testenv.Must(r.t, r.natsLink.Start())
 }

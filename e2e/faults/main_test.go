@@ -7,6 +7,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/e2e/workload"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -22,12 +23,6 @@ func TestMain(m *testing.M) {
 		serveNATS(os.Args[2:])
 		return
 	}
-	testenv.Main(m)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Patience = workload.Patience
+	testenv.Suite{Quick: testenv.None}.Main(m)
 }

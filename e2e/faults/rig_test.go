@@ -13,6 +13,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
 	"github.com/pgjoin/pgjoin/internal/app/stack"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // rig is the servers, the workers and their load. Workers reach Postgres through the trapper and then a link, and
@@ -42,7 +43,7 @@ type worker struct {
 func newRig(t *testing.T, workerFlags ...string) *rig {
 	r := &rig{
 		Rig: workload.New(t, workload.Options{Seed: *seed}), t: t, random: rand.New(rand.NewPCG(*seed, 0)),
-		postgresPort: freePort(t), natsPort: freePort(t), workerFlags: workerFlags,
+		postgresPort: testenv.FreePort(t), natsPort: testenv.FreePort(t), workerFlags: workerFlags,
 	}
 	r.startPostgres()
 	r.startNATS()
@@ -59,7 +60,7 @@ func (r *rig) startWorker(i int) {
 	r.started++
 	id := fmt.Sprint("worker-", r.started)
 	database, err := url.Parse(r.postgres.URL())
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	database.Host = r.trapper.Addr().String()
 	database.RawQuery += "&application_name=" + id
 	r.workers[i] = worker{r.StartWorker(id, database.String(), "nats://"+r.natsLink.Listen, r.workerFlags...), id}
@@ -89,7 +90,7 @@ func (r *rig) busyWorker() int {
 func (r *rig) awaitStatus(cause string) {
 	r.t.Helper()
 	r.Await("the status to say "+cause, func() bool {
-		output, err := r.Pgjoin("status", "--check")
+		output, err := r.Try("status", "--check")
 		return err != nil && strings.Contains(output, cause)
 	})
 }

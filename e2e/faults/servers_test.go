@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"testing"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/nats-io/nats-server/v2/server"
@@ -44,17 +43,11 @@ func serveNATS(args []string) {
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
-func freePort(t *testing.T) int {
-	port, err := testenv.FreePort()
-	must(t, err)
-	return port
-}
-
 func address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
 func (r *rig) startNATS(options ...string) {
 	self, err := os.Executable()
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	args := append([]string{natsCommand, filepath.Join(r.Dir, "nats"), strconv.Itoa(r.natsPort)}, options...)
 	r.nats = r.Start(exec.Command(self, args...))
 	r.Await("NATS to start", func() bool {
@@ -72,9 +65,9 @@ func (r *rig) startPostgres() {
 		// A small WAL bounds the time that each recovery and each backup takes.
 		Settings: map[string]string{"shared_buffers": "512MB", "max_wal_size": "256MB", "work_mem": "32MB"},
 	})
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.postgres = pg
-	r.t.Cleanup(func() { must(r.t, pg.Crash()) })
+	r.t.Cleanup(func() { testenv.Must(r.t, pg.Crash()) })
 	if r.Pool != nil {
 		r.Pool.Reset()
 	}
@@ -83,8 +76,8 @@ func (r *rig) startPostgres() {
 // startLink returns a proxy to a port, which can be made to fail.
 func (r *rig) startLink(port int) *toxiproxy.Proxy {
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	link := toxiproxy.NewProxy(api, strconv.Itoa(port), address(freePort(r.t)), address(port))
-	must(r.t, link.Start())
+	link := toxiproxy.NewProxy(api, strconv.Itoa(port), testenv.FreeAddress(r.t), address(port))
+	testenv.Must(r.t, link.Start())
 	r.t.Cleanup(link.Stop)
 	return link
 }
@@ -92,6 +85,6 @@ func (r *rig) startLink(port int) *toxiproxy.Proxy {
 // poison adds a toxic, given as the members of its JSON object, until cure is called.
 func (r *rig) poison(link *toxiproxy.Proxy, toxic string) (cure func()) {
 	added, err := link.Toxics.AddToxicJson(strings.NewReader("{" + toxic + "}"))
-	must(r.t, err)
-	return func() { must(r.t, link.Toxics.RemoveToxic(r.t.Context(), added.Name)) }
+	testenv.Must(r.t, err)
+	return func() { testenv.Must(r.t, link.Toxics.RemoveToxic(r.t.Context(), added.Name)) }
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const longEvents, longBacklog = 5_000_000, 100_000
@@ -49,7 +51,7 @@ func TestNoFaultLosesOrRepeatsAnEvent(t *testing.T) {
 
 func (r *rig) schedule() (schedule []fault) {
 	wanted, err := regexp.Compile(*only)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	schedule = slices.Clone(faults)
 	if *long {
 		schedule = []fault{longLock}
@@ -64,7 +66,7 @@ func (r *rig) schedule() (schedule []fault) {
 func (r *rig) removePositionCheck() {
 	const check = "AND epoch = _batch.from_epoch AND seq = _batch.from_seq"
 	var function string
-	must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT pg_get_functiondef('pgjoin._open'::regproc)").Scan(&function))
+	testenv.Must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT pg_get_functiondef('pgjoin._open'::regproc)").Scan(&function))
 	if !strings.Contains(function, check) {
 		r.t.Fatalf("pgjoin._open has no %q", check)
 	}

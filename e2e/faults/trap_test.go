@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // A call is one transaction, which Postgres commits when it reads the closing Sync. With Flush in its place, it does
@@ -50,7 +51,7 @@ type trapper struct {
 
 func (r *rig) startTrapper(upstream string) *trapper {
 	listener, err := net.Listen("tcp", address(0))
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.t.Cleanup(func() { listener.Close() })
 	tp := &trapper{Listener: listener, upstream: upstream}
 	go func() {

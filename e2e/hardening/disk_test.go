@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 //go:embed testdata/no_space.sql
@@ -23,18 +24,18 @@ var noSpaceSQL string
 func (s *site) createSmallDatabase() (fill, free func()) {
 	// The server's account cannot enter the test's own directory.
 	dir, err := os.MkdirTemp("", "pgjoin-disk")
-	check(s.t, err)
-	s.t.Cleanup(func() { check(s.t, os.Remove(dir)) })
+	testenv.Must(s.t, err)
+	s.t.Cleanup(func() { testenv.Must(s.t, os.Remove(dir)) })
 	_, owner := s.serverAccount()
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=48m,uid=%d,gid=%d", owner.Uid, owner.Gid)); err != nil {
 		s.t.Logf("a trigger stands in for the full disk, since no tmpfs can be mounted: %v", err)
 		s.createDatabase("pg_default")
-		return func() { s.exec(noSpaceSQL) }, func() { s.exec("DROP FUNCTION no_space CASCADE") }
+		return func() { s.Exec(noSpaceSQL) }, func() { s.Exec("DROP FUNCTION no_space CASCADE") }
 	}
 	s.t.Log("the disk is a tmpfs")
-	s.t.Cleanup(func() { check(s.t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	s.administer(fmt.Sprintf("CREATE TABLESPACE %s LOCATION '%s'", s.name, dir))
-	s.t.Cleanup(func() { s.administer("DROP TABLESPACE " + s.name) })
+	s.t.Cleanup(func() { testenv.Must(s.t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	s.admin.Exec(fmt.Sprintf("CREATE TABLESPACE %s LOCATION '%s'", s.name, dir))
+	s.t.Cleanup(func() { s.admin.Exec("DROP TABLESPACE " + s.name) })
 	s.createDatabase(s.name)
 
 	ballast := filepath.Join(dir, "ballast")
@@ -43,15 +44,15 @@ func (s *site) createSmallDatabase() (fill, free func()) {
 			s.t.Fatalf("filling the disk gave %v", err)
 		}
 	}
-	return fill, func() { check(s.t, os.Remove(ballast)) }
+	return fill, func() { testenv.Must(s.t, os.Remove(ballast)) }
 }
 
 func TestFullDiskRejectsNothingAndWorkersResume(t *testing.T) {
 	t.Parallel()
 	// A full disk fails the checkpoints of the whole server, so this one is not shared.
 	server, err := stack.StartPostgres(t.Context(), stack.PostgresOptions{})
-	check(t, err)
-	t.Cleanup(func() { check(t, server.Stop()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, server.Stop()) })
 	s := siteOn(t, server.URL())
 	fill, free := s.createSmallDatabase()
 	s.install()
@@ -62,7 +63,7 @@ func TestFullDiskRejectsNothingAndWorkersResume(t *testing.T) {
 	fill()
 	s.publishOrders(2000)
 	const cause = "No space left on device"
-	eventually(t, "status shows the cause", func() bool { return strings.Contains(s.run("status"), cause) })
+	testenv.Await(t, "status shows the cause", func() bool { return strings.Contains(s.run("status"), cause) })
 	s.start("status", "--check").failsWith(cause)
 
 	free()

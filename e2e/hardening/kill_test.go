@@ -10,7 +10,7 @@ import (
 
 // addGatedMigration adds a file that changes a TTL, writes a row and then waits at the gate.
 func (s *site) addGatedMigration() {
-	s.write("migrations/0100_gated.up.sql", `CREATE TABLE public.marks AS SELECT 1;
+	s.project.Write("migrations/0100_gated.up.sql", `CREATE TABLE public.marks AS SELECT 1;
 		SELECT pgjoin.set_ttl('paid', 'pending', '2 hours');
 		SET LOCAL lock_timeout = 0;
 		SELECT pg_advisory_xact_lock_shared(1);`)
@@ -29,7 +29,7 @@ func TestKilledMigrateChangesNothingAndWorkersGoOn(t *testing.T) {
 	migrate := s.start("migrate", "up")
 	s.awaitGate()
 	s.publishOrders(100)
-	migrate.kill()
+	_ = migrate.Kill()
 	// The gate stays shut: Postgres has to notice that its client is gone, and free the locks.
 	s.await(0, "SELECT count(*) "+atGate)
 	s.awaitOrders()
@@ -72,13 +72,13 @@ func TestKilledSweepExpiresEachRowOnce(t *testing.T) {
 	for name, ending := range map[string]string{"worker": "count(*)", "worker and backend": "count(pg_terminate_backend(pid))"} {
 		t.Run(name, func(t *testing.T) {
 			s := installedSite(t)
-			s.exec("CREATE TRIGGER gate AFTER INSERT ON pgjoin._dead_letters FOR EACH ROW EXECUTE FUNCTION gate()")
+			s.Exec("CREATE TRIGGER gate AFTER INSERT ON pgjoin._dead_letters FOR EACH ROW EXECUTE FUNCTION gate()")
 			s.closeGate()
 			s.publish("click", clicks, func(i int) string { return fmt.Sprintf(`{"click_id":%d,"visit_id":%[1]d}`, i) })
 			worker := s.start("worker", "--id", "same")
 			s.awaitGate()
 			s.expect(1, "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%\"sweep\"(%' AND pid IN (SELECT pid "+atGate+")")
-			worker.kill()
+			_ = worker.Kill()
 			s.expect(1, "SELECT "+ending+" "+atGate)
 			s.openGate()
 

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const workerMegabytes, backendMegabytes = 150, 300
 
 func (p *process) expectBoundedMemory() {
 	p.t.Helper()
-	peak := megabytes(p.cmd.Process.Pid, "VmHWM")
+	peak := megabytes(p.Cmd.Process.Pid, "VmHWM")
 	p.t.Logf("the worker's peak memory was %d MB", peak)
 	if peak == 0 || peak > workerMegabytes {
 		p.t.Errorf("want it alive and under %d MB", workerMegabytes)
@@ -24,9 +26,9 @@ func (p *process) expectBoundedMemory() {
 
 // largestBackend gives the most private memory that a backend of the site's role holds now.
 func (s *site) largestBackend() (largest int) {
-	rows, _ := s.db.Query(s.t.Context(), "SELECT pid FROM pg_stat_activity WHERE usename = $1", s.name)
+	rows, _ := s.Pool.Query(s.t.Context(), "SELECT pid FROM pg_stat_activity WHERE usename = $1", s.name)
 	pids, err := pgx.CollectRows(rows, pgx.RowTo[int])
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	for _, pid := range pids {
 		largest = max(largest, megabytes(pid, "RssAnon"))
 	}
@@ -46,12 +48,12 @@ func TestHotKeyCatchesUpInBoundedMemory(t *testing.T) {
 
 	began, backend := time.Now(), 0
 	s.publish("order", 1, func(int) string { return `{"order_id":7}` })
-	eventually(t, "the order is applied", func() bool {
+	testenv.Await(t, "the order is applied", func() bool {
 		backend = max(backend, s.largestBackend())
-		return s.number(applied) == rows+1
+		return s.Number(applied) == rows+1
 	})
 	t.Logf("%d rows were joined in %s; a backend's private memory reached %d MB; %d calls timed out",
-		rows, time.Since(began).Round(100*time.Millisecond), backend, strings.Count(worker.output(), "no answer from Postgres"))
+		rows, time.Since(began).Round(100*time.Millisecond), backend, strings.Count(worker.Output(), "no answer from Postgres"))
 	if backend > backendMegabytes {
 		t.Errorf("want a backend under %d MB", backendMegabytes)
 	}
@@ -65,14 +67,14 @@ func TestHotKeyCatchesUpInBoundedMemory(t *testing.T) {
 // A trigger holds the call, so that it is long on any machine.
 func TestLongCallStopsNeitherLeasesNorOtherJoins(t *testing.T) {
 	s := installedSite(t)
-	s.exec("CREATE TRIGGER gate AFTER INSERT ON paid._results FOR EACH ROW EXECUTE FUNCTION gate()")
+	s.Exec("CREATE TRIGGER gate AFTER INSERT ON paid._results FOR EACH ROW EXECUTE FUNCTION gate()")
 	s.closeGate()
 	s.start("worker", "--id", "only")
 	s.publishOrders(3000)
 	s.awaitGate()
 
 	// By the time a lease taken before the call would have run out, a later one must stand.
-	since := s.number("SELECT extract(epoch FROM now())::bigint")
+	since := s.Number("SELECT extract(epoch FROM now())::bigint")
 	s.publish("visit", 100, func(i int) string { return fmt.Sprintf(`{"visit_id":%d}`, i) })
 	s.publish("click", 100, func(i int) string { return fmt.Sprintf(`{"click_id":%d,"visit_id":%[1]d}`, i) })
 	s.await(100, "SELECT count(*) FROM clicks.results")

@@ -8,8 +8,11 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // The pool is smaller than the workers', and hands out its connections in turn, so that nothing kept in a session works.
@@ -33,31 +36,31 @@ func (s *site) startPgBouncer(port string) *process {
 		program = "/usr/sbin/pgbouncer" // Debian's, which is not on an ordinary user's PATH
 	}
 	dir, err := os.MkdirTemp("", "pgjoin-pgbouncer")
-	check(s.t, err)
-	s.t.Cleanup(func() { check(s.t, os.RemoveAll(dir)) })
-	check(s.t, os.WriteFile(filepath.Join(dir, "users.txt"), fmt.Appendf(nil, "%q %q\n", s.name, secret), 0o644))
-	check(s.t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), fmt.Appendf(nil, pgbouncerConfig, s.port, port), 0o644))
+	testenv.Must(s.t, err)
+	s.t.Cleanup(func() { testenv.Must(s.t, os.RemoveAll(dir)) })
+	testenv.Must(s.t, os.WriteFile(filepath.Join(dir, "users.txt"), fmt.Appendf(nil, "%q %q\n", s.name, secret), 0o644))
+	testenv.Must(s.t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), fmt.Appendf(nil, pgbouncerConfig, s.port, port), 0o644))
 	cmd := exec.Command(program, "pgbouncer.ini")
 	cmd.Dir = dir
 	if os.Geteuid() == 0 {
 		// It refuses to run as root.
 		_, owner := s.serverAccount()
 		account, err := user.LookupId(fmt.Sprint(owner.Uid))
-		check(s.t, err)
-		check(s.t, os.Chown(dir, int(owner.Uid), int(owner.Gid)))
+		testenv.Must(s.t, err)
+		testenv.Must(s.t, os.Chown(dir, int(owner.Uid), int(owner.Gid)))
 		cmd.Args = append(cmd.Args, "--user", account.Username)
 	}
 	p := s.launch(cmd)
-	eventually(s.t, "PgBouncer is up", func() bool { return strings.Contains(p.output(), "process up") })
+	testenv.Await(s.t, "PgBouncer is up", func() bool { return strings.Contains(p.Output(), "process up") })
 	return p
 }
 
 func TestEverythingWorksThroughPgBouncerInTransactionMode(t *testing.T) {
 	s := newSite(t)
 	s.createDatabase("pg_default")
-	port := freePort(t)
+	port := strconv.Itoa(testenv.FreePort(t))
 	pooler := s.startPgBouncer(port)
-	s.env = append(s.env, "DATABASE_URL="+s.databaseURL(port))
+	s.project.Setenv("DATABASE_URL=" + s.databaseURL(port))
 	s.install()
 
 	workers := []*process{s.start("worker"), s.start("worker")}
@@ -66,7 +69,7 @@ func TestEverythingWorksThroughPgBouncerInTransactionMode(t *testing.T) {
 	s.awaitOrders()
 	s.await(50, "SELECT count(*) FROM clicks.dead_letters WHERE reason = 'expired'")
 	for _, worker := range workers {
-		if output := worker.output(); strings.Contains(output, "SQLSTATE") {
+		if output := worker.Output(); strings.Contains(output, "SQLSTATE") {
 			t.Errorf("Postgres refused something:\n%s", output)
 		}
 	}
@@ -79,7 +82,7 @@ func TestEverythingWorksThroughPgBouncerInTransactionMode(t *testing.T) {
 	s.run("dead-letters", "ls")
 	s.run("migrate", "status")
 
-	pooler.kill()
+	_ = pooler.Kill()
 	s.publishOrders(100)
 	s.startPgBouncer(port)
 	s.awaitOrders()

@@ -15,36 +15,28 @@ import (
 )
 
 type process struct {
-	t   *testing.T
-	cmd *exec.Cmd
-	log string
+	*testenv.Process
+	t *testing.T
 }
 
 // launch starts a program that ends with the test, which fails if the program printed the secret.
 func (s *site) launch(cmd *exec.Cmd) *process {
-	log, err := os.CreateTemp(s.dir, "log")
-	check(s.t, err)
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(s.t, cmd.Start())
-	p := &process{t: s.t, cmd: cmd, log: log.Name()}
+	p := &process{t: s.t}
+	// Cleanups run last to first, so this one sees all the output.
 	s.t.Cleanup(func() {
-		running := cmd.ProcessState == nil
-		p.kill()
-		if output := p.output(); strings.Contains(strings.ToLower(output), strings.ToLower(secret)) {
-			s.t.Errorf("%v printed a password:\n%s", cmd.Args[1:], output)
-		} else if running && s.t.Failed() {
-			s.t.Logf("%v printed:\n%s", cmd.Args[1:], output[max(len(output)-3000, 0):])
+		if p.Process != nil && strings.Contains(strings.ToLower(p.Output()), strings.ToLower(secret)) {
+			s.t.Errorf("%v printed a password:\n%s", cmd.Args[1:], p.Output())
 		}
 	})
+	p.Process = testenv.Start(s.t, cmd)
 	return p
 }
 
 // startWith runs pgjoin with more in its environment.
 func (s *site) startWith(env []string, args ...string) *process {
-	cmd := exec.Command(testenv.Binary(s.t), args...)
-	cmd.Dir, cmd.Env = s.dir, slices.Concat(s.env, env)
+	cmd := s.project.Command(args...)
+	cmd.Env = slices.Concat(cmd.Env, env)
 	return s.launch(cmd)
 }
 
@@ -57,29 +49,17 @@ func (s *site) run(args ...string) (output string) {
 
 func (p *process) succeeds() (output string) {
 	p.t.Helper()
-	if err := p.cmd.Wait(); err != nil {
-		p.t.Fatalf("%v: %v\n%s", p.cmd.Args[1:], err, p.output())
+	if err := p.Wait(); err != nil {
+		p.t.Fatalf("%v: %v\n%s", p.Cmd.Args[1:], err, p.Output())
 	}
-	return p.output()
+	return p.Output()
 }
 
 func (p *process) failsWith(cause string) {
 	p.t.Helper()
-	if err := p.cmd.Wait(); err == nil || !strings.Contains(p.output(), cause) {
-		p.t.Errorf("%v ended with %v, want a failure that says %q:\n%s", p.cmd.Args[1:], err, cause, p.output())
+	if err := p.Wait(); err == nil || !strings.Contains(p.Output(), cause) {
+		p.t.Errorf("%v ended with %v, want a failure that says %q:\n%s", p.Cmd.Args[1:], err, cause, p.Output())
 	}
-}
-
-// kill does nothing to a process that has ended.
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill()
-	_ = p.cmd.Wait()
-}
-
-func (p *process) output() string {
-	content, err := os.ReadFile(p.log)
-	check(p.t, err)
-	return string(content)
 }
 
 // megabytes reads a field of a process's status, or gives 0 if the process has gone.

@@ -4,8 +4,11 @@ package hardening
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // These tests make commands fail. That none prints the secret is checked of every process, by launch.
@@ -16,9 +19,9 @@ func (s *site) expand(text, closedPort string) string {
 
 func TestNoCommandPrintsADatabasePassword(t *testing.T) {
 	s := installedSite(t)
-	closed := freePort(t)
-	s.write("none.jsonl", "")
-	s.env = append(s.env, "PGUSER="+s.name, "PGPASSWORD="+secret)
+	closed := strconv.Itoa(testenv.FreePort(t))
+	s.project.Write("none.jsonl", "")
+	s.project.Setenv("PGUSER="+s.name, "PGPASSWORD="+secret)
 	try := func(commands [][]string, addresses ...string) {
 		for _, address := range addresses {
 			for _, command := range commands {
@@ -54,8 +57,8 @@ func TestNoCommandPrintsADatabasePassword(t *testing.T) {
 
 func TestNoCommandPrintsANATSPassword(t *testing.T) {
 	s := installedSite(t)
-	closed := freePort(t)
-	visits := "visit=" + s.write("visits.jsonl", `{"visit_id":1}`+"\n")
+	closed := strconv.Itoa(testenv.FreePort(t))
+	visits := "visit=" + s.project.Write("visits.jsonl", `{"visit_id":1}`+"\n")
 	for _, variable := range []string{
 		"NATS_URL=nats://app:{secret}@127.0.0.1:{closed}",
 		"NATS_URL=nats://{secret}@127.0.0.1:{closed}",
@@ -66,7 +69,7 @@ func TestNoCommandPrintsANATSPassword(t *testing.T) {
 		"NATS_URL=nats://127.0.0.1:{closed}?password={secret}",
 		"NATS_PASSWORD={secret}",
 		"NATS_CREDS={secret}",
-		"NATS_NKEY=" + s.write("seed", secret),
+		"NATS_NKEY=" + s.project.Write("seed", secret),
 	} {
 		for _, command := range [][]string{{"worker", "--wait", "1ms"}, {"publish", visits}} {
 			s.startWith([]string{s.expand(variable, closed)}, command...).failsWith("NATS")

@@ -7,16 +7,15 @@ import (
 	_ "embed"
 	"flag"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
-	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -37,9 +36,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more run at once than there are cores.
-	_ = flag.Set("test.parallel", "8")
-	testenv.Main(m)
+	if flag.Parse(); *long {
+		testenv.Patience = 30 * time.Minute
+	}
+	testenv.Suite{Quick: testenv.None, Parallel: 8}.Main(m)
 }
 
 // cluster is one Postgres for all the tests under way.
@@ -57,14 +57,14 @@ func sharedPostgres(t *testing.T) string {
 		cluster.server, err = stack.StartPostgres(t.Context(), stack.PostgresOptions{
 			Settings: map[string]string{"max_connections": "300"},
 		})
-		check(t, err)
+		testenv.Must(t, err)
 	}
 	cluster.users++
 	t.Cleanup(func() {
 		cluster.Lock()
 		defer cluster.Unlock()
 		if cluster.users--; cluster.users == 0 {
-			check(t, cluster.server.Stop())
+			testenv.Must(t, cluster.server.Stop())
 		}
 	})
 	return cluster.server.URL()
@@ -72,14 +72,14 @@ func sharedPostgres(t *testing.T) string {
 
 // site is a deployment: a database owned by an ordinary role, a NATS server and a directory of migrations.
 type site struct {
-	t *testing.T
+	// DB is the superuser's session in the database, and admin that on the server.
+	testenv.DB
+	admin   testenv.DB
+	project testenv.Project
+	t       *testing.T
 	// name is that of the role and of its database.
-	name, port, dir string
-	// env is all the environment that commands get. Of two entries the later wins.
-	env []string
-	// admin is the superuser's connection to the server, and db to the database.
-	admin, db *pgx.Conn
-	js        jetstream.JetStream
+	name, port string
+	js         jetstream.JetStream
 	// orders counts those published.
 	orders int
 }
@@ -93,19 +93,13 @@ func newSite(t *testing.T) *site {
 
 func siteOn(t *testing.T, server string) *site {
 	address, err := url.Parse(server)
-	check(t, err)
-	s := &site{t: t, name: testenv.Name(t), port: address.Port(), dir: t.TempDir()}
-	s.admin, err = pgx.Connect(t.Context(), server)
-	check(t, err)
-	t.Cleanup(func() { s.admin.Close(context.Background()) })
-	s.administer(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", s.name, secret))
-
-	broker, err := stack.StartNATS(stack.NATSOptions{})
-	check(t, err)
-	t.Cleanup(func() { check(t, broker.Stop()) })
-	s.useNATS(broker.URL())
+	testenv.Must(t, err)
+	s := &site{t: t, name: testenv.Name(t), port: address.Port(), admin: testenv.Session(t, server), project: testenv.NewProject(t)}
 	// With PGHOST and PGPORT, even a misread URL leads to no other server.
-	s.env = append(s.env, "PGHOST=127.0.0.1", "PGPORT="+s.port, "DATABASE_URL="+s.databaseURL(s.port))
+	s.project.Env = []string{"PGHOST=127.0.0.1", "PGPORT=" + s.port, "DATABASE_URL=" + s.databaseURL(s.port)}
+	s.admin.Exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", s.name, secret))
+
+	s.useNATS(testenv.PrivateNATS(t, 0))
 	return s
 }
 
@@ -121,89 +115,53 @@ func (s *site) databaseURL(port string) string {
 }
 
 func (s *site) useNATS(address string, opts ...nats.Option) {
-	conn, err := nats.Connect(address, opts...)
-	check(s.t, err)
-	s.t.Cleanup(conn.Close)
-	s.js, err = jetstream.New(conn)
-	check(s.t, err)
-	_, err = s.js.CreateStream(s.t.Context(), jetstream.StreamConfig{Name: "PGJOIN", Subjects: []string{"events.>"}})
-	check(s.t, err)
-	s.env = append(s.env, "NATS_URL="+address)
+	s.js = testenv.JetStream(s.t, address, opts...)
+	testenv.Stream(s.t, s.js, jetstream.StreamConfig{Name: "PGJOIN", Subjects: []string{"events.>"}})
+	s.project.Setenv("NATS_URL=" + address)
 }
 
 func (s *site) createDatabase(tablespace string) {
-	s.administer(fmt.Sprintf("CREATE DATABASE %s OWNER %[1]s TEMPLATE template0 TABLESPACE %s", s.name, tablespace))
-	config := s.admin.Config()
-	config.Database = s.name
-	var err error
-	s.db, err = pgx.ConnectConfig(s.t.Context(), config)
-	check(s.t, err)
-	s.t.Cleanup(func() {
-		s.db.Close(context.Background())
-		s.administer("DROP DATABASE " + s.name + " WITH (FORCE)")
-	})
-	s.exec(gateSQL)
+	s.admin.Exec(fmt.Sprintf("CREATE DATABASE %s OWNER %[1]s TEMPLATE template0 TABLESPACE %s", s.name, tablespace))
+	s.t.Cleanup(func() { s.admin.Exec("DROP DATABASE " + s.name + " WITH (FORCE)") })
+	s.DB = testenv.Session(s.t, strings.Replace(s.admin.URL, "/postgres?", "/"+s.name+"?", 1))
+	s.Exec(gateSQL)
 }
 
 func (s *site) install() {
 	definition, err := os.ReadFile("testdata/joins.yaml")
-	check(s.t, err)
-	s.write("joins.yaml", string(definition))
+	testenv.Must(s.t, err)
+	s.project.Write("joins.yaml", string(definition))
 	s.run("generate")
 	s.run("migrate", "up")
 }
 
-func (s *site) write(name, content string) (path string) {
-	path = filepath.Join(s.dir, name)
-	check(s.t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
 // serverAccount gives the data directory and its owner, who is not the test's user if that is root.
 func (s *site) serverAccount() (data string, owner syscall.Credential) {
-	data = fmt.Sprintf("/proc/%d/cwd", s.admin.PgConn().PID())
+	data = fmt.Sprintf("/proc/%d/cwd", s.admin.Number("SELECT pg_backend_pid()"))
 	info, err := os.Stat(data)
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	stat := info.Sys().(*syscall.Stat_t)
 	return data, syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 }
 
-func (s *site) administer(sql string) {
-	s.t.Helper()
-	_, err := s.admin.Exec(context.Background(), sql)
-	check(s.t, err)
-}
-
-func (s *site) exec(sql string) {
-	s.t.Helper()
-	_, err := s.db.Exec(s.t.Context(), sql)
-	check(s.t, err)
-}
-
-func (s *site) number(query string) (n int) {
-	s.t.Helper()
-	check(s.t, s.db.QueryRow(s.t.Context(), query).Scan(&n))
-	return n
-}
-
 func (s *site) expect(want int, query string) {
 	s.t.Helper()
-	if got := s.number(query); got != want {
+	if got := s.Number(query); got != want {
 		s.t.Errorf("%s gives %d, want %d", query, got, want)
 	}
 }
 
 func (s *site) await(want int, query string) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprintf("%s gives %d", query, want), func() bool { return s.number(query) == want })
+	s.Await(query, strconv.Itoa(want))
 }
 
 // atGate selects the backends that wait for the test's advisory lock.
 const atGate = `FROM pg_locks WHERE locktype = 'advisory' AND classid = 0 AND objid = 1 AND NOT granted
 	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
 
-func (s *site) closeGate() { s.exec("SELECT pg_advisory_lock(1)") }
-func (s *site) openGate()  { s.exec("SELECT pg_advisory_unlock(1)") }
+func (s *site) closeGate() { s.Exec("SELECT pg_advisory_lock(1)") }
+func (s *site) openGate()  { s.Exec("SELECT pg_advisory_unlock(1)") }
 
 func (s *site) awaitGate() {
 	s.t.Helper()
@@ -219,9 +177,9 @@ func (s *site) publish(event string, count int, body func(i int) string) {
 			ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 			_, err := s.js.Publish(ctx, "events."+event, data)
 			cancel()
-			check(s.t, err)
+			testenv.Must(s.t, err)
 		} else {
-			check(s.t, s.js.Conn().Publish("events."+event, data))
+			testenv.Must(s.t, s.js.Conn().Publish("events."+event, data))
 		}
 	}
 }
@@ -241,37 +199,10 @@ func (s *site) publishOrders(count int) {
 // awaitOrders waits until the views hold just what the orders must give, with each event counted once.
 func (s *site) awaitOrders() {
 	s.t.Helper()
-	eventually(s.t, "the results are as expected", func() bool {
+	testenv.Await(s.t, "the results are as expected", func() bool {
 		var wrong int
-		check(s.t, s.db.QueryRow(s.t.Context(), wrongRowsSQL, s.orders).Scan(&wrong))
+		testenv.Must(s.t, s.Pool.QueryRow(s.t.Context(), wrongRowsSQL, s.orders).Scan(&wrong))
 		return wrong == 0
 	})
 	s.expect(3*s.orders, "SELECT applied + duplicate FROM pgjoin.ledger WHERE join_name = 'paid'")
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	patience := 90 * time.Second
-	if *long {
-		patience = 30 * time.Minute
-	}
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("not so after %s: %s", patience, what)
-		}
-	}
-}
-
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -21,22 +21,24 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // certificate writes a key and a self-signed certificate for loopback, which serves as its own authority.
 func (s *site) certificate(name string) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(s.t, err)
-	return s.write(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
-		s.write(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	testenv.Must(s.t, err)
+	return s.project.Write(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
+		s.project.Write(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 }
 
 func TestPostgresIsVerifiedOverTLS(t *testing.T) {
@@ -46,17 +48,17 @@ func TestPostgresIsVerifiedOverTLS(t *testing.T) {
 	data, owner := s.serverAccount()
 	for _, file := range []string{cert, key} {
 		content, err := os.ReadFile(file)
-		check(t, err)
+		testenv.Must(t, err)
 		target := filepath.Join(data, filepath.Base(file))
-		check(t, os.WriteFile(target, content, 0o600))
-		check(t, os.Chown(target, int(owner.Uid), int(owner.Gid)))
+		testenv.Must(t, os.WriteFile(target, content, 0o600))
+		testenv.Must(t, os.Chown(target, int(owner.Uid), int(owner.Gid)))
 	}
-	s.administer("ALTER SYSTEM SET ssl = on")
-	s.administer("SELECT pg_reload_conf()")
+	s.admin.Exec("ALTER SYSTEM SET ssl = on")
+	s.admin.Exec("SELECT pg_reload_conf()")
 	s.await(1, "SELECT current_setting('ssl')::boolean::integer")
 
 	trusting := strings.Replace(s.databaseURL(s.port), "disable", "verify-full&sslrootcert=", 1)
-	s.env = append(s.env, "DATABASE_URL="+trusting+cert)
+	s.project.Setenv("DATABASE_URL=" + trusting + cert)
 	s.install()
 	s.start("worker")
 	s.publishOrders(50)
@@ -87,7 +89,7 @@ var natsLogins = map[string]natsLogin{
 		user, stranger := s.newKey(nkeys.PrefixByteUser), s.newKey(nkeys.PrefixByteUser)
 		opts.Nkeys = []*server.NkeyUser{{Nkey: user.public}}
 		return nats.Nkey(user.public, user.pair.Sign),
-			[]string{"NATS_NKEY=" + s.write("user.nk", user.seed)}, []string{"NATS_NKEY=" + s.write("stranger.nk", stranger.seed)}
+			[]string{"NATS_NKEY=" + s.project.Write("user.nk", user.seed)}, []string{"NATS_NKEY=" + s.project.Write("stranger.nk", stranger.seed)}
 	},
 	"creds": func(s *site, opts *server.Options) (nats.Option, []string, []string) {
 		operator := s.newKey(nkeys.PrefixByteOperator)
@@ -95,8 +97,8 @@ var natsLogins = map[string]natsLogin{
 		claims := jwt.NewAccountClaims(account.public)
 		claims.Limits.DiskStorage, claims.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
 		resolver := &server.MemAccResolver{}
-		check(s.t, resolver.Store(account.public, s.sign(claims, operator)))
-		check(s.t, resolver.Store(system.public, s.sign(jwt.NewAccountClaims(system.public), operator)))
+		testenv.Must(s.t, resolver.Store(account.public, s.sign(claims, operator)))
+		testenv.Must(s.t, resolver.Store(system.public, s.sign(jwt.NewAccountClaims(system.public), operator)))
 		opts.TrustedKeys, opts.AccountResolver, opts.SystemAccount = []string{operator.public}, resolver, system.public
 		right, wrong := s.credentialsFrom(account), s.credentialsFrom(s.newKey(nkeys.PrefixByteAccount))
 		return nats.UserCredentials(right), []string{"NATS_CREDS=" + right}, []string{"NATS_CREDS=" + wrong}
@@ -110,25 +112,25 @@ type nkey struct {
 
 func (s *site) newKey(kind nkeys.PrefixByte) nkey {
 	pair, err := nkeys.CreatePair(kind)
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	public, err := pair.PublicKey()
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	seed, err := pair.Seed()
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	return nkey{pair, public, string(seed)}
 }
 
 func (s *site) sign(claims jwt.Claims, issuer nkey) string {
 	token, err := claims.Encode(issuer.pair)
-	check(s.t, err)
+	testenv.Must(s.t, err)
 	return token
 }
 
 func (s *site) credentialsFrom(account nkey) (path string) {
 	user := s.newKey(nkeys.PrefixByteUser)
 	content, err := jwt.FormatUserConfig(s.sign(jwt.NewUserClaims(user.public), account), []byte(user.seed))
-	check(s.t, err)
-	return s.write(user.public+".creds", string(content))
+	testenv.Must(s.t, err)
+	return s.project.Write(user.public+".creds", string(content))
 }
 
 func TestNATSTakesEveryLoginOverMutualTLS(t *testing.T) {
@@ -138,25 +140,25 @@ func TestNATSTakesEveryLoginOverMutualTLS(t *testing.T) {
 			serverCert, serverKey := s.certificate("server")
 			clientCert, clientKey := s.certificate("client")
 			config, err := server.GenTLSConfig(&server.TLSConfigOpts{CertFile: serverCert, KeyFile: serverKey, CaFile: clientCert, Verify: true})
-			check(t, err)
+			testenv.Must(t, err)
 			opts := &server.Options{
 				Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
 				TLSConfig: config, TLSVerify: true, TLSTimeout: 30, AuthTimeout: 30,
 			}
 			client, right, wrong := login(s, opts)
 			broker, err := server.NewServer(opts)
-			check(t, err)
+			testenv.Must(t, err)
 			broker.Start()
 			t.Cleanup(func() { broker.Shutdown(); broker.WaitForShutdown() })
-			eventually(t, "NATS is up", func() bool { return broker.ReadyForConnections(time.Second) })
+			testenv.Await(t, "NATS is up", func() bool { return broker.ReadyForConnections(time.Second) })
 			s.useNATS(fmt.Sprint("tls://", broker.Addr()), client, nats.RootCAs(serverCert), nats.ClientCert(clientCert, clientKey))
-			s.env = append(s.env, "NATS_CA="+serverCert, "NATS_CERT="+clientCert, "NATS_KEY="+clientKey)
+			s.project.Setenv("NATS_CA="+serverCert, "NATS_CERT="+clientCert, "NATS_KEY="+clientKey)
 
 			s.startWith(wrong, "worker", "--drain").failsWith("Authorization Violation")
-			s.env = append(s.env, right...)
+			s.project.Setenv(right...)
 			s.startWith([]string{"NATS_CA=" + clientCert}, "worker", "--drain").failsWith("certificate")
 			s.publishOrders(20)
-			s.run("publish", "visit="+s.write("visits.jsonl", `{"visit_id":1}`+"\n"))
+			s.run("publish", "visit="+s.project.Write("visits.jsonl", `{"visit_id":1}`+"\n"))
 			s.run("worker", "--drain")
 			s.awaitOrders()
 			s.expect(1, "SELECT applied FROM pgjoin.ledger WHERE join_name = 'clicks'")

@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // replicated allows direct gets, as the nats tool does by default.
@@ -40,9 +42,9 @@ func TestStreamTimeWaitsForAMessageThatAwaitsItsQuorum(t *testing.T) {
 	const outage, pendingTTL = 7500 * time.Millisecond, 2 * time.Second
 	s := newShop(t, replicated)
 	leader, followers := s.roles()
-	s.natsURL = urlOf([]*node{leader})
-	direct, err := nats.Connect(s.natsURL)
-	must(t, err)
+	s.project.Setenv("NATS_URL=" + leader.server.ClientURL())
+	direct, err := nats.Connect(leader.server.ClientURL())
+	testenv.Must(t, err)
 	defer direct.Close()
 	w := s.startWorker()
 	checkTimes := s.watchStreamTime()
@@ -52,19 +54,19 @@ func TestStreamTimeWaitsForAMessageThatAwaitsItsQuorum(t *testing.T) {
 
 	s.sales++
 	payment, err := s.send("shop.payment", s.sales)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, n := range followers {
 		n.stop()
 	}
 	// The leader dates the order now, but cannot store it until a follower is back.
 	header := nats.Header{jetstream.MsgIDHeader: {messageID("shop.order", s.sales)}}
-	must(t, direct.PublishMsg(&nats.Msg{Subject: "shop.order", Header: header, Data: body(s.sales)}))
+	testenv.Must(t, direct.PublishMsg(&nats.Msg{Subject: "shop.order", Header: header, Data: body(s.sales)}))
 	time.Sleep(outage)
 	for _, n := range followers {
 		n.start()
 	}
 	order, err := s.send("shop.order", s.sales)
-	must(t, err)
+	testenv.Must(t, err)
 	s.read, s.joined = s.read+2, append(s.joined, s.sales)
 	waited := s.storedAt(order).Sub(s.storedAt(payment))
 	t.Logf("the order is dated %s after its payment", waited)
@@ -81,7 +83,7 @@ func TestStreamTimeWaitsForAMessageThatAwaitsItsQuorum(t *testing.T) {
 }
 
 func (s *shop) roles() (leader *node, followers []*node) {
-	eventually(s.t, func() error {
+	testenv.Eventually(s.t, func() error {
 		i := slices.IndexFunc(s.nodes, func(n *node) bool { return n.server.JetStreamIsStreamLeader("$G", "SHOP") })
 		if i < 0 {
 			return errors.New("the stream has no leader")
@@ -95,7 +97,7 @@ func (s *shop) roles() (leader *node, followers []*node) {
 // moveAConsumerTo deletes consumers until NATS has put one on a node. A lane whose consumer is on a
 // stopped node only fails, and so cannot let time pass.
 func (s *shop) moveAConsumerTo(n *node) {
-	eventually(s.t, func() error {
+	testenv.Eventually(s.t, func() error {
 		placed := 0
 		for info := range s.stream.ListConsumers(s.t.Context()).Info() {
 			if info.Cluster != nil && info.Cluster.Leader == n.options.ServerName {
@@ -112,7 +114,7 @@ func (s *shop) moveAConsumerTo(n *node) {
 }
 
 func (s *shop) storedAt(seq uint64) (at time.Time) {
-	eventually(s.t, func() error {
+	testenv.Eventually(s.t, func() error {
 		msg, err := s.stream.GetMsg(context.Background(), seq)
 		if err == nil {
 			at = msg.Time
@@ -124,8 +126,8 @@ func (s *shop) storedAt(seq uint64) (at time.Time) {
 
 // watchStreamTime samples the saved positions. check fails if one's time was past that of the next message.
 func (s *shop) watchStreamTime() (check func()) {
-	db, err := pgx.Connect(s.t.Context(), s.databaseURL)
-	must(s.t, err)
+	db, err := pgx.Connect(s.t.Context(), s.db.URL)
+	testenv.Must(s.t, err)
 	reached := map[uint64]time.Time{}
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var sampler sync.WaitGroup

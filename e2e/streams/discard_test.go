@@ -1,11 +1,12 @@
 package streams
 
 import (
-	"context"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestAPurgeIsReportedOnlyIfItTookUnreadMessages(t *testing.T) {
@@ -14,7 +15,7 @@ func TestAPurgeIsReportedOnlyIfItTookUnreadMessages(t *testing.T) {
 	stop := s.load()
 	for range 2 {
 		s.awaitProgress()
-		must(t, s.stream.Purge(t.Context(), jetstream.WithPurgeSequence(uint64(s.passed())+1)))
+		testenv.Must(t, s.stream.Purge(t.Context(), jetstream.WithPurgeSequence(uint64(s.passed())+1)))
 	}
 	stop()
 	s.verify()
@@ -22,7 +23,7 @@ func TestAPurgeIsReportedOnlyIfItTookUnreadMessages(t *testing.T) {
 
 	w.stop()
 	s.publish(50)
-	must(t, s.stream.Purge(t.Context()))
+	testenv.Must(t, s.stream.Purge(t.Context()))
 	s.sell(200)
 	w = s.startWorker()
 	s.verify()
@@ -44,7 +45,7 @@ func TestAPurgeBySubjectIsReportedOnlyIfItTookUnreadMessages(t *testing.T) {
 			s.sell(100)
 			s.verify()
 			w.stop()
-			must(t, s.stream.Purge(t.Context(), payments))
+			testenv.Must(t, s.stream.Purge(t.Context(), payments))
 			s.sell(100)
 			w = s.startWorker()
 			s.verify()
@@ -53,7 +54,7 @@ func TestAPurgeBySubjectIsReportedOnlyIfItTookUnreadMessages(t *testing.T) {
 			w.stop()
 			s.publish(40)
 			s.read += 40
-			must(t, s.stream.Purge(t.Context(), payments))
+			testenv.Must(t, s.stream.Purge(t.Context(), payments))
 			s.sell(100)
 			w = s.startWorker()
 			s.verify()
@@ -88,19 +89,17 @@ func TestAStreamThatDeletesWhatIsReadIsRefusedUntouched(t *testing.T) {
 			s := newShop(t, jetstream.StreamConfig{Retention: retention})
 			// Without a consumer an interest stream would keep nothing.
 			_, err := s.stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "billing"})
-			must(t, err)
+			testenv.Must(t, err)
 			s.publish(20)
 			w := s.startWorker()
 			s.await("SELECT count(*) FROM pgjoin.lanes WHERE last_error IS NOT NULL", 3)
 
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
-			drain := s.command(ctx, "worker", "--drain")
-			said, _ := drain.CombinedOutput()
-			if code := drain.ProcessState.ExitCode(); code != 1 {
+			drain := s.project.Start("worker", "--drain")
+			_ = drain.Wait()
+			if code := drain.Cmd.ProcessState.ExitCode(); code != 1 {
 				t.Errorf("--drain exited with %d, want 1", code)
 			}
-			for _, text := range []string{string(said), s.status(), w.log()} {
+			for _, text := range []string{drain.Output(), s.project.Run("status"), w.Stderr.String()} {
 				if !strings.Contains(text, name+" retention") || !strings.Contains(text, "nats stream add SHOP_LOG --source SHOP") {
 					t.Errorf("the cause or the remedy is missing from:\n%s", text)
 				}

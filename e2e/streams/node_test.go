@@ -2,11 +2,12 @@ package streams
 
 import (
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const loopback = "127.0.0.1"
@@ -24,10 +25,10 @@ func startNodes(t *testing.T, count int) []*node {
 	var routes []string
 	for i := range nodes {
 		nodes[i] = &node{t: t, options: server.Options{
-			ServerName: fmt.Sprint("node", i), Host: loopback, Port: freePort(t), JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
+			ServerName: fmt.Sprint("node", i), Host: loopback, Port: testenv.FreePort(t), JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
 		}}
 		if count > 1 {
-			nodes[i].options.Cluster = server.ClusterOpts{Name: "shop", Host: loopback, Port: freePort(t)}
+			nodes[i].options.Cluster = server.ClusterOpts{Name: "shop", Host: loopback, Port: testenv.FreePort(t)}
 			routes = append(routes, fmt.Sprintf("nats://%s:%d", loopback, nodes[i].options.Cluster.Port))
 		}
 	}
@@ -41,20 +42,12 @@ func startNodes(t *testing.T, count int) []*node {
 	return nodes
 }
 
-func freePort(t *testing.T) int {
-	listener, err := net.Listen("tcp", loopback+":0")
-	must(t, err)
-	port := listener.Addr().(*net.TCPAddr).Port
-	must(t, listener.Close())
-	return port
-}
-
 func (n *node) start() {
 	var err error
 	n.server, err = server.NewServer(n.options.Clone())
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	n.server.Start()
-	if !n.server.ReadyForConnections(patience) {
+	if !n.server.ReadyForConnections(testenv.Patience) {
 		n.t.Fatalf("%s did not start", n.options.ServerName)
 	}
 }

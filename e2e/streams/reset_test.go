@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 var reset = loss{resets: 1, cause: "was re-created or rewound"}
@@ -27,8 +29,7 @@ func TestAStreamReCreatedByAServerWhoseClockIsBehindLosesNoNewMessage(t *testing
 	s.verify()
 	w.stop()
 	// This is what a first server whose clock was an hour ahead would have left.
-	_, err := s.db.Exec(t.Context(), "UPDATE pgjoin._positions SET stored_at = stored_at + interval '1 hour'")
-	must(t, err)
+	s.db.Exec("UPDATE pgjoin._positions SET stored_at = stored_at + interval '1 hour'")
 	s.publish(20)
 	s.recreate(jetstream.StreamConfig{})
 	s.sell(300)
@@ -45,7 +46,7 @@ func TestARestoredStoreIsReadFromWhereItWasRefilled(t *testing.T) {
 	s.awaitProgress()
 	stop()
 	n.stop()
-	must(t, os.CopyFS(backup, os.DirFS(n.options.StoreDir)))
+	testenv.Must(t, os.CopyFS(backup, os.DirFS(n.options.StoreDir)))
 	n.start()
 	s.sell(100)
 	s.verify()

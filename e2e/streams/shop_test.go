@@ -10,10 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
@@ -26,12 +24,12 @@ var readers = []string{"near", "paid", "taken"}
 
 // shop is a stream of sales, each an order and its payment, and a database that joins them.
 type shop struct {
-	t                    *testing.T
-	nodes                []*node
-	databaseURL, natsURL string
-	db                   *pgx.Conn
-	js                   jetstream.JetStream
-	stream               jetstream.Stream
+	t       *testing.T
+	nodes   []*node
+	project testenv.Project
+	db      testenv.DB
+	js      jetstream.JetStream
+	stream  jetstream.Stream
 	// sales is the last sale's number.
 	sales int64
 	// read is how many messages each reader should have had, and joined the sales that should be results.
@@ -43,18 +41,12 @@ type shop struct {
 
 func newShop(t *testing.T, config jetstream.StreamConfig) *shop {
 	t.Parallel()
-	s := &shop{t: t, databaseURL: testenv.Database(t), nodes: startNodes(t, max(config.Replicas, 1))}
-	testjoin.Install(t, s.databaseURL, joinsYAML)
+	s := &shop{t: t, db: testenv.Session(t, testenv.Database(t)), nodes: startNodes(t, max(config.Replicas, 1))}
+	testjoin.Install(t, s.db.URL, joinsYAML)
+	s.project = testenv.NewProject(t, "DATABASE_URL="+s.db.URL, "NATS_URL="+urlOf(s.nodes))
 	var err error
-	s.db, err = pgx.Connect(t.Context(), s.databaseURL)
-	must(t, err)
-	t.Cleanup(func() { _ = s.db.Close(context.Background()) })
-	s.natsURL = urlOf(s.nodes)
-	nc, err := conn.Connect(s.natsURL)
-	must(t, err)
-	t.Cleanup(nc.Close)
-	s.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(2*time.Second))
-	must(t, err)
+	s.js, err = jetstream.New(testenv.JetStream(t, urlOf(s.nodes)).Conn(), jetstream.WithDefaultTimeout(2*time.Second))
+	testenv.Must(t, err)
 	s.create(config)
 	return s
 }
@@ -62,19 +54,19 @@ func newShop(t *testing.T, config jetstream.StreamConfig) *shop {
 // create adds the joins' subjects to those of config.
 func (s *shop) create(config jetstream.StreamConfig) {
 	config.Name, config.Subjects = "SHOP", append(config.Subjects, "shop.>")
-	eventually(s.t, func() (err error) {
+	testenv.Eventually(s.t, func() (err error) {
 		s.stream, err = s.js.CreateStream(context.Background(), config)
 		return err
 	})
 }
 
 func (s *shop) recreate(config jetstream.StreamConfig) {
-	must(s.t, s.js.DeleteStream(s.t.Context(), "SHOP"))
+	testenv.Must(s.t, s.js.DeleteStream(s.t.Context(), "SHOP"))
 	s.create(config)
 }
 
 func (s *shop) info() (info *jetstream.StreamInfo) {
-	eventually(s.t, func() (err error) {
+	testenv.Eventually(s.t, func() (err error) {
 		info, err = s.stream.Info(context.Background())
 		return err
 	})
@@ -87,7 +79,7 @@ func messageID(subject string, n int64) string { return fmt.Sprint(subject, n) }
 
 // send stores a message once, however often it has to try.
 func (s *shop) send(subject string, n int64) (seq uint64, err error) {
-	err = retry(func() error {
+	err = testenv.Retry(func() error {
 		ack, err := s.js.Publish(context.Background(), subject, body(n), jetstream.WithMsgID(messageID(subject, n)))
 		if err != nil {
 			return err
@@ -135,17 +127,10 @@ func (s *shop) load() (stop func()) {
 	return func() { cancel(); seller.Wait() }
 }
 
-func (s *shop) numbers(query string) []int64 {
-	rows, _ := s.db.Query(s.t.Context(), query)
-	numbers, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	must(s.t, err)
-	return numbers
-}
-
 func (s *shop) await(query string, want ...int64) {
 	s.t.Helper()
-	eventually(s.t, func() error {
-		if got := s.numbers(query); !slices.Equal(got, want) {
+	testenv.Eventually(s.t, func() error {
+		if got := testenv.Column[int64](s.db, query); !slices.Equal(got, want) {
 			return fmt.Errorf("%s\n got %v\nwant %v", query, got, want)
 		}
 		return nil
@@ -154,7 +139,7 @@ func (s *shop) await(query string, want ...int64) {
 
 // passed is the sequence that every reader has saved in every partition.
 func (s *shop) passed() int64 {
-	return s.numbers("SELECT min(position) FROM pgjoin.lanes WHERE stream IS NOT NULL")[0]
+	return testenv.Column[int64](s.db, "SELECT min(position) FROM pgjoin.lanes WHERE stream IS NOT NULL")[0]
 }
 
 // awaitProgress returns once the readers have passed a message that is not stored yet.

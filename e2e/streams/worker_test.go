@@ -1,15 +1,10 @@
 package streams
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
@@ -17,45 +12,24 @@ import (
 // worker is a `pgjoin worker` process.
 type worker struct {
 	*shop
-	address, logPath string
-	kill             func()
-}
-
-func (s *shop) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, testenv.Binary(s.t), args...)
-	cmd.Env = append(os.Environ(), "DATABASE_URL="+s.databaseURL, "NATS_URL="+s.natsURL)
-	return cmd
+	*testenv.Process
+	address string
 }
 
 // startWorker always gives the same name, so that no lease has to run out.
 func (s *shop) startWorker() *worker {
-	w := &worker{shop: s, logPath: filepath.Join(s.t.TempDir(), "log")}
-	log, err := os.Create(w.logPath)
-	must(s.t, err)
-	cmd := s.command(context.Background(), "worker", "--id", "worker", "--die-with-stdin")
-	w.address = fmt.Sprintf("%s:%d", loopback, freePort(s.t))
-	cmd.Args, cmd.Stderr = append(cmd.Args, "--listen", w.address), log
-	_, err = cmd.StdinPipe()
-	must(s.t, err)
-	must(s.t, cmd.Start())
-	w.kill = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		_ = log.Close()
-	})
-	s.t.Cleanup(func() {
-		if w.kill(); s.t.Failed() {
-			s.t.Log(w.log())
-		}
-	})
-	return w
+	address := testenv.FreeAddress(s.t)
+	cmd := s.project.Command("worker", "--id", "worker", "--die-with-stdin", "--listen", address)
+	_, err := cmd.StdinPipe()
+	testenv.Must(s.t, err)
+	return &worker{s, testenv.Start(s.t, cmd), address}
 }
 
 // stop kills the worker once it has reported on the stream as it is now.
 func (w *worker) stop() {
 	w.t.Helper()
 	w.awaitLook()
-	w.kill()
+	_ = w.Kill()
 }
 
 func (w *worker) awaitLook() {
@@ -64,26 +38,12 @@ func (w *worker) awaitLook() {
 	w.await(fmt.Sprintf("SELECT count(*) FROM pgjoin._leases WHERE join_name <> 'chained' AND looked_at > to_timestamp(%d / 1e6)", now), 3)
 }
 
-func (w *worker) log() string {
-	text, err := os.ReadFile(w.logPath)
-	must(w.t, err)
-	return string(text)
-}
-
 func (w *worker) metrics() string {
 	response, err := http.Get("http://" + w.address + "/metrics")
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
-	must(w.t, err)
-	return string(text)
-}
-
-func (s *shop) status() string {
-	text, err := s.command(s.t.Context(), "status").CombinedOutput()
-	if err != nil {
-		s.t.Fatalf("pgjoin status: %v\n%s", err, text)
-	}
+	testenv.Must(w.t, err)
 	return string(text)
 }
 
@@ -97,7 +57,7 @@ type loss struct {
 func (w *worker) reports(want loss) {
 	w.t.Helper()
 	w.awaitLook()
-	status, metrics, log := w.status(), w.metrics(), w.log()
+	status, metrics, log := w.project.Run("status"), w.metrics(), w.Stderr.String()
 	count := func(text, part string, want int) {
 		w.t.Helper()
 		if got := strings.Count(text, part); got != want {

@@ -5,14 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
@@ -23,23 +18,14 @@ import (
 	"github.com/pgjoin/pgjoin/ttl"
 )
 
-// patience bounds a drain. Only a broken worker uses it up.
-const patience = 90 * time.Second
-
 type database struct {
-	t    *testing.T
-	url  string
-	pool *pgxpool.Pool
+	testenv.DB
+	t *testing.T
 }
 
 func newDatabase(t *testing.T) *database {
 	t.Helper()
-	d := &database{t: t, url: testenv.Database(t)}
-	var err error
-	d.pool, err = ingest.OpenPool(t.Context(), d.url)
-	must(t, err)
-	t.Cleanup(d.pool.Close)
-	return d
+	return &database{testenv.Connect(t, testenv.Database(t)), t}
 }
 
 // freshDatabase has the joins of a project as today's generator makes them.
@@ -47,31 +33,22 @@ func freshDatabase(t *testing.T, p project) *database {
 	t.Helper()
 	d := newDatabase(t)
 	files, err := generate.Initial(p.definition())
-	must(t, err)
-	_, err = migrations.Up(t.Context(), d.url, files)
-	must(t, err)
+	testenv.Must(t, err)
+	_, err = migrations.Up(t.Context(), d.URL, files)
+	testenv.Must(t, err)
 	return d
 }
 
 func (d *database) migrate(p project) {
 	d.t.Helper()
-	_, err := migrations.Up(d.t.Context(), d.url, os.DirFS(p.migrations()))
-	must(d.t, err)
-}
-
-func (d *database) exec(sql string) {
-	d.t.Helper()
-	_, err := d.pool.Exec(d.t.Context(), sql)
-	must(d.t, err)
+	_, err := migrations.Up(d.t.Context(), d.URL, os.DirFS(p.migrations()))
+	testenv.Must(d.t, err)
 }
 
 func (d *database) newRole() string {
 	name := testenv.Name(d.t)
-	d.exec("CREATE ROLE " + name)
-	d.t.Cleanup(func() {
-		_, err := d.pool.Exec(context.Background(), "DROP OWNED BY "+name+" CASCADE; DROP ROLE "+name)
-		must(d.t, err)
-	})
+	d.Exec("CREATE ROLE " + name)
+	d.t.Cleanup(func() { d.Exec("DROP OWNED BY " + name + " CASCADE; DROP ROLE " + name) })
 	return name
 }
 
@@ -82,50 +59,36 @@ func (d *database) grantToNewRoles() {
 	for _, kind := range []grants.Kind{grants.Worker, grants.Reader, grants.Operator} {
 		roles = append(roles, grants.Role{Kind: kind, Name: d.newRole()})
 	}
-	script, err := grants.Read(d.t.Context(), d.url, roles)
-	must(d.t, err)
-	d.exec(script.SQL)
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("want an error with %q, got: %v", part, err)
-		}
-	}
+	script, err := grants.Read(d.t.Context(), d.URL, roles)
+	testenv.Must(d.t, err)
+	d.Exec(script.SQL)
 }
 
 // restore has a connection of its own, because a dump changes the session's settings.
 func (d *database) restore(dump string) {
 	d.t.Helper()
-	conn, err := pgx.Connect(d.t.Context(), d.url)
-	must(d.t, err)
+	conn, err := pgx.Connect(d.t.Context(), d.URL)
+	testenv.Must(d.t, err)
 	defer conn.Close(d.t.Context())
-	must(d.t, conn.PgConn().Exec(d.t.Context(), dump).Close())
+	testenv.Must(d.t, conn.PgConn().Exec(d.t.Context(), dump).Close())
 }
 
 func (d *database) lines(sql string) []string {
 	d.t.Helper()
-	rows, _ := d.pool.Query(d.t.Context(), sql)
-	lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	if err != nil {
-		d.t.Fatalf("%s: %v", sql, err)
-	}
-	return lines
+	return testenv.Column[string](d.DB, sql)
 }
 
 func (d *database) script(name string) string {
 	d.t.Helper()
 	sql, err := os.ReadFile(filepath.Join("testdata", name))
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	return string(sql)
 }
 
 func (d *database) joins() []*procedures.Join {
 	d.t.Helper()
-	joins, err := procedures.Load(d.t.Context(), d.pool)
-	must(d.t, err)
+	joins, err := procedures.Load(d.t.Context(), d.Pool)
+	testenv.Must(d.t, err)
 	return joins
 }
 
@@ -154,24 +117,20 @@ func (d *database) apply(log []ingest.Stored, opts ingest.LogOptions) {
 // drainChains pauses the other joins meanwhile, or the worker would move them to the stream time of today.
 func (d *database) drainChains() {
 	d.t.Helper()
-	ctx, cancel := context.WithTimeout(d.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(d.t.Context(), testenv.Patience)
 	defer cancel()
-	conn, err := nats.Connect(testenv.NATS(d.t))
-	must(d.t, err)
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	must(d.t, err)
+	js := testenv.JetStream(d.t, testenv.NATS(d.t))
 
 	pause := func(paused bool) {
 		for _, join := range slices.DeleteFunc(d.joins(), isChain) {
-			_, err := d.pool.Exec(ctx, "SELECT pgjoin._set_paused($1, $2)", join.Name, paused)
-			must(d.t, err)
+			_, err := d.Pool.Exec(ctx, "SELECT pgjoin._set_paused($1, $2)", join.Name, paused)
+			testenv.Must(d.t, err)
 		}
 	}
 	pause(true)
 	// The default ID would put the host's name into a dump.
-	worker := ingest.New(ingest.Config{Pool: d.pool, JetStream: js, ID: "worker", SweepEvery: -1})
-	must(d.t, worker.Drain(ctx, ingest.DrainOptions{}))
+	worker := ingest.New(ingest.Config{Pool: d.Pool, JetStream: js, ID: "worker", SweepEvery: -1})
+	testenv.Must(d.t, worker.Drain(ctx, ingest.DrainOptions{}))
 	pause(false)
 }
 

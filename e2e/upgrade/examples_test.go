@@ -3,67 +3,50 @@
 package upgrade
 
 import (
-	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // deployment is an example with a database and a NATS server of its own.
 type deployment struct {
 	*database
-	project project
-	natsURL string
+	project testenv.Project
 }
 
 func deployExample(t *testing.T, dir string) deployment {
-	nats, err := stack.StartNATS(stack.NATSOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, nats.Stop()) })
-	d := deployment{newDatabase(t), project{t, t.TempDir()}, nats.URL()}
-	must(t, os.CopyFS(d.project.dir, os.DirFS(dir)))
-	d.project.startAfresh()
+	d := deployment{newDatabase(t), testenv.NewProject(t)}
+	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	testenv.Must(t, os.CopyFS(d.project.Dir, os.DirFS(dir)))
+	project{t, d.project.Dir}.startAfresh()
 	return d
-}
-
-func (d deployment) run(binary string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(d.t.Context(), patience)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Dir, cmd.Env = d.project.dir, []string{"DATABASE_URL=" + d.url, "NATS_URL=" + d.natsURL}
-	output, err := cmd.CombinedOutput()
-	return string(output), err
 }
 
 // pgjoin runs command lines, and returns what the last one printed.
 func (d deployment) pgjoin(binary string, commands ...string) (output string) {
 	d.t.Helper()
+	d.project.Binary = binary
 	for _, command := range commands {
-		var err error
-		if output, err = d.run(binary, strings.Fields(command)...); err != nil {
-			d.t.Fatalf("pgjoin %s: %v\n%s", command, err, output)
-		}
+		output = d.project.Run(strings.Fields(command)...)
 	}
 	return output
 }
 
 // halves cuts each input file in two, and gives the command that publishes each half.
 func (d deployment) halves() (commands [2]string) {
-	entries, err := os.ReadDir(d.project.dir)
-	must(d.t, err)
+	entries, err := os.ReadDir(d.project.Dir)
+	testenv.Must(d.t, err)
 	for _, entry := range entries {
 		event, isCSV := strings.CutSuffix(entry.Name(), ".csv")
 		if !isCSV && entry.Name() != "events.jsonl" {
 			continue
 		}
-		text, err := os.ReadFile(filepath.Join(d.project.dir, entry.Name()))
-		must(d.t, err)
+		text, err := os.ReadFile(filepath.Join(d.project.Dir, entry.Name()))
+		testenv.Must(d.t, err)
 		lines := slices.Collect(strings.Lines(string(text)))
 		var heading, prefix string
 		if isCSV {
@@ -71,7 +54,7 @@ func (d deployment) halves() (commands [2]string) {
 		}
 		for i, half := range [][]string{lines[:len(lines)/2], lines[len(lines)/2:]} {
 			name := []string{"first-", "second-"}[i] + entry.Name()
-			must(d.t, os.WriteFile(filepath.Join(d.project.dir, name), []byte(heading+strings.Join(half, "")), 0o666))
+			d.project.Write(name, heading+strings.Join(half, ""))
 			commands[i] += " " + prefix + name
 		}
 	}

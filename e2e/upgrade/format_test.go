@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/e2e/workload"
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
@@ -22,13 +23,9 @@ import (
 
 const dumpSuffix, projectSuffix, rowsSuffix, historySuffix = ".sql.gz", ".zip", ".rows.json.gz", ".history.zip"
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestMain(m *testing.M) {
+	testenv.Patience = workload.Patience
+	testenv.Suite{Quick: "ReleasedFixturesAreUnchanged"}.Main(m)
 }
 
 // format is the path of a released format's files, without their suffixes.
@@ -37,7 +34,7 @@ type format string
 func eachFormat(t *testing.T, test func(*testing.T, format)) {
 	t.Parallel()
 	dumps, err := filepath.Glob(filepath.Join("testdata", "format-*"+dumpSuffix))
-	must(t, err)
+	testenv.Must(t, err)
 	if len(dumps) == 0 {
 		t.Fatal("testdata holds no dump")
 	}
@@ -50,12 +47,12 @@ func eachFormat(t *testing.T, test func(*testing.T, format)) {
 func (f format) gunzip(t *testing.T, suffix string) []byte {
 	t.Helper()
 	file, err := os.Open(string(f) + suffix)
-	must(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
-	must(t, err)
+	testenv.Must(t, err)
 	text, err := io.ReadAll(unzipped)
-	must(t, err)
+	testenv.Must(t, err)
 	return text
 }
 
@@ -70,7 +67,7 @@ func (f format) restore(t *testing.T) (*database, project) {
 // rows gives what the release showed at each stage.
 func (f format) rows(t *testing.T) (byStage map[string]snapshot) {
 	t.Helper()
-	must(t, json.Unmarshal(f.gunzip(t, rowsSuffix), &byStage))
+	testenv.Must(t, json.Unmarshal(f.gunzip(t, rowsSuffix), &byStage))
 	return byStage
 }
 
@@ -83,10 +80,10 @@ type project struct {
 func (f format) unpack(t *testing.T, suffix string) project {
 	t.Helper()
 	archive, err := zip.OpenReader(string(f) + suffix)
-	must(t, err)
+	testenv.Must(t, err)
 	defer archive.Close()
 	p := project{t, t.TempDir()}
-	must(t, os.CopyFS(p.dir, archive))
+	testenv.Must(t, os.CopyFS(p.dir, archive))
 	return p
 }
 
@@ -95,35 +92,35 @@ func (p project) migrations() string { return filepath.Join(p.dir, "migrations")
 func (p project) definition() *definition.File {
 	p.t.Helper()
 	def, err := definition.Load(filepath.Join(p.dir, "joins.yaml"))
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return def
 }
 
 func (p project) generate(options generate.Options) generate.Result {
 	p.t.Helper()
 	result, err := generate.Write(p.definition(), p.migrations(), options)
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return result
 }
 
 func (p project) log() []ingest.Stored {
 	p.t.Helper()
 	text, err := os.ReadFile(filepath.Join(p.dir, "log.json"))
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	var entries []entry
-	must(p.t, json.Unmarshal(text, &entries))
+	testenv.Must(p.t, json.Unmarshal(text, &entries))
 	return stored(entries)
 }
 
 func TestReleasedFixturesAreUnchanged(t *testing.T) {
 	sums, err := os.ReadFile("testdata/released.sum")
-	must(t, err)
+	testenv.Must(t, err)
 	paths, err := filepath.Glob("testdata/format-*")
-	must(t, err)
+	testenv.Must(t, err)
 	var found []string
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
-		must(t, err)
+		testenv.Must(t, err)
 		found = append(found, fmt.Sprintf("%x", sha256.Sum256(content)), filepath.Base(path))
 	}
 	if !slices.Equal(found, strings.Fields(string(sums))) {
@@ -135,7 +132,7 @@ func TestReleasedFixturesAreUnchanged(t *testing.T) {
 func TestReleasedMigrationsAreUnchanged(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		own, err := migrations.List(os.DirFS("../../migrations"))
-		must(t, err)
+		testenv.Must(t, err)
 		var present []string
 		for _, m := range own {
 			present = append(present, fmt.Sprintf("%s %x", m.UpFile, sha256.Sum256([]byte(m.SQL))))

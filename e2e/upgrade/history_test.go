@@ -12,6 +12,7 @@ import (
 	_ "github.com/golang-migrate/migrate/v4/source/file"
 
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 )
 
@@ -25,23 +26,23 @@ func TestAReleasesMigrationsApplyToAnEmptyDatabaseAndCanBeUndone(t *testing.T) {
 		d.upgrade(p)
 		d.expect(freshDatabase(t, p).objects(), "after the upgrade")
 
-		_, err := migrations.DownDroppingData(t.Context(), d.url, os.DirFS(p.migrations()), 100)
-		must(t, err)
+		_, err := migrations.DownDroppingData(t.Context(), d.URL, os.DirFS(p.migrations()), 100)
+		testenv.Must(t, err)
 		d.expectLines(joinNames)
 	})
 }
 
 // stock runs golang-migrate as its own users do.
 func (d *database) stock(p project, run func(*migrate.Migrate) error) error {
-	m, err := migrate.New("file://"+filepath.ToSlash(p.migrations()), d.url)
-	must(d.t, err)
+	m, err := migrate.New("file://"+filepath.ToSlash(p.migrations()), d.URL)
+	testenv.Must(d.t, err)
 	defer m.Close()
 	return run(m)
 }
 
 // startAfresh leaves the project its definition alone.
 func (p project) startAfresh() project {
-	must(p.t, os.RemoveAll(p.migrations()))
+	testenv.Must(p.t, os.RemoveAll(p.migrations()))
 	return p
 }
 
@@ -51,13 +52,13 @@ func TestStockGolangMigrateTakesAnEmptyDatabaseUpDownAndUp(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				d := newDatabase(t)
 				p.generate(generate.Options{IncludeSchema: true})
-				must(t, d.stock(p, (*migrate.Migrate).Up))
-				must(t, migrations.CheckVersion(t.Context(), d.pool))
+				testenv.Must(t, d.stock(p, (*migrate.Migrate).Up))
+				testenv.Must(t, migrations.CheckVersion(t.Context(), d.Pool))
 				d.expect(freshDatabase(t, p).objects(), "after golang-migrate")
 
-				must(t, d.stock(p, (*migrate.Migrate).Down))
+				testenv.Must(t, d.stock(p, (*migrate.Migrate).Down))
 				d.expectLines(joinNames)
-				must(t, d.stock(p, (*migrate.Migrate).Up))
+				testenv.Must(t, d.stock(p, (*migrate.Migrate).Up))
 				d.expectLines(joinNames, "by_hand", "paid", "shares")
 
 				// The same directory suits pgjoin's runner.
@@ -74,11 +75,11 @@ func TestADatabaseInUseGetsTheIncludedSchemaFromEitherRunner(t *testing.T) {
 		for name, up := range map[string]func(*database, project){
 			"pgjoin": func(d *database, p project) {
 				d.migrate(p)
-				_, err := migrations.Status(d.t.Context(), d.url, os.DirFS(p.migrations()))
-				must(d.t, err)
+				_, err := migrations.Status(d.t.Context(), d.URL, os.DirFS(p.migrations()))
+				testenv.Must(d.t, err)
 			},
 			"golang-migrate": func(d *database, p project) {
-				must(d.t, d.stock(p, func(m *migrate.Migrate) error { return errors.Join(m.Force(1), m.Up()) }))
+				testenv.Must(d.t, d.stock(p, func(m *migrate.Migrate) error { return errors.Join(m.Force(1), m.Up()) }))
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -98,13 +99,13 @@ func TestStockGolangMigrateIsToldWhenTheSchemaIsMissingOrOld(t *testing.T) {
 		message := func(err error) error { return errors.New(strings.SplitN(err.Error(), " in line ", 2)[0]) }
 		p := f.unpack(t, historySuffix).startAfresh()
 		p.generate(generate.Options{})
-		wantError(t, message(newDatabase(t).stock(p, (*migrate.Migrate).Up)), "lacks pgjoin's schema", "pgjoin generate --include-schema")
+		testenv.WantError(t, message(newDatabase(t).stock(p, (*migrate.Migrate).Up)), "lacks pgjoin's schema", "pgjoin generate --include-schema")
 
 		d, p := f.restore(t)
 		before := d.objects()
 		p.generate(generate.Options{})
 		err := d.stock(p, func(m *migrate.Migrate) error { return errors.Join(m.Force(1), m.Up()) })
-		wantError(t, message(err), "needs version 14 of pgjoin's schema, and the database has 13", "pgjoin migrate up")
+		testenv.WantError(t, message(err), "needs version 14 of pgjoin's schema, and the database has 13", "pgjoin migrate up")
 		d.expect(before, "after the refusal")
 	})
 }

@@ -4,7 +4,6 @@ package upgrade
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
-	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -25,10 +23,8 @@ type rollout struct {
 }
 
 func newRollout(t *testing.T) *rollout {
-	nats, err := stack.StartNATS(stack.NATSOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, nats.Stop()) })
-	r := &rollout{t: t, released: testenv.ReleasedBinary(t), this: testenv.Binary(t), databaseURL: testenv.Database(t), natsURL: nats.URL()}
+	natsURL := testenv.PrivateNATS(t, 0)
+	r := &rollout{t: t, released: testenv.ReleasedBinary(t), this: testenv.Binary(t), databaseURL: testenv.Database(t), natsURL: natsURL}
 	r.Rig = workload.New(t, workload.Options{Seed: 1, CustomSQL: "../../examples/custom/totals.sql"})
 	r.Binary = r.released
 	r.Deploy(r.databaseURL, r.natsURL)
@@ -40,15 +36,6 @@ func (r *rollout) startWorker(id, binary string) *workload.Process {
 	r.Binary = binary
 	defer func() { r.Binary = r.this }()
 	return r.StartWorker(id, r.databaseURL, r.natsURL)
-}
-
-func (r *rollout) pgjoin(args ...string) string {
-	r.t.Helper()
-	output, err := r.Pgjoin(args...)
-	if err != nil {
-		r.t.Fatalf("pgjoin %s: %v\n%s", args, err, output)
-	}
-	return output
 }
 
 func (r *rollout) awaitOwners(owners string) {
@@ -71,22 +58,20 @@ func (r *rollout) awaitLog(text string) {
 func (r *rollout) killMigration(table string) {
 	r.t.Helper()
 	gate, err := r.Pool.Begin(r.t.Context())
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	_, err = gate.Exec(r.t.Context(), "LOCK "+table+" IN SHARE MODE")
-	must(r.t, err)
-	cmd := exec.Command(r.this, "migrate", "up")
-	cmd.Dir, cmd.Env = r.Dir, []string{"DATABASE_URL=" + r.databaseURL}
-	migrate := r.Start(cmd)
+	testenv.Must(r.t, err)
+	migrate := r.Start(r.Command("migrate", "up"))
 	const waiting = "SELECT count(*) = $2 FROM pg_locks WHERE relation = $1::text::regclass AND NOT granted"
 	r.Await("the migration to wait", func() bool { return r.Holds(waiting, table, 1) })
 	r.End(migrate, syscall.SIGKILL)
 	r.Await("Postgres to end the migration", func() bool { return r.Holds(waiting, table, 0) })
-	must(r.t, gate.Rollback(r.t.Context()))
+	testenv.Must(r.t, gate.Rollback(r.t.Context()))
 }
 
 func (r *rollout) expectStatus(schemaDue, joinsDue bool) {
 	r.t.Helper()
-	status := r.pgjoin("status")
+	status := r.Run("status")
 	if strings.Contains(status, "An upgrade of pgjoin's schema is due") != schemaDue || strings.Contains(status, "`pgjoin generate`") != joinsDue {
 		r.t.Fatalf("want an upgrade of the schema due: %t, and of the joins: %t, but the status is\n%s", schemaDue, joinsDue, status)
 	}
@@ -109,7 +94,7 @@ func TestARollingUpgradeAndItsWayBackLoseAndRepeatNothing(t *testing.T) {
 	// The new schema stops the old worker, even when no other could take its lanes.
 	r.End(fresh, syscall.SIGTERM)
 	r.awaitOwners("old")
-	r.pgjoin("migrate", "up")
+	r.Run("migrate", "up")
 	const progress = "SELECT sum(read) FROM pgjoin.ledger"
 	read, published := r.Number(progress), r.Published()
 	r.awaitLog("newer than this worker's 13: upgrade pgjoin")
@@ -120,26 +105,26 @@ func TestARollingUpgradeAndItsWayBackLoseAndRepeatNothing(t *testing.T) {
 	fresh = r.startWorker("new", r.this)
 	r.awaitOwners("new")
 
-	r.pgjoin("generate")
+	r.Run("generate")
 	r.killMigration("pgjoin._user_migrations")
 	r.expectStatus(false, true)
 	r.AwaitProgress()
 	start := time.Now()
-	r.pgjoin("migrate", "up")
+	r.Run("migrate", "up")
 	t.Logf("upgrading six joins under load took %s", time.Since(start).Round(time.Millisecond))
 	r.expectStatus(false, false)
 	r.awaitOwners("new")
 
-	r.pgjoin("migrate", "down")
+	r.Run("migrate", "down")
 	r.AwaitProgress()
-	r.pgjoin("migrate", "down", "--schema", "13")
+	r.Run("migrate", "down", "--schema", "13")
 	r.End(fresh, syscall.SIGTERM)
 	r.awaitOwners("old")
 
 	// Both migrations at once, under both workers.
 	r.startWorker("new", r.this)
 	r.awaitOwners("new old")
-	r.pgjoin("migrate", "up")
+	r.Run("migrate", "up")
 	r.awaitOwners("new")
 	r.End(old, syscall.SIGTERM)
 	stopLoad()

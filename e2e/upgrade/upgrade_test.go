@@ -9,6 +9,7 @@ import (
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -51,20 +52,20 @@ func (d *database) upgrade(p project) {
 func (d *database) convert(p project) {
 	d.t.Helper()
 	d.migrate(p)
-	d.exec(d.script("move_columns.sql"))
+	d.Exec(d.script("move_columns.sql"))
 	for _, join := range p.definition().Joins {
 		sql, err := procedures.Upgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1})
-		must(d.t, err)
-		d.exec(sql)
+		testenv.Must(d.t, err)
+		d.Exec(sql)
 	}
 }
 
 func (d *database) undoUpgrade(p project) {
 	d.t.Helper()
-	_, err := migrations.Down(d.t.Context(), d.url, os.DirFS(p.migrations()), 1)
-	must(d.t, err)
-	_, err = migrations.DownSchema(d.t.Context(), d.url, migrations.OldestSchemaVersion)
-	must(d.t, err)
+	_, err := migrations.Down(d.t.Context(), d.URL, os.DirFS(p.migrations()), 1)
+	testenv.Must(d.t, err)
+	_, err = migrations.DownSchema(d.t.Context(), d.URL, migrations.OldestSchemaVersion)
+	testenv.Must(d.t, err)
 }
 
 func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
@@ -102,7 +103,7 @@ func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				d, p := f.restore(t)
 				d.grantToNewRoles()
-				d.exec(d.script("by_hand.sql"))
+				d.Exec(d.script("by_hand.sql"))
 				queries := d.wholeViews()
 				queries["grants"] = d.script("grants.sql")
 				queries["the user's functions"] = `SELECT pg_get_functiondef(oid), proacl FROM pg_proc
@@ -125,12 +126,12 @@ func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *
 
 		// golang-migrate cannot tell whether a file that was interrupted has been applied.
 		list, err := migrations.List(os.DirFS(p.migrations()))
-		must(t, err)
-		d.exec(list[len(list)-1].SQL)
+		testenv.Must(t, err)
+		d.Exec(list[len(list)-1].SQL)
 		d.expect(fresh, "after running the upgrade twice")
 
-		_, err = migrations.DownSchema(t.Context(), d.url, migrations.OldestSchemaVersion)
-		wantError(t, err, "by_hand, covered, ", "cannot run on 13", "pgjoin migrate down")
+		_, err = migrations.DownSchema(t.Context(), d.URL, migrations.OldestSchemaVersion)
+		testenv.WantError(t, err, "by_hand, covered, ", "cannot run on 13", "pgjoin migrate down")
 		d.undoUpgrade(p)
 		d.expect(released, "after undoing the upgrade")
 	})
@@ -139,16 +140,16 @@ func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *
 func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
-		d.exec("CREATE OR REPLACE VIEW paid.changes AS SELECT _part AS partition, seq, relation, diff, fields, at FROM paid._changes WHERE false")
+		d.Exec("CREATE OR REPLACE VIEW paid.changes AS SELECT _part AS partition, seq, relation, diff, fields, at FROM paid._changes WHERE false")
 		const shown = "SELECT (count(*) > 0)::text FROM paid.changes"
 		d.migrate(p)
-		reader, err := d.pool.Begin(t.Context())
-		must(t, err)
+		reader, err := d.Pool.Begin(t.Context())
+		testenv.Must(t, err)
 		defer func() { _ = reader.Rollback(t.Context()) }() // or a failure would leave the pool unable to close
 		_, err = reader.Exec(t.Context(), "SELECT FROM paid.results, paid.totals, paid.pending, paid.dead_letters LIMIT 1")
-		must(t, err)
+		testenv.Must(t, err)
 		d.upgrade(p)
-		must(t, reader.Rollback(t.Context()))
+		testenv.Must(t, reader.Rollback(t.Context()))
 		d.expectLines(shown, "true")
 		d.undoUpgrade(p)
 		d.expectLines(shown, "false")
@@ -158,14 +159,14 @@ func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
 func TestAConversionKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
-		d.exec("DELETE FROM paid._changes WHERE seq = 1")
+		d.Exec("DELETE FROM paid._changes WHERE seq = 1")
 		before := d.snapshot(d.wholeViews())
 		d.convert(p)
 		d.expect(before, "after the conversion")
 
 		join := p.definition().Joins[0]
-		_, err := d.pool.Exec(t.Context(), procedures.UndoUpgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1}))
-		wantError(t, err, "cannot be converted back")
+		_, err := d.Pool.Exec(t.Context(), procedures.UndoUpgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1}))
+		testenv.WantError(t, err, "cannot be converted back")
 	})
 }
 
@@ -176,17 +177,17 @@ func TestAnUpgradeThatDoesNotFitChangesNothing(t *testing.T) {
 		p.generate(generate.Options{})
 		before := d.objects()
 		up := func() error {
-			_, err := migrations.Up(t.Context(), d.url, os.DirFS(p.migrations()))
+			_, err := migrations.Up(t.Context(), d.URL, os.DirFS(p.migrations()))
 			return err
 		}
 
-		d.exec("INSERT INTO pgjoin._joins (name, generation, spec) VALUES ('marked__next', 0, '{}')")
-		wantError(t, up(), "marked is still waiting for its rebuild", "pgjoin rebuild marked", "changed nothing")
-		d.exec("DELETE FROM pgjoin._joins WHERE name = 'marked__next'")
+		d.Exec("INSERT INTO pgjoin._joins (name, generation, spec) VALUES ('marked__next', 0, '{}')")
+		testenv.WantError(t, up(), "marked is still waiting for its rebuild", "pgjoin rebuild marked", "changed nothing")
+		d.Exec("DELETE FROM pgjoin._joins WHERE name = 'marked__next'")
 
-		d.exec(`UPDATE pgjoin._joins SET spec = spec || '{"versions": {"functions": 99, "layout": 7}}' WHERE name = 'marked'`)
-		wantError(t, up(), "marked has functions 99 and layout 7", "pgjoin migrate status", "changed nothing")
-		d.exec("UPDATE pgjoin._joins SET spec = spec - 'versions' WHERE name = 'marked'")
+		d.Exec(`UPDATE pgjoin._joins SET spec = spec || '{"versions": {"functions": 99, "layout": 7}}' WHERE name = 'marked'`)
+		testenv.WantError(t, up(), "marked has functions 99 and layout 7", "pgjoin migrate status", "changed nothing")
+		d.Exec("UPDATE pgjoin._joins SET spec = spec - 'versions' WHERE name = 'marked'")
 		d.expect(before, "after two failed upgrades")
 	})
 }
@@ -195,7 +196,7 @@ func TestASuperusersUpgradeLeavesEverythingWithItsOwner(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := newDatabase(t), f.unpack(t, projectSuffix)
 		owner := d.newRole()
-		d.exec("GRANT CREATE ON DATABASE " + d.pool.Config().ConnConfig.Database + " TO " + owner)
+		d.Exec("GRANT CREATE ON DATABASE " + d.Pool.Config().ConnConfig.Database + " TO " + owner)
 		d.restore("SET ROLE " + owner + ";" + string(f.gunzip(t, dumpSuffix)))
 		d.upgrade(p)
 		d.expectLines(`SELECT DISTINCT owner::regrole::text

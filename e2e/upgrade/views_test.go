@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // viewQueries gives, by name, a query for all that users can read and that the log decides. A format keeps these
@@ -22,7 +24,7 @@ func (d *database) viewQueries() map[string]string {
 	chained := d.lines(chains)
 	var join, view string
 	var columns []string
-	rows, _ := d.pool.Query(d.t.Context(), d.script("columns.sql"))
+	rows, _ := d.Pool.Query(d.t.Context(), d.script("columns.sql"))
 	_, err := pgx.ForEachRow(rows, []any{&join, &view, &columns}, func() error {
 		from := pgx.Identifier{join, view}.Sanitize()
 		var unsettled []string
@@ -46,7 +48,7 @@ func (d *database) viewQueries() map[string]string {
 		queries[join+"."+view] = "SELECT " + strings.Join(list, ", ") + " FROM " + from
 		return nil
 	})
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	return queries
 }
 

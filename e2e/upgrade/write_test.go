@@ -51,7 +51,7 @@ func (f format) write(d *database, p project) {
 	byStage := map[string]snapshot{}
 	d.carryOn(p.log(), func(stage string) { byStage[stage] = d.snapshot(d.viewQueries()) })
 	rows, err := json.MarshalIndent(byStage, "", " ")
-	must(t, err)
+	testenv.Must(t, err)
 	files[rowsSuffix] = gzipped(t, rows)
 
 	for suffix := range files {
@@ -60,7 +60,7 @@ func (f format) write(d *database, p project) {
 		}
 	}
 	for suffix, content := range files {
-		must(t, os.WriteFile(string(f)+suffix, content, 0o666))
+		testenv.Must(t, os.WriteFile(string(f)+suffix, content, 0o666))
 	}
 }
 
@@ -68,14 +68,14 @@ func gzipped(t *testing.T, text []byte) []byte {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
 	_, err := zipped.Write(text)
-	must(t, errors.Join(err, zipped.Close()))
+	testenv.Must(t, errors.Join(err, zipped.Close()))
 	return out.Bytes()
 }
 
 func (p project) zipped() []byte {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
-	must(p.t, errors.Join(archive.AddFS(os.DirFS(p.dir)), archive.Close()))
+	testenv.Must(p.t, errors.Join(archive.AddFS(os.DirFS(p.dir)), archive.Close()))
 	return out.Bytes()
 }
 
@@ -84,10 +84,10 @@ func newHistory(t *testing.T) project {
 	p := format("testdata/format-1").unpack(t, historySuffix).startAfresh()
 	path := filepath.Join(p.dir, "joins.yaml")
 	last, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	differences := []string{"pending: 2h", "pending: 1h", ", customer: l.customer}", "}", "how: left", "how: inner", "  by_hand:", "  spare:", "", ""}
 	for ; len(differences) > 0; differences = differences[2:] {
-		must(t, os.WriteFile(path, []byte(strings.NewReplacer(differences...).Replace(string(last))), 0o666))
+		testenv.Must(t, os.WriteFile(path, []byte(strings.NewReplacer(differences...).Replace(string(last))), 0o666))
 		p.generate(generate.Options{DropData: true})
 	}
 	return p
@@ -98,12 +98,12 @@ func newProject(t *testing.T) project {
 	dir := t.TempDir()
 	for _, path := range []string{"testdata/joins.yaml", "../../examples/custom/totals.sql"} {
 		text, err := os.ReadFile(path)
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), text, 0o666))
+		testenv.Must(t, err)
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), text, 0o666))
 	}
 	log, err := json.MarshalIndent(drawLog(), "", " ")
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "log.json"), log, 0o666))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "log.json"), log, 0o666))
 	return project{t, dir}
 }
 
@@ -111,7 +111,7 @@ func newProject(t *testing.T) project {
 func (d *database) dump() []byte {
 	d.t.Helper()
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(d.t.Context(), "pg_dump", "--no-owner", "--rows-per-insert=200", "--encoding=UTF8", "--dbname", d.url)
+	cmd := exec.CommandContext(d.t.Context(), "pg_dump", "--no-owner", "--rows-per-insert=200", "--encoding=UTF8", "--dbname", d.URL)
 	cmd.Stderr = &stderr
 	sql, err := cmd.Output()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 
 	"github.com/pgjoin/pgjoin/internal/app/worker"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // Process is a child that ends when its standard input closes, so that none outlives a test that is killed.
@@ -15,7 +16,7 @@ type Process = worker.Process
 func (r *Rig) Start(cmd *exec.Cmd) *Process {
 	cmd.Stdout, cmd.Stderr = r.log, r.log
 	p, err := worker.Start(context.Background(), cmd)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.t.Cleanup(p.Kill)
 	return p
 }

@@ -4,17 +4,14 @@ package workload
 
 import (
 	"bytes"
-	"context"
 	_ "embed"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
 	"text/template"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -36,14 +33,12 @@ type Options struct {
 
 // Rig is one test's deployment. The test supplies the servers, which must be its own.
 type Rig struct {
-	Dir string
-	// Binary is the pgjoin that commands and new workers run.
-	Binary string
-	Pool   *pgxpool.Pool
+	// Project's Binary is also the pgjoin that new workers run.
+	testenv.Project
+	testenv.DB
 
-	t           *testing.T
-	options     Options
-	databaseURL string
+	t       *testing.T
+	options Options
 	// log takes the output of every process.
 	log        *os.File
 	js         jetstream.JetStream
@@ -55,47 +50,41 @@ type Rig struct {
 // New returns a rig that can start processes. All else needs Deploy first.
 func New(t *testing.T, options Options) *Rig {
 	dir, err := stack.TempDir()
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Close()) })
-	r := &Rig{Dir: dir.Path, t: t, options: options, Binary: testenv.Binary(t)}
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, dir.Close()) })
+	r := &Rig{Project: testenv.NewProject(t), t: t, options: options}
+	// The account that runs Postgres for root cannot enter a test's own directory.
+	r.Dir, r.Binary = dir.Path, testenv.Binary(t)
 	r.log, err = os.OpenFile(filepath.Join(r.Dir, "workers.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(r.closeLog)
 	return r
 }
 
 func (r *Rig) closeLog() {
-	must(r.t, r.log.Close())
+	testenv.Must(r.t, r.log.Close())
 	if r.t.Failed() {
 		output, err := os.ReadFile(r.log.Name())
-		must(r.t, err)
+		testenv.Must(r.t, err)
 		r.t.Logf("the workers' log ends with:\n%s", output[max(0, len(output)-6000):])
 	}
 }
 
 // Deploy creates the streams and the joins.
 func (r *Rig) Deploy(databaseURL, natsURL string) {
-	var err error
-	r.databaseURL = databaseURL
-	r.Pool, err = pgxpool.New(r.t.Context(), databaseURL)
-	must(r.t, err)
-	r.t.Cleanup(r.Pool.Close)
-	conn, err := nats.Connect(natsURL, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
-	must(r.t, err)
-	r.t.Cleanup(conn.Close)
-	r.js, err = jetstream.New(conn)
-	must(r.t, err)
+	r.DB, r.Env = testenv.Connect(r.t, databaseURL), []string{"DATABASE_URL=" + databaseURL}
+	r.js = testenv.JetStream(r.t, natsURL, nats.ReconnectWait(50*time.Millisecond))
 
 	wanted := streams
 	if r.options.CustomSQL != "" {
 		wanted = append(slices.Clone(streams), customStream)
 		sql, err := os.ReadFile(r.options.CustomSQL)
-		must(r.t, err)
-		must(r.t, os.WriteFile(filepath.Join(r.Dir, "totals.sql"), sql, 0o600))
+		testenv.Must(r.t, err)
+		r.Write("totals.sql", string(sql))
 	}
 	for i, s := range wanted {
 		_, err := r.js.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: s.name, Subjects: []string{s.name + ".>"}})
-		must(r.t, err)
+		testenv.Must(r.t, err)
 		r.publishers = append(r.publishers, &publisher{stream: s, traffic: newTraffic(r.options.Seed, uint64(i))})
 	}
 	r.Migrate()
@@ -109,35 +98,15 @@ func (r *Rig) Joins() (names []string) {
 	return names
 }
 
-// Pgjoin runs a command to its end, and returns all that it printed.
-func (r *Rig) Pgjoin(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), Patience)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, r.Binary, args...)
-	cmd.Dir, cmd.Env = r.Dir, []string{"DATABASE_URL=" + r.databaseURL}
-	output, err := cmd.CombinedOutput()
-	return string(output), err
-}
-
 // Migrate deploys the next revision of the definition.
 func (r *Rig) Migrate() {
 	r.revision++
 	var yaml bytes.Buffer
-	must(r.t, definition.Execute(&yaml, struct {
+	testenv.Must(r.t, definition.Execute(&yaml, struct {
 		Options
 		Revision int
 	}{r.options, r.revision}))
-	must(r.t, os.WriteFile(filepath.Join(r.Dir, "joins.yaml"), yaml.Bytes(), 0o600))
-	for _, args := range [][]string{{"generate"}, {"migrate", "up"}} {
-		if output, err := r.Pgjoin(args...); err != nil {
-			r.t.Fatalf("pgjoin %s: %v\n%s", args[0], err, output)
-		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	r.Write("joins.yaml", yaml.String())
+	r.Run("generate")
+	r.Run("migrate", "up")
 }

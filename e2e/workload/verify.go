@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/e2e/reference"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 //go:embed feed_gaps.sql
@@ -30,7 +31,7 @@ func (r *Rig) Verify() {
 	}
 	for _, p := range r.publishers {
 		length, err := streamLength(r.t.Context(), r.js, p.name)
-		must(r.t, err)
+		testenv.Must(r.t, err)
 		if int(length) != len(p.log) {
 			r.t.Errorf("stream %s has %d messages of the %d published", p.name, length, len(p.log))
 		}
@@ -56,7 +57,7 @@ func (r *Rig) Verify() {
 func (r *Rig) verifyChain(upstream *model) {
 	r.verifyFeedNumbers("shares")
 	r.verifyRelation("shares", "results", shareColumns, upstream.shares())
-	fed := int(r.Number("SELECT count(*) FROM billed.changes"))
+	fed := r.Number("SELECT count(*) FROM billed.changes")
 	r.verifyLedger("shares", reference.Ledger{Read: fed, Applied: fed})
 }
 
@@ -64,11 +65,11 @@ func (r *Rig) verifyLedger(join string, want reference.Ledger) {
 	rows, _ := r.Pool.Query(r.t.Context(),
 		"SELECT read, applied, duplicate, filtered, ignored, rejected FROM pgjoin.ledger WHERE join_name = $1", join)
 	got, err := pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[reference.Ledger])
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	if got != want {
 		r.t.Errorf("the ledger of %s\n got: %+v\nwant: %+v", join, got, want)
 	}
-	deadLetters := int(r.Number("SELECT count(*) FROM " + join + ".dead_letters"))
+	deadLetters := r.Number("SELECT count(*) FROM " + join + ".dead_letters")
 	if swept := join == "prompt"; swept && deadLetters >= want.Rejected || !swept && deadLetters != want.Rejected {
 		r.t.Errorf("%s has %d dead letters for %d rejected messages", join, deadLetters, want.Rejected)
 	}
@@ -107,7 +108,7 @@ func (r *Rig) rows(weight, access string, columns []string, from string) bag {
 		}
 		return nil
 	})
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	return all
 }
 

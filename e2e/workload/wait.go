@@ -1,23 +1,13 @@
 package workload
 
-import "time"
+import (
+	"time"
 
-// Patience bounds every wait. Only a broken system uses it up.
+	"github.com/pgjoin/pgjoin/internal/testenv"
+)
+
+// Patience is what a package that uses a Rig gives testenv.Patience, since a recovery under load is slow.
 const Patience = 3 * time.Minute
-
-// Exec runs SQL, or fails the test.
-func (r *Rig) Exec(sql string) {
-	r.t.Helper()
-	_, err := r.Pool.Exec(r.t.Context(), sql)
-	must(r.t, err)
-}
-
-// Number returns the one value that a query gives.
-func (r *Rig) Number(sql string) (n int64) {
-	r.t.Helper()
-	must(r.t, r.Pool.QueryRow(r.t.Context(), sql).Scan(&n))
-	return n
-}
 
 // Holds reports whether a query gives true. It is false while Postgres is down.
 func (r *Rig) Holds(sql string, args ...any) (yes bool) {
@@ -27,9 +17,9 @@ func (r *Rig) Holds(sql string, args ...any) (yes bool) {
 // Await polls until done is true, or fails the test with the status.
 func (r *Rig) Await(what string, done func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testenv.Patience); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) || r.t.Failed() {
-			status, _ := r.Pgjoin("status")
+			status, _ := r.Try("status")
 			r.t.Fatalf("gave up waiting for %s\n%s", what, status)
 		}
 	}
@@ -39,7 +29,7 @@ func (r *Rig) Await(what string, done func() bool) {
 func (r *Rig) AwaitProgress() {
 	r.t.Helper()
 	var before []int64
-	must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT array_agg(read ORDER BY join_name) FROM pgjoin.ledger").Scan(&before))
+	testenv.Must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT array_agg(read ORDER BY join_name) FROM pgjoin.ledger").Scan(&before))
 	r.Await("every join to go on", func() bool {
 		return r.Holds(`SELECT bool_and(read > ($1::bigint[])[n])
 			FROM (SELECT read, row_number() OVER (ORDER BY join_name) AS n FROM pgjoin.ledger) joins`, before)
@@ -62,7 +52,7 @@ func (r *Rig) AwaitEnd() {
 			r.Number("SELECT count(*) FROM prompt.dead_letters"))
 	})
 	r.Await("a clean status", func() bool {
-		_, err := r.Pgjoin("status", "--check")
+		_, err := r.Try("status", "--check")
 		return err == nil
 	})
 }

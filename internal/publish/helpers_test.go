@@ -7,27 +7,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/publish/input"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
-
-func connect(t *testing.T, url string) jetstream.JetStream {
-	t.Helper()
-	nc, err := conn.Connect(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return js
-}
 
 // fixture is a stream of the test's own, whose subjects start with its name.
 type fixture struct {
@@ -38,13 +23,9 @@ type fixture struct {
 
 func newFixture(t *testing.T, config jetstream.StreamConfig) fixture {
 	t.Helper()
-	f := fixture{js: connect(t, testenv.NATS(t)), name: testenv.Name(t)}
-	config.Name, config.Subjects = f.name, []string{f.name + ".>"}
-	var err error
-	if f.stream, err = f.js.CreateStream(t.Context(), config); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.js.DeleteStream(context.Background(), f.name) })
+	f := fixture{js: testenv.JetStream(t, testenv.NATS(t)), name: testenv.Name(t)}
+	config.Name = f.name
+	f.stream = testenv.Stream(t, f.js, config)
 	return f
 }
 
@@ -71,9 +52,7 @@ func (f fixture) definition(from definition.TypeFrom, filters ...string) *defini
 func messages(t *testing.T, stream jetstream.Stream) []*jetstream.RawStreamMsg {
 	t.Helper()
 	info, err := stream.Info(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	all := make([]*jetstream.RawStreamMsg, info.State.LastSeq)
 	for i := range all {
 		if all[i], err = stream.GetMsg(t.Context(), uint64(i+1)); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -78,9 +79,7 @@ func TestTheWorkerFindsTheTypeWhateverTheSubjects(t *testing.T) {
 		}
 		spec := procedures.Spec(def.Joins[0])
 		d, err := decode.New(spec, spec.Lanes[0])
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		msg := messages(t, f.stream)[0]
 		result := d.Decode(catalog.Message{Subject: msg.Subject, Header: msg.Header, Body: msg.Data})
 		if msg.Subject != f.name+"."+c.want || result.Rejection != nil || result.Event.Input != 1 {
@@ -126,9 +125,7 @@ func TestARowTooLargeForTheStreamIsCounted(t *testing.T) {
 func TestNothingIsSentWhenALaterFileLacksAColumn(t *testing.T) {
 	f := newFixture(t, jetstream.StreamConfig{})
 	path := filepath.Join(t.TempDir(), "payments.csv")
-	if err := os.WriteFile(path, []byte("k,amount\n1,2\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, []byte("k,amount\n1,2\n"), 0o600))
 	_, err := publishFiles(t.Context(), f.js, f.definition(byDefault, ">"), []string{"order=-", "payment=" + path}, stdin(`{"k":1}`))
 	if err == nil || len(messages(t, f.stream)) > 0 {
 		t.Errorf("got %v", err)
@@ -149,24 +146,20 @@ func TestWithoutADefinitionEventsGoToTheDefaultStream(t *testing.T) {
 	s, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
 	if !s.ReadyForConnections(30 * time.Second) {
 		t.Fatal("the server did not start")
 	}
-	js := connect(t, s.ClientURL())
+	js := testenv.JetStream(t, s.ClientURL())
 
 	summary, err := publishFiles(t.Context(), js, nil, []string{"-"}, stdin(`{"type":"order"}`, `{"type":"a b.>"}`, `{}`, `[1]`))
 	if err != nil || summary != (Summary{Sent: 4, Rejected: 1}) {
 		t.Fatalf("got %+v, %v", summary, err)
 	}
 	stream, err := js.Stream(t.Context(), "PGJOIN")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var subjects []string
 	for _, msg := range messages(t, stream) {
 		subjects = append(subjects, msg.Subject)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/publish/input"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 const shortWindow = 100 * time.Millisecond
@@ -21,9 +22,7 @@ const shortWindow = 100 * time.Millisecond
 func file(t *testing.T, lines ...string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "events.jsonl")
-	if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600))
 	return path
 }
 
@@ -48,9 +47,7 @@ func TestAFileIsKnownByItsBytesAndItsEvent(t *testing.T) {
 	f.sends(t, Resume, Summary{Skipped: 2}, "order="+path)
 
 	// NATS still remembers the ids of purged messages.
-	if err := f.stream.Purge(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, f.stream.Purge(t.Context()))
 	f.sends(t, Resume, Summary{Sent: 2}, "order="+path)
 }
 
@@ -73,22 +70,14 @@ func TestResumingFillsTheGapThatARefusalLeft(t *testing.T) {
 		}
 	}
 	inputs, err := Open(t.Context(), []string{path}, input.Options{Definition: f.definition(byDefault, ">")})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer inputs.Close()
 	p, err := inputs.publisher(t.Context(), f.js, Options{Mode: Resume})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := p.inputs.identify(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
+	testenv.Must(t, p.inputs.identify(t.Context()))
 	for i := range gap + 10 {
 		r, err := p.next(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		if i == 0 {
 			limit(1000)
 		}
@@ -121,9 +110,7 @@ func TestAnInterruptedRepeatResumesOnEachStream(t *testing.T) {
 sources: {a: {stream: %[1]s, subjects: %[1]s.>}, b: {stream: %[2]s, subjects: %[2]s.>}}
 events: {order: {source: a, fields: {k: bigint}}, payment: {source: b, fields: {k: bigint}}}
 joins: {j: {kind: equi, left: order, right: payment, key: k}}`, orders.name, payments.name))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	const each = 2 * windowMessages
 	inputs := []string{file(t, slices.Repeat([]string{`{"type":"order","k":1}`, `{"type":"payment","k":1}`}, each)...)}
 	if _, err := publishFiles(t.Context(), orders.js, def, inputs, options{Options: Options{Mode: Resume}}); err != nil {
@@ -148,9 +135,7 @@ joins: {j: {kind: equi, left: order, right: payment, key: k}}`, orders.name, pay
 func TestACorrectedDecimalMarkSendsAgainOnlyTheFilesThatItChanges(t *testing.T) {
 	f := newFixture(t, jetstream.StreamConfig{})
 	table := filepath.Join(t.TempDir(), "orders.csv")
-	if err := os.WriteFile(table, []byte("k;v\n1;1.250\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(table, []byte("k;v\n1;1.250\n"), 0o600))
 	inputs := []string{"order=" + table, "order=" + file(t, `{"k":2}`)}
 	for i, want := range []Summary{{Sent: 2}, {Sent: 1, Skipped: 1}, {Skipped: 2}} {
 		opts := options{Options: Options{Mode: Resume}, decimalMark: []string{".", ",", ","}[i]}

@@ -22,9 +22,7 @@ func TestOrderHoldsOverManyWindows(t *testing.T) {
 				t.Fatalf("message %d was stored as %d", i+1, ack.Sequence)
 			}
 		}
-		if err := s.send(t.Context(), &nats.Msg{Subject: f.name + ".a"}, Place{}, stored); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, s.send(t.Context(), &nats.Msg{Subject: f.name + ".a"}, Place{}, stored))
 		if len(s.window) > windowMessages {
 			t.Fatalf("%d messages are in flight", len(s.window))
 		}
@@ -35,16 +33,14 @@ func TestOrderHoldsOverManyWindows(t *testing.T) {
 }
 
 func TestAMissingAcknowledgementIsReportedOnce(t *testing.T) {
-	js, subject := connect(t, testenv.NATS(t)), testenv.Name(t)
+	js, subject := testenv.JetStream(t, testenv.NATS(t)), testenv.Name(t)
 	// A plain subscriber takes the message, and never answers.
 	if _, err := js.Conn().SubscribeSync(subject); err != nil {
 		t.Fatal(err)
 	}
 	s := NewSender(js)
 	s.timeout = 20 * time.Millisecond
-	if err := s.Send(t.Context(), &nats.Msg{Subject: subject}); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, s.Send(t.Context(), &nats.Msg{Subject: subject}))
 	if err := s.Flush(t.Context()); err == nil || !strings.Contains(err.Error(), "did not acknowledge") {
 		t.Errorf("got %v", err)
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
@@ -47,52 +45,34 @@ func parse(t *testing.T, yaml string, replacements ...string) *definition.File {
 // project is a directory of migrations and, once it is needed, a database.
 type project struct {
 	*testing.T
-	dir, url string
+	testenv.DB
+	dir string
 }
 
 func newProject(t *testing.T) *project {
 	return &project{T: t, dir: filepath.Join(t.TempDir(), "migrations")}
 }
 
-func (p *project) must(err error) {
-	p.Helper()
-	if err != nil {
-		p.Fatal(err)
-	}
-}
-
 func (p *project) write(def *definition.File, options Options) Result {
 	p.Helper()
 	result, err := Write(def, p.dir, options)
-	p.must(err)
-	p.must(Check(def, p.dir, Options{}))
+	testenv.Must(p, err)
+	testenv.Must(p, Check(def, p.dir, Options{}))
 	return result
 }
 
 func (p *project) up() error {
-	if p.url == "" {
-		p.url = testenv.Database(p.T)
+	if p.URL == "" {
+		p.DB = testenv.Session(p.T, testenv.Database(p.T))
 	}
-	_, err := migrations.Up(p.Context(), p.url, os.DirFS(p.dir))
+	_, err := migrations.Up(p.Context(), p.URL, os.DirFS(p.dir))
 	return err
-}
-
-func (p *project) want(condition string) {
-	p.Helper()
-	conn, err := pgx.Connect(p.Context(), p.url)
-	p.must(err)
-	defer conn.Close(p.Context())
-	var holds bool
-	p.must(conn.QueryRow(p.Context(), "SELECT "+condition).Scan(&holds))
-	if !holds {
-		p.Fatalf("not true: %s", condition)
-	}
 }
 
 func (p *project) wantFiles(want ...string) {
 	p.Helper()
 	entries, err := os.ReadDir(p.dir)
-	p.must(err)
+	testenv.Must(p, err)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -102,18 +82,9 @@ func (p *project) wantFiles(want ...string) {
 	}
 }
 
-func (p *project) wantError(err error, parts ...string) {
-	p.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			p.Fatalf("want an error with %q, got: %v", part, err)
-		}
-	}
-}
-
 func TestAnUnchangedDefinitionWritesNothing(t *testing.T) {
 	p := newProject(t)
-	p.wantError(Check(parse(t, base), p.dir, Options{}), "create j")
+	testenv.WantError(p, Check(parse(t, base), p.dir, Options{}), "create j")
 	p.write(parse(t, base), Options{})
 	p.write(parse(t, "# a comment"+base, "1h", "60m"), Options{})
 	p.wantFiles("0001_create_j.down.sql", "0001_create_j.up.sql")
@@ -122,17 +93,17 @@ func TestAnUnchangedDefinitionWritesNothing(t *testing.T) {
 func TestATTLChangesInPlaceAndLeavesHandSetOnesAlone(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base), Options{})
-	p.must(os.WriteFile(filepath.Join(p.dir, "007_by_hand.up.sql"), []byte("SELECT pgjoin.set_ttl('j', 'state', '9 days')"), 0o666))
+	testenv.Must(p, os.WriteFile(filepath.Join(p.dir, "007_by_hand.up.sql"), []byte("SELECT pgjoin.set_ttl('j', 'state', '9 days')"), 0o666))
 	longer := parse(t, base, "1h", "2h")
-	p.wantError(Check(longer, p.dir, Options{}), "joins.j.ttl.pending")
+	testenv.WantError(p, Check(longer, p.dir, Options{}), "joins.j.ttl.pending")
 	p.write(longer, Options{Name: "longer"})
 	p.wantFiles("0001_create_j.down.sql", "0001_create_j.up.sql", "007_by_hand.up.sql", "008_longer.down.sql", "008_longer.up.sql")
 
-	p.must(p.up())
-	p.want("pending = '2 hours' AND state = '9 days' FROM pgjoin.ttls")
-	_, err := migrations.Down(t.Context(), p.url, os.DirFS(p.dir), 1)
-	p.must(err)
-	p.want("pending = '1 hour' AND state = '9 days' FROM pgjoin.ttls")
+	testenv.Must(p, p.up())
+	p.Want("pending = '2 hours' AND state = '9 days' FROM pgjoin.ttls")
+	_, err := migrations.Down(t.Context(), p.URL, os.DirFS(p.dir), 1)
+	testenv.Must(p, err)
+	p.Want("pending = '1 hour' AND state = '9 days' FROM pgjoin.ttls")
 }
 
 func TestEachChangeIsLabelledByKey(t *testing.T) {
@@ -156,9 +127,9 @@ func TestAChangeThatAllowsNoSuccessorIsRefused(t *testing.T) {
 	const recorded = base + "    changes: true\n"
 	p.write(parse(t, recorded), Options{})
 	_, err := Write(parse(t, recorded+"    partitions: 3\n"), p.dir, Options{})
-	p.wantError(err, "for joins.j.partitions", "its feed cannot go on", "--drop-data", "0001_create_j.up.sql", "--amend")
+	testenv.WantError(p, err, "for joins.j.partitions", "its feed cannot go on", "--drop-data", "0001_create_j.up.sql", "--amend")
 	_, err = Write(parse(t, recorded), p.dir, Options{Rebuild: []string{"k"}})
-	p.wantError(err, `no join named "k"`)
+	testenv.WantError(p, err, `no join named "k"`)
 	p.wantFiles("0001_create_j.down.sql", "0001_create_j.up.sql")
 
 	for sql, names := range map[string]bool{"TABLE j.t": true, `TABLE "j"."t"`: true, "SELECT obj.t -- for j.": false} {
@@ -171,22 +142,22 @@ func TestAChangeThatAllowsNoSuccessorIsRefused(t *testing.T) {
 func TestDownRemovesASuccessorOrStagesThePreviousDefinition(t *testing.T) {
 	p := newProject(t)
 	down := func() {
-		_, err := migrations.DownDroppingData(t.Context(), p.url, os.DirFS(p.dir), 1)
-		p.must(err)
+		_, err := migrations.DownDroppingData(t.Context(), p.URL, os.DirFS(p.dir), 1)
+		testenv.Must(p, err)
 	}
 	p.write(parse(t, base), Options{})
-	p.must(p.up())
-	p.want("pgjoin._execute('UPDATE pgjoin._partitions SET read = 1, applied = 1') IS NOT NULL")
+	testenv.Must(p, p.up())
+	p.Want("pgjoin._execute('UPDATE pgjoin._partitions SET read = 1, applied = 1') IS NOT NULL")
 	p.write(parse(t, base, "n: r.n}", "m: r.n}", "1h", "2h"), Options{Rebuild: []string{"j"}})
-	p.must(p.up())
-	p.want("count(*) = 2 FROM pgjoin.ttls WHERE pending = '2 hours'")
+	testenv.Must(p, p.up())
+	p.Want("count(*) = 2 FROM pgjoin.ttls WHERE pending = '2 hours'")
 	down()
-	p.want("array_agg(join_name) = '{j}' AND min(read) > 0 FROM pgjoin.ledger")
+	p.Want("array_agg(join_name) = '{j}' AND min(read) > 0 FROM pgjoin.ledger")
 
-	p.must(p.up())
-	p.want("pgjoin._execute('SELECT pgjoin._lock_join(''j''); UPDATE pgjoin._partitions SET read = 1, applied = 1; SELECT pgjoin._swap(''j'')') IS NOT NULL")
+	testenv.Must(p, p.up())
+	p.Want("pgjoin._execute('SELECT pgjoin._lock_join(''j''); UPDATE pgjoin._partitions SET read = 1, applied = 1; SELECT pgjoin._swap(''j'')') IS NOT NULL")
 	down()
-	p.want("count(m) + count(n) = 0 FROM j.results, j__next.results")
+	p.Want("count(m) + count(n) = 0 FROM j.results, j__next.results")
 }
 
 func TestDropDataRemovesJoinsAndDownRestoresTheirShape(t *testing.T) {
@@ -194,56 +165,56 @@ func TestDropDataRemovesJoinsAndDownRestoresTheirShape(t *testing.T) {
 	p.write(parse(t, base), Options{})
 	p.write(parse(t, base+second), Options{})
 	_, err := Write(parse(t, base), p.dir, Options{})
-	p.wantError(err, "drop other", "--drop-data")
+	testenv.WantError(p, err, "drop other", "--drop-data")
 	p.write(parse(t, base, "n: r.n}", "m: r.n}"), Options{DropData: true})
-	p.must(p.up())
-	p.want("count(m) = 0 AND to_regnamespace('other') IS NULL FROM j.results")
+	testenv.Must(p, p.up())
+	p.Want("count(m) = 0 AND to_regnamespace('other') IS NULL FROM j.results")
 
-	_, err = migrations.Down(t.Context(), p.url, os.DirFS(p.dir), 1)
-	p.must(err)
-	p.want("count(n) = 0 AND to_regnamespace('other') IS NOT NULL FROM j.results")
+	_, err = migrations.Down(t.Context(), p.URL, os.DirFS(p.dir), 1)
+	testenv.Must(p, err)
+	p.Want("count(n) = 0 AND to_regnamespace('other') IS NOT NULL FROM j.results")
 
-	if _, err := migrations.Down(t.Context(), p.url, os.DirFS(p.dir), 1); !errors.Is(err, migrations.ErrDropsJoin) {
+	if _, err := migrations.Down(t.Context(), p.URL, os.DirFS(p.dir), 1); !errors.Is(err, migrations.ErrDropsJoin) {
 		t.Fatalf("got %v", err)
 	}
-	_, err = migrations.DownDroppingData(t.Context(), p.url, os.DirFS(p.dir), 1)
-	p.must(err)
-	p.want("to_regnamespace('other') IS NULL")
+	_, err = migrations.DownDroppingData(t.Context(), p.URL, os.DirFS(p.dir), 1)
+	testenv.Must(p, err)
+	p.Want("to_regnamespace('other') IS NULL")
 }
 
 func TestAmendFixesAFailedMigration(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base, "n: r.n}", "n: r.n + l.k}"), Options{})
-	p.wantError(p.up(), "0001_create_j.up.sql:", "joins.j.select.n", "--amend")
-	p.want("to_regnamespace('j') IS NULL")
+	testenv.WantError(p, p.up(), "0001_create_j.up.sql:", "joins.j.select.n", "--amend")
+	p.Want("to_regnamespace('j') IS NULL")
 	p.write(parse(t, base), Options{Amend: true, Name: "fixed"})
-	p.must(p.up())
+	testenv.Must(p, p.up())
 
 	p.write(parse(t, base, "1h", "2h"), Options{})
 	p.write(parse(t, base), Options{Amend: true})
 	p.wantFiles("0001_fixed.down.sql", "0001_fixed.up.sql")
 
 	p.write(parse(t, base, "1h", "2h"), Options{Amend: true})
-	p.wantError(p.up(), "is not the file that was applied")
+	testenv.WantError(p, p.up(), "is not the file that was applied")
 }
 
 func TestANewEventAndJoinLeaveTheOthersTheirData(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base), Options{})
-	p.must(p.up())
-	p.want("pgjoin._execute('UPDATE pgjoin._positions SET seq = 7') IS NOT NULL")
+	testenv.Must(p, p.up())
+	p.Want("pgjoin._execute('UPDATE pgjoin._positions SET seq = 7') IS NOT NULL")
 	p.write(parse(t, base+"  other: {kind: equi, left: a, right: c, key: [k]}\n", "joins:", "  c: {fields: {k: text}}\njoins:"), Options{})
-	p.must(p.up())
+	testenv.Must(p, p.up())
 
 	const declared = "spec #> '{sources,0,events}' ? 'c' FROM pgjoin._joins WHERE name = 'j'"
 	const kept = "bool_and(seq = 7) FROM pgjoin._positions WHERE join_name = 'j'"
-	p.want(declared)
-	p.want(kept)
-	p.want("bool_and(p.generation = j.generation AND j.generation > 1) FROM pgjoin._partitions p JOIN pgjoin._joins j ON name = join_name")
-	_, err := migrations.DownDroppingData(t.Context(), p.url, os.DirFS(p.dir), 1)
-	p.must(err)
-	p.want("NOT " + declared)
-	p.want(kept)
+	p.Want(declared)
+	p.Want(kept)
+	p.Want("bool_and(p.generation = j.generation AND j.generation > 1) FROM pgjoin._partitions p JOIN pgjoin._joins j ON name = join_name")
+	_, err := migrations.DownDroppingData(t.Context(), p.URL, os.DirFS(p.dir), 1)
+	testenv.Must(p, err)
+	p.Want("NOT " + declared)
+	p.Want(kept)
 }
 
 // chain declares a reader before the join that it reads.
@@ -256,11 +227,11 @@ func TestAChainStartsItsUpstreamsFeedInPlace(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base), Options{})
 	_, err := Write(parse(t, base, "joins:\n", chain, "n > 0", "n > 1"), p.dir, Options{})
-	p.wantError(err, "drop j and create it again", "change and rebuild j first")
+	testenv.WantError(p, err, "drop j and create it again", "change and rebuild j first")
 	if got := list(p.write(parse(t, base, "joins:\n", chain), Options{}).Changes); !strings.HasPrefix(got, "  reshape j in place") {
 		t.Errorf("the changes are:\n%s", got)
 	}
-	p.must(p.up())
+	testenv.Must(p, p.up())
 
 	p = newProject(t)
 	const recorded = base + "    changes: true\n"
@@ -269,35 +240,35 @@ func TestAChainStartsItsUpstreamsFeedInPlace(t *testing.T) {
 	if got := list(changes); got != "  create middle\n  create last\n" {
 		t.Errorf("the changes are:\n%s", got)
 	}
-	p.must(p.up())
+	testenv.Must(p, p.up())
 }
 
 func TestAChainIsRecreatedAndDroppedWithItsUpstream(t *testing.T) {
 	p := newProject(t)
 	p.write(parse(t, base, "joins:\n", chain), Options{})
 	p.write(parse(t, base, "joins:\n", chain, "    ttl:", "    partitions: 3\n    ttl:"), Options{DropData: true})
-	p.must(p.up())
-	p.want("array_agg(name ORDER BY generation) = '{j,middle,last}' AND min(generation) > 3 FROM pgjoin._joins")
+	testenv.Must(p, p.up())
+	p.Want("array_agg(name ORDER BY generation) = '{j,middle,last}' AND min(generation) > 3 FROM pgjoin._joins")
 
-	_, err := migrations.DownDroppingData(t.Context(), p.url, os.DirFS(p.dir), 2)
-	p.must(err)
-	p.want("count(*) = 0 FROM pgjoin._joins")
+	_, err := migrations.DownDroppingData(t.Context(), p.URL, os.DirFS(p.dir), 2)
+	testenv.Must(p, err)
+	p.Want("count(*) = 0 FROM pgjoin._joins")
 }
 
 func TestUnfitDirectoriesAndNamesAreRefused(t *testing.T) {
 	p := newProject(t)
 	def := parse(t, base)
-	p.wantError(Check(def, "../../../migrations", Options{}), "pgjoin's own schema")
+	testenv.WantError(p, Check(def, "../../../migrations", Options{}), "pgjoin's own schema")
 	_, err := Write(def, p.dir, Options{Amend: true})
-	p.wantError(err, "no generated migration")
+	testenv.WantError(p, err, "no generated migration")
 	_, err = Write(def, p.dir, Options{Name: "a/b"})
-	p.wantError(err, `"a/b"`)
+	testenv.WantError(p, err, `"a/b"`)
 
 	up := p.write(def, Options{}).Written[0]
 	text, err := os.ReadFile(up)
-	p.must(err)
+	testenv.Must(p, err)
 	for _, length := range []int{len(text) - 20, len(header) + 1} {
-		p.must(os.WriteFile(up, text[:length], 0o666))
-		p.wantError(Check(def, p.dir, Options{}), up, "restore it")
+		testenv.Must(p, os.WriteFile(up, text[:length], 0o666))
+		testenv.WantError(p, Check(def, p.dir, Options{}), up, "restore it")
 	}
 }

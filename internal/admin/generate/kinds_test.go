@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestEveryKindCanGainAColumnAndBeRebuilt(t *testing.T) {
@@ -14,7 +15,7 @@ func TestEveryKindCanGainAColumnAndBeRebuilt(t *testing.T) {
 			t.Parallel()
 			def, err := definition.Load(filepath.Join("../../../examples", example, "joins.yaml"))
 			p := newProject(t)
-			p.must(err)
+			testenv.Must(p, err)
 			last := &def.Joins[len(def.Joins)-1]
 			if last.Kind == definition.Custom {
 				// With a feed it could have no successor.
@@ -27,10 +28,10 @@ func TestEveryKindCanGainAColumnAndBeRebuilt(t *testing.T) {
 				p.write(def, Options{})
 			}
 			p.write(def, Options{Rebuild: []string{last.Name}})
-			p.must(p.up())
-			p.want("NOT EXISTS (SELECT FROM pg_proc WHERE strpos(prosrc || coalesce(proconfig::text, ''), '__next') > 0 AND pronamespace <> 'pgjoin'::regnamespace)")
+			testenv.Must(p, p.up())
+			p.Want("NOT EXISTS (SELECT FROM pg_proc WHERE strpos(prosrc || coalesce(proconfig::text, ''), '__next') > 0 AND pronamespace <> 'pgjoin'::regnamespace)")
 			if last.Kind != definition.Custom {
-				p.want("count(one) = 0 FROM " + last.Name + ".results")
+				p.Want("count(one) = 0 FROM " + last.Name + ".results")
 			}
 		})
 	}

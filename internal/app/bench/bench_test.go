@@ -22,9 +22,7 @@ func onOutsideServers(t *testing.T, events int) Options {
 		DatabaseURL: testenv.Database(t), NATSURL: testenv.NATS(t),
 	}
 	s, err := openServers(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	before := benchNames(t, s)
 	t.Cleanup(func() {
 		if after := benchNames(t, s); after != before {
@@ -42,27 +40,21 @@ func benchNames(t *testing.T, s *servers) string {
 	var names string
 	err := s.postgres[0].admin.QueryRow(ctx, `SELECT coalesce(string_agg(datname, ' ' ORDER BY datname), '')
 		FROM pg_database WHERE datname LIKE 'pgjoin_bench%'`).Scan(&names)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	streams := s.js.StreamNames(ctx)
 	for name := range streams.Name() {
 		if strings.HasPrefix(name, "pgjoin_bench") {
 			names += " " + name
 		}
 	}
-	if err := streams.Err(); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, streams.Err())
 	return names
 }
 
 func TestBenchMeasuresAllThreeAndMatchesTheTotals(t *testing.T) {
 	const events = 2000
 	reports, err := Run(t.Context(), onOutsideServers(t, events))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	report := reports[0]
 	if got := report.Totals["orders"] + report.Totals["payments"]; got != events {
 		t.Errorf("the totals cover %d events, want %d", got, events)
@@ -79,9 +71,7 @@ func TestBenchMeasuresAllThreeAndMatchesTheTotals(t *testing.T) {
 		t.Error("the worker's memory was not measured")
 	}
 	var table strings.Builder
-	if err := reports.WriteTable(&table); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, reports.WriteTable(&table))
 	for _, want := range []string{floorName, perEventName, "totals match", "PostgreSQL " + report.Machine.Postgres} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
@@ -110,13 +100,9 @@ func TestScratchDatabaseReplacesTheOneInTheURL(t *testing.T) {
 		"host=127.0.0.1 user=ann password=secret dbname=shop application_name='a b'",
 	} {
 		changed, err := withDatabase(connection, "scratch")
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		config, err := pgconn.ParseConfig(changed)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		if config.Database != "scratch" || config.Password != "secret" || config.RuntimeParams["application_name"] != "a b" {
 			t.Errorf("%s became %s", connection, changed)
 		}

@@ -12,9 +12,7 @@ func TestCitusIsMeasuredNodeByNode(t *testing.T) {
 	opts := onPrivateServers(t)
 	opts.Citus, opts.Binary = 1, testenv.Binary(t)
 	reports, err := Run(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	cpu := reports[0].Pgjoin.CPU
 	if len(cpu.EachNode) != 1 || *cpu.Nodes <= 0 || cpu.Postgres == nil || cpu.NATS == nil || reports[0].Floor.Events != 0 {
 		t.Errorf("unexpected report: %+v", reports[0])

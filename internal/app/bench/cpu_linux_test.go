@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func onPrivateServers(t *testing.T) Options {
@@ -16,22 +17,16 @@ func onPrivateServers(t *testing.T) Options {
 
 func TestPostgresCPUIncludesSessionsThatHaveEnded(t *testing.T) {
 	s, err := openServers(t.Context(), onPrivateServers(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer func() {
 		if err := s.close(); err != nil {
 			t.Error(err)
 		}
 	}()
 	span, err := s.startCPU(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	conn, err := pgx.Connect(t.Context(), s.postgres[0].url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if _, err := conn.Exec(t.Context(), "SELECT count(md5(n::text)) FROM generate_series(1, 500000) n"); err != nil {
 		t.Fatal(err)
 	}

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestEveryKindMatchesItsTotalsWithAHotKey(t *testing.T) {
 	opts := onOutsideServers(t, 1001)
 	opts.Kinds, opts.Hot = []string{allKinds}, 0.5
 	reports, err := Run(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if len(reports) != len(Kinds()) {
 		t.Fatalf("%d reports for the kinds %v", len(reports), Kinds())
 	}

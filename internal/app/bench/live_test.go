@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func wantInTable(t *testing.T, write func(io.Writer) error, wants ...string) {
 	t.Helper()
 	var table strings.Builder
-	if err := write(&table); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, write(&table))
 	for _, want := range wants {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
@@ -26,9 +26,7 @@ func TestLatencyTimesTheSamePaymentsForBothReaders(t *testing.T) {
 	opts := onOutsideServers(t, 401)
 	opts.Rate = 1000
 	report, err := Latency(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	for _, d := range []Delays{report.Pgjoin, report.Bare} {
 		if d.Timed != 180 || d.P50 <= 0 || d.P50 > d.P99 || d.P99 > d.Max {
 			t.Errorf("unexpected delays: %+v", d)
@@ -41,9 +39,7 @@ func TestSoakSamplesAJoinAtHalfSpeed(t *testing.T) {
 	opts := onOutsideServers(t, 200)
 	opts.Soak, opts.TTL, opts.Kinds = 3*time.Second, time.Second, []string{"equi"}
 	report, err := Soak(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if last := report.LastThird; report.Rate != report.FullSpeed.Rate/2 || last.TableBytes <= 0 || last.Memory <= 0 {
 		t.Errorf("unexpected report: %+v", report)
 	}

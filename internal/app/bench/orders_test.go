@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func TestOrderBacklogHasTheStatedShape(t *testing.T) {
@@ -21,9 +23,7 @@ func TestOrderBacklogHasTheStatedShape(t *testing.T) {
 		place++
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var payments, early, farthest int
 	for id, orderPlace := range orderPlaces {
 		if n := len(paymentPlaces[id]); n < 1 || n > maxPayments {
@@ -67,9 +67,7 @@ func TestSeedDecidesTheBacklog(t *testing.T) {
 			_, err := hash.Write(m.body)
 			return err
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		return hash.Sum32()
 	}
 	if first, again, other := digest(1), digest(1), digest(2); first != again || first == other {

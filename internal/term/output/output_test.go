@@ -17,9 +17,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func connect(t *testing.T) *pgconn.PgConn {
 	t.Helper()
 	conn, err := pgconn.Connect(t.Context(), testenv.Database(t)+"&timezone=Asia/Tokyo")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { conn.Close(t.Context()) })
 	return conn
 }
@@ -27,9 +25,7 @@ func connect(t *testing.T) *pgconn.PgConn {
 func printed(t *testing.T, conn *pgconn.PgConn, format Format, sql string) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Print(t.Context(), conn, &out, format, []Query{{SQL: sql}}); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, Print(t.Context(), conn, &out, format, []Query{{SQL: sql}}))
 	return out.String()
 }
 
@@ -118,9 +114,7 @@ func TestAFileKeepsItsContentUntilCommit(t *testing.T) {
 		want   string
 	}{{"first", true, "first"}, {"second", false, "first"}, {"third", true, "third"}} {
 		file, err := Create(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		if _, err = file.WriteString(step.text); step.commit {
 			err = errors.Join(err, file.Commit())
 		}

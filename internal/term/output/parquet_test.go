@@ -11,18 +11,16 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 func written(t *testing.T, conn *pgconn.PgConn, sql string) (file *parquet.File, notes string) {
 	t.Helper()
 	var out, told bytes.Buffer
-	if err := (Printer{Format: Parquet, Notes: &told}).Print(t.Context(), conn, &out, []Query{{SQL: sql}}); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, (Printer{Format: Parquet, Notes: &told}).Print(t.Context(), conn, &out, []Query{{SQL: sql}}))
 	file, err := parquet.OpenFile(bytes.NewReader(out.Bytes()), int64(out.Len()))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return file, told.String()
 }
 
@@ -108,9 +106,7 @@ func TestSpreadsheetCSVKeepsFormulasAsTextAndNumbersAsNumbers(t *testing.T) {
 	const sql = `SELECT -1.50 AS "-1", '=1+1' AS "=a", '-5' AS b, ' @x' AS c, E'\t+1' AS d, 'a;=1' AS e, -1e-9::float8 AS f,
 		'-Infinity'::float8 AS g, jsonb '-3' AS h, 'a=b' AS i, '' AS j`
 	var out strings.Builder
-	if err := (Printer{Format: CSV, Spreadsheet: true}).Print(t.Context(), connect(t), &out, []Query{{SQL: sql}}); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, (Printer{Format: CSV, Spreadsheet: true}).Print(t.Context(), connect(t), &out, []Query{{SQL: sql}}))
 	want := "'-1,'=a,b,c,d,e,f,g,h,i,j\n-1.50,'=1+1,'-5,' @x,\"'\t+1\",\"a;=1\",-1e-09,'-Infinity,-3,a=b,\n"
 	if out.String() != want {
 		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
