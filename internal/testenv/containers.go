@@ -99,7 +99,11 @@ func ensureImage(ctx context.Context, image string) error {
 func postgresContainer(ctx context.Context, image string) (string, error) {
 	password := rand.Text()
 	address, err := runContainer(ctx, image, postgresPort,
-		testcontainers.WithEnv(map[string]string{"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": initdbArgs}),
+		testcontainers.WithEnv(map[string]string{
+			"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": initdbArgs, "PGDATA": "/memory/data",
+		}),
+		// Each test creates and drops hundreds of files, which is slow on a container's own file system.
+		testcontainers.WithTmpfs(map[string]string{"/memory": "rw"}),
 		testcontainers.WithCmd("postgres", "-c", "max_connections="+maxConnections,
 			"-c", "fsync=off", "-c", "full_page_writes=off", "-c", "timezone=UTC"),
 		waitForPostgres())
@@ -122,9 +126,11 @@ func waitFor(port string, ready wait.Strategy) testcontainers.ContainerCustomize
 	return testcontainers.WithWaitStrategyAndDeadline(readyTimeout, ready, wait.ForListeningPort(port).SkipInternalCheck())
 }
 
-// waitForPostgres asks over TCP, because the server that sets up the data answers on the socket too.
+// waitForPostgres asks over TCP, because the server that sets up the data answers on the socket too. It watches the
+// log first, since each command in a container is costly.
 func waitForPostgres() testcontainers.ContainerCustomizer {
-	return waitFor(postgresPort, wait.ForExec([]string{"pg_isready", "--host", "127.0.0.1", "--username", "postgres"}))
+	return waitFor(postgresPort, wait.ForAll(wait.ForLog("listening on IPv4"),
+		wait.ForExec([]string{"pg_isready", "--host", "127.0.0.1", "--username", "postgres"})))
 }
 
 // runContainer returns the host and port at which the container's port is published.
