@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -21,7 +22,13 @@ func Binary(t testing.TB) string {
 	return shared(t, binaryPath)
 }
 
-var binaryPath = sync.OnceValues(func() (string, error) { return build(packageDir) })
+var binaryPath = sync.OnceValues(func() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return build(packageDir, "")
+	}
+	return build(packageDir, filepath.Join(cache, "pgjoin-under-test"))
+})
 
 // releasedCommit is the last release.
 const releasedCommit = "e2a80d130f53e89dbab3dec13b12f52fa4e14cb6"
@@ -49,11 +56,12 @@ var releasedPath = sync.OnceValues(func() (string, error) {
 	if _, err := run(source, "git", "checkout", releasedCommit); err != nil {
 		return "", err
 	}
-	return build(source)
+	return build(source, "")
 })
 
-// build builds the command of the module that holds a directory.
-func build(source string) (string, error) {
+// build builds the command of the module that holds a directory. It starts from a hard link to the last build, if it is
+// told where that is kept, since go build links anew only if its output is stale. Any failure there only costs time.
+func build(source, last string) (string, error) {
 	dir, err := stack.TempDir()
 	if err != nil {
 		return "", err
@@ -63,8 +71,13 @@ func build(source string) (string, error) {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
+	_ = os.Link(last, path)
 	// Leaving out debug information shortens the link.
 	_, err = run(source, "go", "build", "-ldflags=-w", "-o", path, "github.com/pgjoin/pgjoin/cmd/pgjoin")
+	if err == nil {
+		_ = os.Remove(last)
+		_ = os.Link(path, last)
+	}
 	return path, err
 }
 
