@@ -20,7 +20,9 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Quick: "Token|Loopback|WithoutData|OpenAPI"}.Main(m)
+}
 
 // site is the API over the join of testdata/shop.yaml.
 type site struct {

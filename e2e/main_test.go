@@ -14,5 +14,7 @@ func TestMain(m *testing.M) {
 	} {
 		testenv.DefaultFlag(name, value)
 	}
-	testenv.Suite{Parallel: 5}.Main(m)
+	// The first pattern is one definition of each kind.
+	const quick = "RandomJoins/./^1$|RepeatsAndFiltered|TheCustomExampleRuns|ASelectErrorFails"
+	testenv.Suite{Quick: quick, Parallel: 5}.Main(m)
 }

@@ -15,7 +15,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the examples' migrations")
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.Suite{Quick: "CommittedMigrations"}.Main(m) }
 
 func TestCommittedMigrationsAreWhatTheTemplatesGive(t *testing.T) {
 	const dir = "orders/migrations"

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testenv.Patience = 45 * time.Second
-	testenv.Suite{Parallel: 6}.Main(m)
+	testenv.Suite{Quick: "AnInterruptedLog|BadMessages|TwoKeys|StreamTimeNeverFalls|AMalformedURL", Parallel: 6}.Main(m)
 }
 
 // In a definition, NAME stands for the test's stream and its first subject token.

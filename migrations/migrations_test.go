@@ -17,7 +17,9 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Quick: "TheFunctionFiles|AFailedFile|AMalformedURL"}.Main(m)
+}
 
 // directory takes names and contents in turn.
 func directory(pairs ...string) fstest.MapFS {

@@ -20,7 +20,7 @@ import (
 	"github.com/pgjoin/pgjoin/ttl"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.Suite{Quick: "Golden|EachOfCitussRules|FunctionsChange"}.Main(m) }
 
 var (
 	//go:embed testdata/plans.yaml

@@ -15,7 +15,9 @@ import (
 	"github.com/pgjoin/pgjoin/ttl"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Quick: "TheTimer"}.Main(m)
+}
 
 const shop = `
 events:

@@ -10,7 +10,9 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Quick: "Check|DecimalMark|Init|Completion|Mistakes|Version|LinkerFlags|RunPrintsEveryView"}.Main(m)
+}
 
 const shopYAML = `
 events:

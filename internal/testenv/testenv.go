@@ -34,8 +34,8 @@ func Main(m *testing.M) { Suite{}.Main(m) }
 
 // Suite says how a package's tests run.
 type Suite struct {
-	// Quick is the pattern of the tests that -short runs, unless -run is given. Empty is all of them.
-	Quick string
+	// With -short and no -run, the tests are those that match Quick and not Slow. An empty pattern leaves none out.
+	Quick, Slow string
 	// Parallel is for tests that mostly wait, so that more run at once than a small machine has cores.
 	Parallel int
 }
@@ -49,8 +49,9 @@ func (s Suite) Main(m *testing.M) {
 	if s.Parallel > 0 {
 		DefaultFlag("test.parallel", strconv.Itoa(s.Parallel))
 	}
-	if testing.Short() {
+	if testing.Short() && flag.Lookup("test.run").Value.String() == "" {
 		DefaultFlag("test.run", s.Quick)
+		DefaultFlag("test.skip", s.Slow)
 	}
 	underMain.Store(true)
 	code := m.Run()

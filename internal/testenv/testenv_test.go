@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { Suite{Quick: "Cluster|UnknownChoice|Names"}.Main(m) }
 
 func TestParallelTestsGetDatabasesOfTheirOwn(t *testing.T) {
 	for range 4 {

@@ -13,7 +13,9 @@ import (
 	"github.com/pgjoin/pgjoin/migrations"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Slow: "ATTLChanges|Down|Amend|ANewEvent|AChain|AnUpgrade"}.Main(m)
+}
 
 const base = `
 events:

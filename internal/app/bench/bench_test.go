@@ -12,7 +12,9 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.Suite{Quick: "ScratchDatabase|Sales|GrowthLeaves|BadOptions|AFailingService|Backlog|Median|LatencyTakes|SoakCompares"}.Main(m)
+}
 
 // onOutsideServers also checks, when the test ends, that the servers hold nothing new.
 func onOutsideServers(t *testing.T, events int) Options {
