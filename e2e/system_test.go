@@ -24,16 +24,11 @@ type system struct {
 
 func newSystem(t *testing.T) *system {
 	t.Helper()
-	return systemOn(t, testenv.Database(t))
-}
-
-func systemOn(t *testing.T, databaseURL string) *system {
-	t.Helper()
 	s := &system{
 		Project: testenv.NewProject(t, "NATS_URL="+testenv.NATS(t)),
 		t:       t, js: testenv.JetStream(t, testenv.NATS(t)), stream: testenv.Name(t), otherStream: testenv.Name(t),
 	}
-	s.useDatabase(databaseURL)
+	s.useDatabase(testenv.Database(t))
 	for _, name := range []string{s.stream, s.otherStream} {
 		testenv.Stream(t, s.js, jetstream.StreamConfig{Name: name})
 	}

@@ -30,6 +30,7 @@ func directory(pairs ...string) fstest.MapFS {
 	return files
 }
 
+// db has a connection of the runner's own kind, on which a test can leave a transaction open or run a driver.
 type db struct {
 	*testing.T
 	url  string
@@ -46,9 +47,8 @@ func newDB(t *testing.T) db {
 
 func (d db) exec(sql string) {
 	d.Helper()
-	if _, err := d.conn.Exec(d.Context(), sql); err != nil {
-		d.Fatal(err)
-	}
+	_, err := d.conn.Exec(d.Context(), sql)
+	testenv.Must(d, err)
 }
 
 func (d db) holds(condition string) (ok bool) {
