@@ -14,7 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testenv.Suite{Slow: "ATTLChanges|Down|Amend|ANewEvent|AChain|AnUpgrade"}.Main(m)
+	testenv.Suite{Slow: "ATTLChanges|Down|Amend|ANewEvent|AChain|AnUpgrade|EveryKind"}.Main(m)
 }
 
 const base = `
