@@ -1,13 +1,17 @@
-// Package testenv gives tests a real Postgres and a real NATS. Each starts on first use, once per test binary.
+// Package testenv gives tests a real Postgres and a real NATS, and the means to drive them and the pgjoin command. Each
+// server starts on first use, once per test binary.
 package testenv
 
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
+	"log"
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,8 +29,30 @@ var (
 	stops     []func() error
 )
 
+// Main is Suite.Main with the defaults.
+func Main(m *testing.M) { Suite{}.Main(m) }
+
+// Suite says how a package's tests run.
+type Suite struct {
+	// With -short and no -run, the tests are those that match Quick and not Slow. An empty pattern leaves none out.
+	Quick, Slow string
+	// Parallel is for tests that mostly wait, so that more run at once than a small machine has cores.
+	Parallel int
+}
+
+// None is the Quick of a package whose tests are all slow. Nothing is then started or built.
+const None = "^$"
+
 // Main runs the tests, stops whatever they started, and exits. Call it from TestMain.
-func Main(m *testing.M) {
+func (s Suite) Main(m *testing.M) {
+	flag.Parse()
+	if s.Parallel > 0 {
+		DefaultFlag("test.parallel", strconv.Itoa(s.Parallel))
+	}
+	if testing.Short() && flag.Lookup("test.run").Value.String() == "" {
+		DefaultFlag("test.run", s.Quick)
+		DefaultFlag("test.skip", s.Slow)
+	}
 	underMain.Store(true)
 	code := m.Run()
 	stopsMu.Lock()
@@ -38,6 +64,18 @@ func Main(m *testing.M) {
 		}
 	}
 	os.Exit(code)
+}
+
+// DefaultFlag sets a flag that the command line does not give.
+func DefaultFlag(name, value string) {
+	flag.Parse()
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	if !given {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
 }
 
 func atExit(stop func() error) {
