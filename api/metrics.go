@@ -2,9 +2,11 @@ package api
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"net/http"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,6 +18,9 @@ import (
 // exactPending is how many pending rows a scrape counts one by one.
 const exactPending = 10_000
 
+//go:embed metrics_ledger.sql
+var ledgerSQL string
+
 // These are the database's, so every worker reports them for every join: aggregate them with max, not sum.
 var (
 	ledgerUp = prometheus.NewDesc("pgjoin_ledger_up",
@@ -23,7 +28,7 @@ var (
 	ledgerRead = prometheus.NewDesc("pgjoin_ledger_read_total",
 		"Messages that a join has read, through any worker.", []string{"join"}, nil)
 	ledgerOutcomes = prometheus.NewDesc("pgjoin_ledger_outcomes_total",
-		"What became of the messages that a join has read, through any worker.", []string{"join", "outcome"}, nil)
+		"What became of the messages that a join has read, through any worker. One that is replayed counts again.", []string{"join", "outcome"}, nil)
 	deadLettersWritten = prometheus.NewDesc("pgjoin_dead_letters_total",
 		"Dead letters written, through any worker, since this one started.", []string{"join", "reason"}, nil)
 	pendingRows = prometheus.NewDesc("pgjoin_pending_rows",
@@ -77,7 +82,8 @@ func (*ledgerCollector) Describe(out chan<- *prometheus.Desc) {
 func (c *ledgerCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
 	defer cancel()
-	ledgers, err := status.Ledgers(ctx, c.pool)
+	rows, _ := c.pool.Query(ctx, ledgerSQL)
+	ledgers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[status.Ledger])
 	if err == nil {
 		// Pending rows come last, since only they can wait for a lock on a join's tables.
 		err = errors.Join(c.collectLedgers(ctx, out, ledgers), c.collectFeeds(ctx, out), c.collectPending(ctx, out, ledgers))

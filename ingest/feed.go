@@ -16,6 +16,9 @@ const (
 	pageRows, pageBytes = 1000, 512 << 10
 	// idleFeedTick is long because a tick is a call for each partition, from a lane for each upstream partition.
 	idleFeedTick = 10 * time.Second
+	// A lane that timers wait for ticks whenever stream time passes a multiple of timeGrain. So do the lanes downstream,
+	// whose delays then don't add up. It is less than timerTickEvery, so that each tick upstream passes one.
+	timeGrain = 200 * time.Millisecond
 )
 
 var errFeedGap = errors.New("the chain would be wrong, so create it again along with its upstream")
@@ -37,7 +40,10 @@ type feedReading struct {
 	// last is the sequence of the last row added, and ticked what it was at the last tick.
 	last, ticked       uint64
 	lookedAt, tickedAt time.Time
-	limit              int
+	// passedOn is the stream time of the last tick.
+	passedOn time.Time
+	limit    int
+	updates  updates
 }
 
 func (l *feedLog) spec() catalog.Lane { return l.join.Spec.Lanes[l.lane] }
@@ -77,17 +83,22 @@ func (r *feedReading) gap(seq uint64) error {
 	return fmt.Errorf("partition %d of the feed of %s lacks row %d; %w", r.spec().Partition, r.spec().Upstream, seq, errFeedGap)
 }
 
-func (r *feedReading) readPage(ctx context.Context) error {
-	var page []procedures.FeedRow
-	err := r.caller.call(ctx, func(ctx context.Context) (err error) {
-		page, err = r.join.ReadFeed(ctx, r.lane, r.last, r.limit, pageBytes)
+// page reads the rows that follow a sequence below the head.
+func (r *feedReading) page(ctx context.Context, after uint64) (page []procedures.FeedRow, err error) {
+	err = r.caller.call(ctx, func(ctx context.Context) (err error) {
+		page, err = r.join.ReadFeed(ctx, r.lane, after, r.limit, pageBytes)
 		return err
 	})
+	if err == nil && len(page) == 0 {
+		return nil, r.gap(after + 1)
+	}
+	return page, err
+}
+
+func (r *feedReading) readPage(ctx context.Context) error {
+	page, err := r.page(ctx, r.last)
 	if err != nil {
 		return err
-	}
-	if len(page) == 0 {
-		return r.gap(r.last + 1)
 	}
 	// Postgres works on every row asked for, also those that do not fit in a page.
 	r.limit = min(max(len(page)+len(page)/4+1, r.limit/2), pageRows)
@@ -105,8 +116,12 @@ func (r *feedReading) readPage(ctx context.Context) error {
 		if page[i].Seq != r.last+1 {
 			return r.gap(r.last + 1)
 		}
+		isUpdate, err := r.isUpdate(ctx, page[i:])
+		if err != nil {
+			return err
+		}
 		r.last++
-		if flushed = r.sink.Add(r.message(&page[i])); flushed {
+		if flushed = r.sink.Add(r.message(&page[i], isUpdate)); flushed {
 			r.sink.Flush()
 		}
 	}
@@ -132,25 +147,26 @@ func (r *feedReading) awaitRoom(ctx context.Context) error {
 
 // look ticks and reports the lag, as far as either is due.
 func (r *feedReading) look() {
-	if time.Since(r.lookedAt) < tickEvery {
+	timeMoved := r.join.Spec.Timers && r.head.StreamTime.Truncate(timeGrain).After(r.passedOn)
+	if !timeMoved && time.Since(r.lookedAt) < tickEvery {
 		return
 	}
 	r.lookedAt = time.Now()
 	lag := r.status.current().LagEvents
 	busy := r.last != r.ticked || r.last < r.head.Seq || lag == nil || *lag > 0
-	if busy || r.join.Spec.Timers || time.Since(r.tickedAt) >= idleFeedTick {
-		r.ticked, r.tickedAt = r.last, r.lookedAt
+	if busy || timeMoved || time.Since(r.tickedAt) >= idleFeedTick {
+		r.ticked, r.tickedAt, r.passedOn = r.last, r.lookedAt, r.head.StreamTime
 		r.status.looked(audit{}, r.head.SeenAt, max(r.head.Seq, r.last)-r.last)
 		r.sink.Tick()
 	}
 }
 
-func (r *feedReading) message(row *procedures.FeedRow) Stored {
+func (r *feedReading) message(row *procedures.FeedRow, isUpdate bool) Stored {
 	ready := &readyMessage{streamTime: row.StreamTime}
 	keyless := row.Event.Keys[0] == nil && row.Event.Keys[1] == nil
 	switch {
 	// A keyless row was set aside when it came, so there is nothing to delete when it goes.
-	case !row.Wanted, keyless && row.Event.Delete:
+	case !row.Wanted, isUpdate, keyless && row.Event.Delete:
 		ready.Ignored = true
 	case keyless:
 		event := r.join.Spec.Inputs[row.Event.Input].Event
@@ -161,6 +177,11 @@ func (r *feedReading) message(row *procedures.FeedRow) Stored {
 		ready.Rejection = &catalog.Rejection{
 			Reason: reason, Event: event.Name, Field: row.NullField, Key: row.KeyJSON,
 			Detail: fmt.Sprintf("the %s field %s is null", role, row.NullField),
+		}
+	case row.Event.Fields == nil && !row.Event.Delete:
+		ready.Rejection = &catalog.Rejection{
+			Reason: catalog.Invalid, Event: r.join.Spec.Inputs[row.Event.Input].Event.Name,
+			Detail: fmt.Sprintf("the row takes more than %d MB, which is too much for a chain", catalog.MaxFeedRow>>20),
 		}
 	default:
 		ready.Event = row.Event

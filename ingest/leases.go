@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -32,6 +33,8 @@ type supervisor struct {
 	stopped chan struct{}
 	// stopping holds lanes that are finishing their calls.
 	stopping []*lane
+	// newest is the highest generation that a heartbeat has named, and loaded what that was when the joins were last loaded.
+	newest, loaded int64
 
 	// Only the supervisor's goroutine writes these.
 	mu    sync.Mutex
@@ -131,13 +134,20 @@ func (s *supervisor) round(ctx context.Context) error {
 		same := func(l *lane) bool { return l.id.Join == id.Join && l.id.Lane == id.Lane }
 		return s.lanes[id] != nil || slices.ContainsFunc(s.stopping, same)
 	})
-	if len(wanted) == 0 {
+	if len(wanted) == 0 && s.loaded == s.newest {
 		return nil
 	}
 
 	joins, err := procedures.Load(query, s.worker.config.Pool)
 	if err != nil {
 		return err
+	}
+	s.loaded = s.newest
+	for _, l := range s.lanes {
+		// A new chain can change how often its upstream has to tick. The next round starts the lane again.
+		if slices.ContainsFunc(joins, func(j *procedures.Join) bool { return j.Name == l.id.Join && j.Spec.Timers != l.join.Spec.Timers }) {
+			s.stopLane(l)
+		}
 	}
 	for _, id := range wanted {
 		i := slices.IndexFunc(joins, func(j *procedures.Join) bool { return j.Name == id.Join && j.Generation == id.Generation })
@@ -163,13 +173,14 @@ func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error)
 		return nil, err
 	}
 	// A batch is one transaction. A setting, unlike an argument, also suits the schema of the previous release.
-	var batch pgx.Batch
+	batch := conn.Batch()
 	batch.Queue(`SELECT set_config('pgjoin.worker_schema', $1, true)`, strconv.Itoa(schema))
 	batch.Queue(`SELECT * FROM pgjoin._heartbeat($1, $2, $3, $4)`,
 		config.ID, config.Lease, config.JetStream.Conn().IsConnected(), reports).Query(func(rows pgx.Rows) error {
 		var id laneID
 		var owned bool
 		_, err := pgx.ForEachRow(rows, []any{&id.Join, &id.Generation, &id.Lane, &owned}, func() error {
+			s.newest = max(s.newest, id.Generation)
 			if owned || config.IgnoreLeases {
 				wanted = append(wanted, id)
 			}
@@ -177,7 +188,7 @@ func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error)
 		})
 		return err
 	})
-	err = config.Pool.SendBatch(ctx, &batch).Close()
+	err = config.Pool.SendBatch(ctx, batch).Close()
 	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && cause.Code == workerTooOld {
 		return nil, fmt.Errorf("%w: %s", migrations.ErrSchemaVersion, cause.Message)
 	}
@@ -251,7 +262,7 @@ func (s *supervisor) resign(ctx context.Context) {
 	config := s.worker.config
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	if _, err := config.Pool.Exec(ctx, `SELECT pgjoin._resign($1, $2)`, config.ID, s.reports(true)); err != nil {
+	if err := conn.Exec(ctx, config.Pool, `SELECT pgjoin._resign($1, $2)`, config.ID, s.reports(true)); err != nil {
 		config.Log.Warn("the leases could not be given up, and will run out", "error", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -112,6 +113,9 @@ func (m *laneMetrics) committed(batch *procedures.Batch, took time.Duration) {
 	m.read.Add(float64(read))
 	m.batches.Inc()
 	m.callSeconds.Observe(took.Seconds())
+	if batch.Failed > 0 {
+		m.rejects.WithLabelValues(string(catalog.Failed)).Add(float64(batch.Failed))
+	}
 	for i := range batch.Rejects {
 		m.rejects.WithLabelValues(string(batch.Rejects[i].Reason)).Inc()
 	}

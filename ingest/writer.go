@@ -20,7 +20,12 @@ type writer struct {
 	at catalog.Position
 	// batch is reused, to keep its arrays.
 	batch procedures.Batch
+	// careful is how many more batches of events are to be Careful.
+	careful int
 }
+
+// carefulBatches is how many batches in a row must pass before a failure is no longer expected.
+const carefulBatches = 8
 
 func newWriters(join *procedures.Join, lane int, saved []catalog.Position, apply applyFunc) []*writer {
 	writers := make([]*writer, len(saved))
@@ -42,6 +47,12 @@ func (w *writer) write(ctx context.Context, items []*item, to catalog.Position) 
 	more, err := w.call(ctx, items, to)
 	var refused *procedures.DataError
 	if errors.As(err, &refused) && len(items) > 0 {
+		if !refused.TooManyVersions() {
+			w.careful = carefulBatches
+			if !w.batch.Careful && len(items) > 1 {
+				return w.write(ctx, items, to)
+			}
+		}
 		return w.isolate(ctx, items, to, refused)
 	}
 	for more && err == nil {
@@ -76,6 +87,11 @@ func (w *writer) isolate(ctx context.Context, items []*item, to catalog.Position
 		Key:    eventKey(input, it.event),
 		Detail: cause.Error(),
 	}
+	if input.Upstream.Join != "" && !it.event.Delete {
+		// It may be the second half of an update, and the upstream no longer has the row that it replaces.
+		it.vacated = new(it.event)
+		it.vacated.Delete, it.vacated.Copy = true, true
+	}
 	return w.write(ctx, []*item{&it}, to)
 }
 
@@ -88,7 +104,7 @@ func (w *writer) finish(ctx context.Context) error {
 
 func (w *writer) call(ctx context.Context, items []*item, to catalog.Position) (more bool, err error) {
 	b := &w.batch
-	b.From, b.To = w.at, to
+	b.From, b.To, b.Careful, b.Failed = w.at, to, w.careful > 0 && len(items) > 0, 0
 	for _, it := range items {
 		if it.step {
 			b.Steps = append(b.Steps, procedures.Step{Seq: it.after.Seq, At: it.after.StreamTime, Clocks: it.after.Clocks})
@@ -114,6 +130,10 @@ func (w *writer) call(ctx context.Context, items []*item, to catalog.Position) (
 	if err != nil {
 		return false, fmt.Errorf("partition %d: %w", b.Partition, err)
 	}
-	w.at = to
+	if w.at = to; b.Failed > 0 {
+		w.careful = carefulBatches
+	} else if b.Careful {
+		w.careful--
+	}
 	return more, nil
 }

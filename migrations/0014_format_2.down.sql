@@ -60,6 +60,156 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._carry_over(text,text[]) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._check(_key text, _use text, _sql text, _scope text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _value text := E'(\n' || _sql || E'\n)';
+    _hint text;
+BEGIN
+    -- A WHERE clause admits neither aggregates nor set-returning functions.
+    EXECUTE format('SELECT FROM %s WHERE %s LIMIT 0', _scope, _value || CASE _use WHEN 'condition' THEN '' ELSE ' IS NULL' END);
+    IF _use = 'group' THEN
+        EXECUTE format('SELECT hash_record_extended(ROW(v), 0) FROM (SELECT (SELECT %s FROM %s LIMIT 0)) s (v) ORDER BY v',
+                       _value, _scope);
+    ELSIF _use IN ('sum', 'avg', 'min', 'max') THEN
+        EXECUTE format('SELECT %s(v) FROM (SELECT %s FROM %s) s (v) LIMIT 0', _use, _value, _scope);
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS _hint = PG_EXCEPTION_HINT;
+    RAISE EXCEPTION '%: %', _key, replace(SQLERRM, 'argument of WHERE', 'the condition')
+        USING ERRCODE = SQLSTATE, DETAIL = 'The expression is: ' || _sql, HINT = _hint;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._check(text,text,text,text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._continue_feed(_join text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET "TimeZone" TO 'UTC'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    _next text := _join || '__next';
+    _had boolean := to_regclass(format('%I._changes', _join)) IS NOT NULL;
+    -- A chain knows a row by its identity, so for it a row with a new identity is a change too.
+    _chained boolean := EXISTS (SELECT FROM pgjoin._feed_readers WHERE upstream = _join);
+    _p record;
+    _count bigint;
+BEGIN
+    IF to_regclass(format('%I._changes', _next)) IS NULL THEN
+        IF _chained THEN
+            RAISE EXCEPTION 'another join still reads the feed of %', _join
+                USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Keep changes: true until that join has been rebuilt.';
+        END IF;
+        SELECT backlog INTO _count FROM pgjoin.feeds WHERE join_name = _join;
+        IF _count > 0 THEN
+            RAISE EXCEPTION 'turning off the feed of % would discard changes that are still to be published: %', _join, _count
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'Publish them with pgjoin worker --drain, and try again. To give them up, '
+                             'first change to changes: true, with no subject.';
+        END IF;
+        RETURN;
+    END IF;
+    IF _had THEN
+        IF (SELECT count(DISTINCT spec -> 'partitions') FROM pgjoin._joins WHERE name IN (_join, _next)) > 1 THEN
+            RAISE EXCEPTION 'the feed of % cannot go on with another number of partitions', _join
+                USING ERRCODE = 'feature_not_supported', HINT = 'Add the join under a new name.';
+        END IF;
+        EXECUTE format('DROP VIEW %1$I.changes; DROP TABLE %1$I._changes;
+                        ALTER VIEW %2$I.changes SET SCHEMA %1$I; ALTER TABLE %2$I._changes SET SCHEMA %1$I', _next, _join);
+    ELSE
+        EXECUTE format('TRUNCATE %I._changes', _next);
+    END IF;
+
+    FOR _p IN
+        SELECT n.partition, n.stream_time, CASE WHEN _had THEN o.feed_seq ELSE 0 END AS last
+        FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
+        WHERE n.join_name = _next
+    LOOP
+        EXECUTE format($sql$
+            INSERT INTO %1$I._changes
+            SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
+            FROM (
+                SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
+                FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
+                      FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
+                      LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
+            ) compared
+            WHERE copies = 1$sql$,
+            _next, CASE WHEN _had THEN format('UNION ALL SELECT -1, * FROM %I._fed_rows($1)', _join) END)
+        USING _p.partition, _p.last, _p.stream_time, _chained;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        UPDATE pgjoin._partitions SET feed_seq = _p.last + _count WHERE join_name = _next AND partition = _p.partition;
+    END LOOP;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._continue_feed(text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._count_pending(_join text, _exact integer)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET jit TO 'off'
+ SET enable_hashjoin TO 'off'
+ SET enable_mergejoin TO 'off'
+AS $function$
+DECLARE
+    _view regclass := (SELECT to_regclass(format('%I.pending', name)) FROM pgjoin._joins WHERE name = _join);
+    _table regclass;
+    _count bigint;
+    _held bigint := 0;
+BEGIN
+    IF _view IS NULL THEN
+        RETURN NULL;
+    END IF;
+    FOR _table IN
+        SELECT oid FROM pg_class
+        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND relname LIKE '\_%\_pending'
+    LOOP
+        EXECUTE format('SELECT count(*) FROM (SELECT 1 FROM %s LIMIT $1 + 1) t', _table) INTO _count USING _exact;
+        _held := _held + CASE WHEN _count > _exact THEN greatest(_count, pg_stat_get_live_tuples(_table)) ELSE _count END;
+    END LOOP;
+    IF _held > _exact THEN
+        RETURN _held;
+    END IF;
+    EXECUTE format('SELECT count(*) FROM (SELECT 1 FROM %s LIMIT $1) t', _view) INTO _count USING _exact;
+    RETURN _count;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._count_pending(text,integer) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._delivery_rounds(_deliveries pgjoin._delivery[], _count integer)
+ RETURNS integer[]
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    _rounds integer[] := array_fill(1, ARRAY[_count]);
+    _d record;
+    _round integer;
+    _start integer;
+BEGIN
+    FOR _d IN
+        SELECT d.n, d.call,
+               lag(d.call) OVER (PARTITION BY d.key ORDER BY d.n) AS last_call,
+               CASE WHEN d.id IS NOT NULL THEN lag(d.n) OVER (PARTITION BY d.key, d.call, d.id ORDER BY d.n) END AS same_id
+        FROM unnest(_deliveries) d
+        ORDER BY d.key, d.n
+    LOOP
+        IF _d.last_call IS NULL OR _d.call < _d.last_call OR _d.same_id >= _start THEN
+            _round := CASE WHEN _d.last_call IS NULL THEN 1 ELSE _round + 1 END;
+            _start := _d.n;
+        END IF;
+        _rounds[_d.n] := _round;
+    END LOOP;
+    RETURN _rounds;
+END
+$function$;
+GRANT EXECUTE ON FUNCTION pgjoin._delivery_rounds(pgjoin._delivery[],integer) TO PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._duplicates(_function text, _result text, _events integer)
  RETURNS integer
  LANGUAGE plpgsql
@@ -78,6 +228,239 @@ END
 $function$;
 GRANT EXECUTE ON FUNCTION pgjoin._duplicates(text,text,integer) TO PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._fail(_m pgjoin._moment, _event text, _key jsonb, _fields jsonb, _cause text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, _cause, _fields);
+    UPDATE pgjoin._partitions SET applied = applied - 1, rejected = rejected + 1
+    WHERE join_name = _m.join_name AND partition = _part;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._fail(pgjoin._moment,text,jsonb,jsonb,text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation bigint, _lane integer)
+ RETURNS pgjoin._moment
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _p pgjoin._partitions;
+    _m pgjoin._moment;
+BEGIN
+    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind.
+    UPDATE pgjoin._partitions SET arrivals = arrivals WHERE join_name = _join AND partition = _part RETURNING * INTO _p;
+    IF _p.generation IS DISTINCT FROM _generation THEN
+        RAISE EXCEPTION 'the definition of % has changed', _join USING ERRCODE = 'PJ002';
+    END IF;
+
+    SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(stream_time),
+           least(_p.pending_ttl, _p.state_ttl), _p.state_ttl, _p.results_ttl,
+           _p.pending_horizon, _p.state_horizon, _p.results_horizon,
+           min(stream_time) FILTER (WHERE lane <> _lane),
+           min(clock_0) FILTER (WHERE lane <> _lane AND 0 = ANY (inputs)),
+           min(clock_1) FILTER (WHERE lane <> _lane AND 1 = ANY (inputs)),
+           bool_or(lane = _lane AND 0 = ANY (inputs)),
+           bool_or(lane = _lane AND 1 = ANY (inputs)),
+           min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
+           min(clock_1) FILTER (WHERE 1 = ANY (inputs))
+    INTO _m
+    FROM pgjoin._positions
+    WHERE join_name = _join AND partition = _part;
+    RETURN _m;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._lock(text,integer,bigint,integer) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch)
+ RETURNS pgjoin._moment
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _m pgjoin._moment := pgjoin._lock(_join, _part, _batch.generation, _batch.lane);
+    _own pgjoin._positions;
+BEGIN
+    UPDATE pgjoin._positions
+    SET epoch = _batch.epoch,
+        seq = _batch.seq,
+        stored_at = _batch.stored_at,
+        stream_time = greatest(stream_time, _batch.stream_time),
+        clock_0 = greatest(clock_0, _batch.clock_0),
+        clock_1 = greatest(clock_1, _batch.clock_1),
+        quiet = _batch.quiet
+    WHERE join_name = _join AND partition = _part AND lane = _batch.lane
+      AND epoch = _batch.from_epoch AND seq = _batch.from_seq
+    RETURNING * INTO _own;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'partition % of % is not at message % of lane %', _part, _join, _batch.from_seq, _batch.lane
+            USING ERRCODE = 'PJ001';
+    END IF;
+
+    _m.final := _batch.final;
+    _m.latest := greatest(_m.latest, _own.stream_time);
+    -- Events from a feed can be dated later than their lane has got.
+    _m.others_time := least(_m.others_time, _own.stream_time);
+    _m.clock_0 := pgjoin._slowest(_m.carries_0, _own.clock_0, _m.others_clock_0);
+    _m.clock_1 := pgjoin._slowest(_m.carries_1, _own.clock_1, _m.others_clock_1);
+    RETURN _m;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._open(text,integer,pgjoin._batch) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._prepare_expiry(_join text, _table regclass, _column text, _ttl text, _event text)
+ RETURNS pgjoin._expiring
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _key text[];
+BEGIN
+    IF _ttl IS NULL OR _ttl NOT IN ('pending', 'state', 'results') THEN
+        RAISE EXCEPTION 'rows cannot expire under %', quote_nullable(_ttl)
+            USING ERRCODE = 'undefined_object', HINT = 'Name pending, state or results.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = _table AND relkind = 'r') THEN
+        RAISE EXCEPTION '% cannot expire: it is not a plain table', _table USING ERRCODE = 'wrong_object_type';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = '_part' AND atttypid = 'integer'::regtype) THEN
+        RAISE EXCEPTION '% cannot expire: it has no integer column _part', _table
+            USING ERRCODE = 'undefined_column', HINT = 'Add one, and fill it with the function''s first argument.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = _column AND atttypid = 'timestamptz'::regtype) THEN
+        RAISE EXCEPTION '% cannot expire: it has no timestamptz column %', _table, _column
+            USING ERRCODE = 'undefined_column', HINT = 'Add one, and fill it with an event''s _at.';
+    END IF;
+
+    SELECT array_agg(DISTINCT k) FILTER (WHERE k IS NOT NULL) INTO _key
+    FROM pgjoin._joins j, jsonb_array_elements(j.spec -> 'inputs') i
+    LEFT JOIN LATERAL jsonb_array_elements_text(nullif(i #> '{routes,0,key}', 'null')) k ON true
+    WHERE j.name = _join AND (i #>> '{event,name}' = _event OR _event IS NULL)
+    HAVING count(*) > 0;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION '% cannot expire: the join takes no event named %', _table, _event USING ERRCODE = 'undefined_object';
+    END IF;
+
+    -- The condition keeps the index from the user's statements, which would take it for any `_part = part`.
+    EXECUTE format('CREATE INDEX ON %s (_part, %2$I) WHERE isfinite(%2$I)', _table, _column);
+    RETURN (_table::text, _column, _ttl, _event, _key);
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._prepare_expiry(text,regclass,text,text,text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._retry_due(_join text, _event text, _keys bytea[], _fields jsonb)
+ RETURNS text
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET "TimeZone" TO 'UTC'
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _t record;
+    _row bigint;
+    _failed boolean;
+    _outcome text;
+BEGIN
+    FOR _t IN
+        SELECT * FROM pgjoin._row_tables(_join, _event) t
+        WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(t.pending) AND attname = '_shown')
+    LOOP
+        EXECUTE format(
+            'SELECT s._row, EXISTS (SELECT FROM %s w WHERE w._part = s._part AND w._row = s._row AND w._shown IS NULL)
+             FROM %s s WHERE s._key = ANY ($1) AND to_jsonb(s._fields) = $2 ORDER BY 2 DESC LIMIT 1', _t.pending, _t.rows)
+        INTO _row, _failed USING _keys, _fields;
+        IF _failed THEN
+            EXECUTE format('UPDATE %s SET _shown = false WHERE _row = $1', _t.pending) USING _row;
+            RETURN 'retried';
+        ELSIF _row IS NOT NULL THEN
+            _outcome := 'stale';
+        END IF;
+    END LOOP;
+    RETURN _outcome;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._retry_due(text,text,bytea[],jsonb) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._rounds(_turns pgjoin._turn[])
+ RETURNS integer[]
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    _rounds integer[] := array_fill(1, ARRAY[cardinality(_turns)]);
+    _t record;
+    _round integer;
+    _start bigint;
+    _has_leading boolean;
+    _has_trailing boolean;
+    _trailing_revises boolean;
+    _closed boolean;
+BEGIN
+    FOR _t IN
+        SELECT t.ordinality AS n, t.leads, t.revises, t.alone,
+               row_number() OVER (PARTITION BY t.key, t.slice ORDER BY t.ordinality) = 1 AS opens,
+               lag(t.ordinality) OVER (PARTITION BY t.key, t.leads, t.id ORDER BY t.ordinality) AS same_id
+        FROM unnest(_turns) WITH ORDINALITY t
+        WHERE (t.key IN (SELECT key FROM unnest(_turns) WHERE known OR alone)) IS TRUE
+        ORDER BY t.key, t.slice, t.ordinality
+    LOOP
+        IF _t.opens OR _closed OR _t.alone OR _t.same_id >= _start
+           OR (_t.revises AND CASE WHEN _t.leads THEN _has_trailing ELSE _has_leading END)
+           OR (_t.leads AND _trailing_revises)
+        THEN
+            _round := CASE WHEN _t.opens THEN 1 ELSE _round + 1 END;
+            _start := _t.n;
+            _has_leading := false;
+            _has_trailing := false;
+            _trailing_revises := false;
+        END IF;
+        _rounds[_t.n] := _round;
+        _closed := _t.alone;
+        IF _t.leads THEN
+            _has_leading := true;
+        ELSE
+            _has_trailing := true;
+            _trailing_revises := _trailing_revises OR _t.revises;
+        END IF;
+    END LOOP;
+    RETURN _rounds;
+END
+$function$;
+GRANT EXECUTE ON FUNCTION pgjoin._rounds(pgjoin._turn[]) TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._row_tables(_join text, _event text)
+ RETURNS TABLE(rows text, pending text)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT format('%I.%I', _join, c.relname), format('%I.%I', _join, regexp_replace(c.relname, 'rows$', 'pending'))
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = '_fields'
+    WHERE c.relkind = 'r' AND c.relnamespace = to_regnamespace(quote_ident(_join)) AND c.relname LIKE '\_%\_rows'
+      AND a.atttypid = to_regtype(format('%I.%I', _join, '_' || _event || '_fields'))
+$function$;
+GRANT EXECUTE ON FUNCTION pgjoin._row_tables(text,text) TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._run_file(_join text, _sql text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog'
+AS $function$
+DECLARE
+    _detail text;
+    _hint text;
+BEGIN
+    PERFORM set_config('search_path', format('%I, public', _join), true);
+    EXECUTE _sql;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _hint = PG_EXCEPTION_HINT;
+    RAISE EXCEPTION 'joins.%.sql: %', _join, SQLERRM USING ERRCODE = SQLSTATE, DETAIL = _detail, HINT = _hint;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._run_file(text,text) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -92,6 +475,187 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._set_spec(text,jsonb) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._settle_letters(_join text, _outcomes jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _o record;
+BEGIN
+    UPDATE pgjoin._partitions p
+    SET read = read + o.again - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
+        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored
+    FROM (
+        SELECT partition,
+               count(*) FILTER (WHERE expired AND outcome = 'rejected') AS again,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'sent') AS sent,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'retried') AS retried,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'stale') AS stale,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'ignored') AS ignored
+        FROM jsonb_to_recordset(_outcomes) r (partition integer, expired boolean, outcome text)
+        GROUP BY partition
+    ) o
+    WHERE p.join_name = _join AND p.partition = o.partition;
+
+    FOR _o IN
+        SELECT * FROM jsonb_to_recordset(_outcomes) r
+            (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text)
+    LOOP
+        IF _o.outcome = 'rejected' THEN
+            UPDATE pgjoin._dead_letters
+            SET event = _o.event, reason = _o.reason, field = _o.field, key = _o.key, detail = _o.detail
+            WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id
+              AND (event, reason, field, key, detail) IS DISTINCT FROM (_o.event, _o.reason, _o.field, _o.key, _o.detail);
+        ELSE
+            DELETE FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id;
+        END IF;
+    END LOOP;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._settle_letters(text,jsonb) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._swap(_join text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog'
+ SET check_function_bodies TO 'off'
+AS $function$
+DECLARE
+    _next text := _join || '__next';
+    _gone text := _join || '__gone';
+    _old oid := quote_ident(_join)::regnamespace;
+    _new oid := quote_ident(_next)::regnamespace;
+    _repoint text[];
+    _sql text;
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    PERFORM pgjoin._inherit(_join);
+    PERFORM pgjoin._continue_feed(_join);
+
+    -- Users' views hold on to the old relations. Their text, run again, finds the new ones.
+    SELECT array_agg(DISTINCT
+        CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END ||
+        format('CREATE OR REPLACE VIEW %s %s AS %s', v.oid::regclass,
+               'WITH (' || array_to_string(v.reloptions, ', ') || ')', pg_get_viewdef(v.oid)))
+    INTO _repoint
+    FROM pg_class used
+    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = used.oid AND d.classid = 'pg_rewrite'::regclass
+    JOIN pg_rewrite r ON r.oid = d.objid
+    JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v' AND v.oid <> used.oid
+    WHERE used.relnamespace = _old AND used.relname NOT LIKE '\_%'
+      AND (v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname));
+
+    EXECUTE format('ALTER SCHEMA %I RENAME TO %I; ALTER SCHEMA %I RENAME TO %1$I', _join, _gone, _next);
+    -- Function bodies, and the join's name in views, are text that a rename does not reach.
+    FOR _sql IN
+        SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = _new AND prokind IN ('f', 'p')
+        UNION ALL
+        SELECT format('CREATE OR REPLACE VIEW %s AS %s', oid::regclass, pg_get_viewdef(oid))
+        FROM pg_class WHERE relnamespace = _new AND relkind = 'v'
+    LOOP
+        IF strpos(_sql, _next) > 0 THEN
+            EXECUTE replace(_sql, _next, _join);
+        END IF;
+    END LOOP;
+    FOREACH _sql IN ARRAY coalesce(_repoint, '{}') LOOP
+        BEGIN
+            EXECUTE _sql;
+        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+            RAISE EXCEPTION 'the view % does not fit the new %: %', substring(_sql FROM 'REPLACE VIEW (\S+)'), _join, SQLERRM
+                USING ERRCODE = SQLSTATE, HINT = 'Drop the view first, and create it again afterwards.';
+        END;
+    END LOOP;
+    -- A reader locks a view and then its tables. Taking the views' locks first keeps to that order.
+    FOR _sql IN SELECT format('ALTER VIEW %s RESET (security_barrier)', oid::regclass) FROM pg_class WHERE relnamespace = _old AND relkind = 'v' LOOP
+        EXECUTE _sql;
+    END LOOP;
+    PERFORM pgjoin._drop_schema(_gone);
+
+    DELETE FROM pgjoin._expiry WHERE join_name = _join;
+    DELETE FROM pgjoin._dead_letters WHERE join_name = _join;
+    DELETE FROM pgjoin._positions WHERE join_name = _join;
+    DELETE FROM pgjoin._partitions WHERE join_name = _join;
+    UPDATE pgjoin._expiry SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._dead_letters SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._positions SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._partitions SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._joins SET spec = (SELECT spec FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
+    WHERE name = _join;
+    DELETE FROM pgjoin._joins WHERE name = _next;
+    PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins WHERE name = _join;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._swap(text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._unpublished(_join text, _id uuid, _each integer, _max_bytes integer)
+ RETURNS TABLE(partition integer, seq bigint, place bigint, relation text, diff integer, at timestamp with time zone, fields text, bytes integer)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET jit TO 'off'
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _pages text;
+BEGIN
+    -- A query for each partition, so that on Citus each goes to one node.
+    SELECT string_agg(format(
+        '(SELECT _part, seq, seq - %3$s, relation, diff, at, fields::text FROM %1$I._changes
+          WHERE _part = %2$s AND seq > %3$s ORDER BY seq LIMIT %4$s)', _join, p.partition, p.seq, _each), ' UNION ALL ')
+    INTO _pages
+    FROM pgjoin._relays r JOIN pgjoin._relay_places p USING (join_name)
+    WHERE r.join_name = _join AND r.id = _id AND p.seq < p.feed_seq;
+    IF _pages IS NOT NULL THEN
+        RETURN QUERY EXECUTE format(
+            'SELECT part, seq, place, relation, diff, at, CASE WHEN octet_length(fields) <= $1 THEN fields END, octet_length(fields)
+             FROM (%s) f (part, seq, place, relation, diff, at, fields) ORDER BY place, part', _pages)
+        USING _max_bytes;
+    END IF;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._unpublished(text,uuid,integer,integer) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}'::text[])
+ RETURNS SETOF pgjoin.explanation
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET "TimeZone" TO 'UTC'
+ SET jit TO 'off'
+AS $function$
+DECLARE
+    _names jsonb;
+    _spellings jsonb[];
+    _rows pgjoin.explanation[];
+BEGIN
+    SELECT coalesce(nullif(spec #> '{inputs,0,routes,0,key}', 'null'), '[]') INTO _names FROM pgjoin._joins WHERE name = join_name;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'there is no join named %', quote_nullable(join_name)
+            USING ERRCODE = 'undefined_object', HINT = 'SELECT join_name FROM pgjoin.ledger lists the joins.';
+    END IF;
+    IF cardinality(key) <> jsonb_array_length(_names) THEN
+        RAISE EXCEPTION 'the key of % is %, so give % value(s), not %', join_name, _names, jsonb_array_length(_names), cardinality(key)
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+
+    EXECUTE format('SELECT * FROM %I._explain($1)', join_name) INTO _spellings, _rows USING key;
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT * FROM unnest(_rows)
+        UNION ALL
+        (SELECT d.at, d.event, NULL, d.reason, concat_ws(': ', d.field, d.detail) || coalesce(' (message ' || d.seq || ' of ' || d.stream || ')', ''),
+                NULL, d.fields, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+         FROM pgjoin._dead_letters d
+         WHERE d.join_name = explain.join_name AND d.key = ANY (_spellings)
+           AND jsonb_hash(d.key) = ANY (ARRAY(SELECT jsonb_hash(s) FROM unnest(_spellings) s))
+         ORDER BY d.at DESC LIMIT 500)
+    ) e
+    ORDER BY e.at, abs(e.row_id), e.side;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin.explain(text,text[]) FROM PUBLIC;
+
 DROP FUNCTION
     pgjoin._admit_worker(),
     pgjoin._adopt_functions(text,jsonb,jsonb),
@@ -99,14 +663,17 @@ DROP FUNCTION
     pgjoin._begin_batch(text,integer,pgjoin._batch,integer,integer),
     pgjoin._begin_migration(integer),
     pgjoin._begin_upgrade(text),
+    pgjoin._busy_keys(pgjoin._moment,pgjoin._moment,anyarray,anyarray),
     pgjoin._cancel_out(anyarray),
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._columns_by_name(text,regclass,regclass),
+    pgjoin._date_values(text,text),
     pgjoin._drop_functions(text),
     pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[]),
     pgjoin._end_departures(pgjoin._moment,bytea[]),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
     pgjoin._explain_rows(text,text,jsonb,text,jsonb),
+    pgjoin._feed_record(anyelement,jsonb),
     pgjoin._fence_workers(),
     pgjoin._finish_tables(text),
     pgjoin._finish_upgrade(text,jsonb),
@@ -114,19 +681,30 @@ DROP FUNCTION
     pgjoin._freeze_results(pgjoin._moment,text,bigint[],timestamp with time zone[]),
     pgjoin._generated_functions(text),
     pgjoin._generated_types(text),
+    pgjoin._identify_replicas(regclass[]),
+    pgjoin._json_nulls(text[]),
+    pgjoin._limit_versions(bigint),
+    pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
     pgjoin._note_departures(pgjoin._moment,bytea[],timestamp with time zone[]),
+    pgjoin._on_undo(text,text),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
     pgjoin._schedule_rows(pgjoin._moment,text,anyarray,timestamp with time zone),
+    pgjoin._settings(),
+    pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
-    pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,boolean,boolean,boolean,bytea[]),
+    pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,boolean,boolean,boolean,boolean,bigint[]),
     pgjoin._sweep_feed(pgjoin._moment,bigint,integer),
     pgjoin._sweep_results(pgjoin._moment,integer),
+    pgjoin._tables_of(text),
     pgjoin._take_keys(pgjoin._moment,integer),
     pgjoin._take_rows(pgjoin._moment,text,integer),
+    pgjoin._trials(anyarray),
+    pgjoin._try_suspects(anyarray,text[],pgjoin._moment,text,bigint[],boolean),
     pgjoin._tune_functions(text),
     pgjoin._undo_conversion(text,integer),
     pgjoin._undo_upgrade(text,integer),
     pgjoin._upgrade_view(text,text,text),
+    pgjoin._use_settings(text),
     pgjoin._version_of(jsonb,text),
     pgjoin._view_query(regclass);
 
@@ -134,3 +712,4 @@ SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
 DROP TABLE pgjoin._replaced_functions;
+ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected;

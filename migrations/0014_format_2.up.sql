@@ -19,6 +19,9 @@ CREATE TABLE pgjoin._replaced_functions (
     PRIMARY KEY (join_name, version)
 );
 
+-- The messages that have since moved to another heading of the ledger. With them, its counts only ever rise.
+ALTER TABLE pgjoin._partitions ADD once_applied bigint NOT NULL DEFAULT 0, ADD once_rejected bigint NOT NULL DEFAULT 0;
+
 -- BEGIN FUNCTIONS. `go test ./migrations -update` writes this part from the files in functions/.
 SET LOCAL check_function_bodies = off;
 
@@ -117,6 +120,7 @@ BEGIN
             USING ERRCODE = 'object_not_in_prerequisite_state';
     END IF;
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true);
+    PERFORM set_config('standard_conforming_strings', 'on', true), set_config('quote_all_identifiers', 'off', true);
     IF current_setting('lock_timeout') = '0' THEN
         PERFORM set_config('lock_timeout', '10s', true);
     END IF;
@@ -146,6 +150,27 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_upgrade FROM PUBLIC;
+
+-- The keys in which one side's changes correct a row again and again, for _merge_corrections. It gives none if a TTL runs out
+-- for one of them within the batch, since a result would then freeze with some version in between.
+CREATE OR REPLACE FUNCTION pgjoin._busy_keys(_moment pgjoin._moment, _end pgjoin._moment, _changes anyarray, _others anyarray)
+RETURNS bytea[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _keys bytea[];
+BEGIN
+    SELECT array_agg(DISTINCT key) INTO _keys
+    FROM (SELECT (c).key FROM (SELECT unnest(_changes)) changes (c) WHERE (c).known GROUP BY (c).key, (c).id HAVING count(*) > 2) busy;
+    IF _keys IS NULL THEN
+        RETURN NULL;
+    END IF;
+    _moment := pgjoin._advance(_moment, (SELECT min((c).at) FROM (SELECT unnest(_changes) UNION ALL SELECT unnest(_others)) changes (c)));
+    IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) OR pgjoin._deadlines(_moment, _end, _keys, NULL) <> '{}' THEN
+        RETURN NULL;
+    END IF;
+    RETURN _keys;
+END
+$$;
 
 -- Leaves out a retraction and an emission that differ only in their sign. `_deltas` hold at most one of each for a result.
 CREATE OR REPLACE FUNCTION pgjoin._cancel_out(_deltas anyarray) RETURNS anyarray
@@ -184,13 +209,39 @@ BEGIN
     UPDATE pgjoin._expiry SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._partitions n
-    SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, stream_time, pending_horizon, state_horizon, results_horizon) =
-        (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
+    SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
+         stream_time, pending_horizon, state_horizon, results_horizon) =
+        (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
+         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._carry_over FROM PUBLIC;
+
+-- Fails, naming the definition's key, unless `_sql` can be put to `_use` over the rows of `_scope`.
+CREATE OR REPLACE FUNCTION pgjoin._check(_key text, _use text, _sql text, _scope text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _value text := E'(\n' || _sql || E'\n)';
+    _hint text;
+BEGIN
+    -- A WHERE clause admits neither aggregates nor set-returning functions.
+    EXECUTE format('SELECT FROM %s WHERE %s LIMIT 0', _scope, _value || CASE _use WHEN 'condition' THEN '' ELSE ' IS NULL' END);
+    IF _use = 'group' THEN
+        EXECUTE format('SELECT hash_record_extended(ROW(v), 0) FROM (SELECT (SELECT %s FROM %s LIMIT 0)) s (v) ORDER BY v',
+                       _value, _scope);
+    ELSIF _use IN ('sum', 'avg', 'min', 'max') THEN
+        EXECUTE format('SELECT %s(v) FROM (SELECT %s FROM %s) s (v) LIMIT 0', _use, _value, _scope);
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS _hint = PG_EXCEPTION_HINT;
+    -- The user wrote no WHERE.
+    RAISE EXCEPTION '%: %', _key, replace(replace(SQLERRM, 'argument of WHERE', 'the condition'), 'not allowed in WHERE', 'not allowed here')
+        USING ERRCODE = SQLSTATE, DETAIL = 'The expression is: ' || _sql, HINT = _hint;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check FROM PUBLIC;
 
 -- Locks a join, and fails unless an upgrade from `_from_layout` to these versions fits it.
 CREATE OR REPLACE FUNCTION pgjoin._check_upgrade(_join text, _from_layout integer, _layout integer, _functions integer) RETURNS void
@@ -234,6 +285,150 @@ BEGIN
     LEFT JOIN pg_type from_type ON from_type.oid = f.atttypid,
     LATERAL (SELECT format('%s.%I', _row, t.attname) AS value) v
     WHERE t.attrelid = _to AND t.attnum > 0 AND NOT t.attisdropped;
+END
+$$;
+
+-- Gives a successor its join's feed, followed by the rows in which the two differ.
+CREATE OR REPLACE FUNCTION pgjoin._continue_feed(_join text) RETURNS void
+LANGUAGE plpgsql SET timezone = 'UTC' SET extra_float_digits = 1 AS $$
+DECLARE
+    _next text := _join || '__next';
+    _had boolean := to_regclass(format('%I._changes', _join)) IS NOT NULL;
+    -- A chain knows a row by its identity, so for it a row with a new identity is a change too.
+    _chained boolean := EXISTS (SELECT FROM pgjoin._feed_readers WHERE upstream = _join);
+    _p record;
+    _count bigint;
+    _view text;
+BEGIN
+    IF to_regclass(format('%I._changes', _next)) IS NULL THEN
+        IF _chained THEN
+            RAISE EXCEPTION 'another join still reads the feed of %', _join
+                USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Keep changes: true until that join has been rebuilt.';
+        END IF;
+        SELECT backlog INTO _count FROM pgjoin.feeds WHERE join_name = _join;
+        IF _count > 0 THEN
+            RAISE EXCEPTION 'turning off the feed of % would discard changes that are still to be published: %', _join, _count
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'Publish them with pgjoin worker --drain, and try again. To give them up, '
+                             'first change to changes: true, with no subject.';
+        END IF;
+        RETURN;
+    END IF;
+    IF _had THEN
+        IF (SELECT count(DISTINCT spec -> 'partitions') FROM pgjoin._joins WHERE name IN (_join, _next)) > 1 THEN
+            RAISE EXCEPTION 'the feed of % cannot go on with another number of partitions', _join
+                USING ERRCODE = 'feature_not_supported', HINT = 'Add the join under a new name.';
+        END IF;
+        _view := pgjoin._view_query(format('%I.changes', _next)::regclass);
+        EXECUTE format('DROP VIEW %1$I.changes; DROP TABLE %1$I._changes;
+                        ALTER VIEW %2$I.changes SET SCHEMA %1$I; ALTER TABLE %2$I._changes SET SCHEMA %1$I', _next, _join);
+        -- The view may be the first release's.
+        PERFORM pgjoin._upgrade_view(_next, 'changes', _view);
+    ELSE
+        EXECUTE format('TRUNCATE %I._changes', _next);
+    END IF;
+
+    FOR _p IN
+        SELECT n.partition, n.stream_time, CASE WHEN _had THEN o.feed_seq ELSE 0 END AS last
+        FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
+        WHERE n.join_name = _next
+    LOOP
+        EXECUTE format($sql$
+            INSERT INTO %1$I._changes
+            SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
+            FROM (
+                SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
+                FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
+                      FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
+                      LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
+            ) compared
+            WHERE copies = 1$sql$,
+            _next, CASE WHEN _had THEN format('UNION ALL SELECT -1, * FROM %I._fed_rows($1)', _join) END)
+        USING _p.partition, _p.last, _p.stream_time, _chained;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        UPDATE pgjoin._partitions SET feed_seq = _p.last + _count WHERE join_name = _next AND partition = _p.partition;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._continue_feed FROM PUBLIC;
+
+-- Counts a join's pending rows at a bounded cost. If its tables hold more than `_exact` rows, Postgres's running
+-- estimate of those stands in. A custom join has only its view, so its count stops at `_exact`.
+CREATE OR REPLACE FUNCTION pgjoin._count_pending(_join text, _exact integer) RETURNS bigint
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    _view regclass := (SELECT to_regclass(format('%I.pending', name)) FROM pgjoin._joins WHERE name = _join);
+    _table regclass;
+    _count bigint;
+    _held bigint := 0;
+BEGIN
+    IF _view IS NULL THEN
+        RETURN NULL;
+    END IF;
+    FOR _table IN
+        SELECT oid FROM pg_class
+        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND relname ~ '^_.*_pending$'
+    LOOP
+        EXECUTE format('SELECT count(*) FROM (SELECT 1 FROM %s LIMIT $1 + 1) t', _table) INTO _count USING _exact;
+        _held := _held + CASE WHEN _count > _exact THEN greatest(_count, pg_stat_get_live_tuples(_table)) ELSE _count END;
+    END LOOP;
+    IF _held > _exact THEN
+        RETURN _held;
+    END IF;
+    EXECUTE format('SELECT count(*) FROM (SELECT 1 FROM %s LIMIT $1) t', _view) INTO _count USING _exact;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._count_pending FROM PUBLIC;
+
+-- Gives a table of the values of a min or max the dates by which the sweeper folds it, unless it has them. A value's date is
+-- not before the last time that a result brought it, and is infinite once it stands for the folded ones.
+CREATE OR REPLACE FUNCTION pgjoin._date_values(_join text, _name text) RETURNS void
+LANGUAGE plpgsql SET datestyle = 'ISO' AS $$
+DECLARE
+    _table text := format('%I.%I', _join, _name);
+BEGIN
+    IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table::regclass AND attname = '_at') THEN
+        RETURN;
+    END IF;
+    EXECUTE format('ALTER TABLE %s ADD _at timestamptz NOT NULL DEFAULT %L', _table, (
+        SELECT pgjoin._dated(greatest(max(stream_time), max(stored_at), 'epoch')) FROM pgjoin._positions WHERE join_name = _join));
+    -- For the rows that a conversion copies from a table without dates.
+    EXECUTE format('ALTER TABLE %s ALTER _at SET DEFAULT now() + ''1 hour''', _table);
+    EXECUTE format('CREATE INDEX ON %s (_part, _at) WHERE isfinite(_at)', _table);
+    -- The complement, so that a search for a group's folded values cannot take the index of all its values.
+    EXECUTE format('CREATE INDEX ON %s ((~_hash)) WHERE NOT isfinite(_at)', _table);
+    PERFORM pgjoin._on_undo(_join, format('ALTER TABLE %s DROP _at', _table));
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._date_values FROM PUBLIC;
+
+-- Gives each of a batch's `_count` events its round, so that a key's events keep their order and no call has an id twice.
+CREATE OR REPLACE FUNCTION pgjoin._delivery_rounds(_deliveries pgjoin._delivery[], _count integer) RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _rounds integer[] := array_fill(1, ARRAY[_count]);
+    _d record;
+    _round integer;
+    _start integer;
+BEGIN
+    PERFORM pgjoin._limit_versions(max(changes))
+    FROM (SELECT count(*) FROM unnest(_deliveries) WHERE id IS NOT NULL GROUP BY key, call, id) counts (changes);
+    FOR _d IN
+        SELECT d.n, d.call,
+               lag(d.call) OVER (PARTITION BY d.key ORDER BY d.n) AS last_call,
+               CASE WHEN d.id IS NOT NULL THEN lag(d.n) OVER (PARTITION BY d.key, d.call, d.id ORDER BY d.n) END AS same_id
+        FROM unnest(_deliveries) d
+        ORDER BY d.key, d.n
+    LOOP
+        IF _d.last_call IS NULL OR _d.call < _d.last_call OR _d.same_id >= _start THEN
+            _round := CASE WHEN _d.last_call IS NULL THEN 1 ELSE _round + 1 END;
+            _start := _d.n;
+        END IF;
+        _rounds[_d.n] := _round;
+    END LOOP;
+    RETURN _rounds;
 END
 $$;
 
@@ -401,6 +596,37 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._explain_rows FROM PUBLIC;
 
+-- Sets aside a row that Postgres refused when its timer ran out. Its event had been counted as applied.
+CREATE OR REPLACE FUNCTION pgjoin._fail(_m pgjoin._moment, _event text, _key jsonb, _fields jsonb, _cause text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, _cause, _fields);
+    UPDATE pgjoin._partitions SET applied = applied - 1, once_applied = once_applied + 1, rejected = rejected + 1
+    WHERE join_name = _m.join_name AND partition = _part;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._fail FROM PUBLIC;
+
+-- A row of a feed as a value of the type of `_row`, which is null.
+CREATE OR REPLACE FUNCTION pgjoin._feed_record(_row anyelement, _fields jsonb) RETURNS anyelement
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _nulls jsonb := _fields -> '_json_nulls';
+    _base _row%TYPE;
+BEGIN
+    IF _nulls IS NOT NULL THEN
+        -- jsonb_populate_record would read them as SQL's null, but leaves alone a column that it is not given.
+        _base := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
+                  FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
+        _fields := _fields - ARRAY(SELECT jsonb_array_elements_text(_nulls));
+    END IF;
+    RETURN jsonb_populate_record(_base, _fields);
+END
+$$;
+
 -- Runs when pgjoin's schema gets a new version. New generations refuse every batch that a worker has yet to commit, and
 -- each worker must be admitted again before it learns of them.
 CREATE OR REPLACE FUNCTION pgjoin._fence_workers() RETURNS trigger
@@ -423,18 +649,13 @@ REVOKE ALL ON FUNCTION pgjoin._fence_workers FROM PUBLIC;
 CREATE OR REPLACE FUNCTION pgjoin._finish_tables(_join text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-    _table record;
+    _table regclass;
 BEGIN
-    FOR _table IN
-        SELECT oid::regclass AS id, relname FROM pg_class
-        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND pg_get_replica_identity_index(oid) IS NULL
-    LOOP
-        -- Without an identity, a table that is in a publication would refuse every UPDATE and DELETE.
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', _table.id);
-        -- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-        CONTINUE WHEN _table.relname NOT LIKE '\_%\_rows';
-        EXECUTE (SELECT format('ALTER TABLE %s %s', _table.id, string_agg(format('ALTER %I SET STATISTICS 5', attname), ', '))
-                 FROM pg_attribute WHERE attrelid = _table.id AND attnum > 0);
+    PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
+    -- Rows are only ever looked up, so ANALYZE can make do with a small sample.
+    FOR _table IN SELECT oid FROM pg_class WHERE oid = ANY (pgjoin._tables_of(_join)) AND relname ~ '^_.*_rows$' LOOP
+        EXECUTE (SELECT format('ALTER TABLE %s %s', _table, string_agg(format('ALTER %I SET STATISTICS 5', attname), ', '))
+                 FROM pg_attribute WHERE attrelid = _table AND attnum > 0);
     END LOOP;
     PERFORM pgjoin._distribute_tables(_join);
 END
@@ -450,6 +671,7 @@ BEGIN
     SELECT r.grants INTO STRICT _grants
     FROM pgjoin._joins j JOIN pgjoin._replaced_functions r ON r.join_name = j.name AND r.version = pgjoin._version_of(j.spec, 'functions')
     WHERE j.name = _join;
+    PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
     PERFORM pgjoin._adopt_functions(_join, _spec, _grants);
 END
 $$;
@@ -505,6 +727,115 @@ LANGUAGE sql STABLE AS $$
     ORDER BY oid
 $$;
 
+-- Without a replica identity, a table that is in a publication would refuse every UPDATE and DELETE.
+CREATE OR REPLACE FUNCTION pgjoin._identify_replicas(_tables regclass[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _table regclass;
+BEGIN
+    FOR _table IN
+        SELECT oid FROM pg_class
+        WHERE oid = ANY (_tables) AND relkind IN ('r', 'p') AND relreplident = 'd' AND pg_get_replica_identity_index(oid) IS NULL
+          AND pg_has_role(relowner, 'USAGE')
+    LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', _table);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._identify_replicas FROM PUBLIC;
+
+-- The member that _shown takes out again, given the names of the columns that hold JSON's null, among nulls.
+CREATE OR REPLACE FUNCTION pgjoin._json_nulls(_columns text[]) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN coalesce(jsonb_set('{}', '{_json_nulls}', to_jsonb(nullif(array_remove(_columns, NULL), '{}'))), '{}');
+
+-- Each change of a row within one transaction has to step over the versions that the earlier ones left. A worker answers this
+-- error by halving the batch.
+CREATE OR REPLACE FUNCTION pgjoin._limit_versions(_changes bigint) RETURNS void
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF _changes > 200 THEN
+        RAISE EXCEPTION 'a batch changes one row % times, and will be split', _changes USING ERRCODE = '54PJ1';
+    END IF;
+END
+$$;
+
+-- Locks a partition. Call it in a statement of its own: one that waited for a lock keeps its old snapshot.
+CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation bigint, _lane integer) RETURNS pgjoin._moment
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _p pgjoin._partitions;
+    _m pgjoin._moment;
+BEGIN
+    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind.
+    UPDATE pgjoin._partitions SET arrivals = arrivals WHERE join_name = _join AND partition = _part RETURNING * INTO _p;
+    IF _p.generation IS DISTINCT FROM _generation THEN
+        RAISE EXCEPTION 'the definition of % has changed', _join USING ERRCODE = 'PJ002';
+    END IF;
+
+    SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(greatest(stream_time, stored_at)),
+           least(_p.pending_ttl, _p.state_ttl), _p.state_ttl, _p.results_ttl,
+           _p.pending_horizon, _p.state_horizon, _p.results_horizon,
+           min(stream_time) FILTER (WHERE lane <> _lane),
+           min(clock_0) FILTER (WHERE lane <> _lane AND 0 = ANY (inputs)),
+           min(clock_1) FILTER (WHERE lane <> _lane AND 1 = ANY (inputs)),
+           bool_or(lane = _lane AND 0 = ANY (inputs)),
+           bool_or(lane = _lane AND 1 = ANY (inputs)),
+           min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
+           min(clock_1) FILTER (WHERE 1 = ANY (inputs))
+    INTO _m
+    FROM pgjoin._positions
+    WHERE join_name = _join AND partition = _part;
+    RETURN _m;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._lock FROM PUBLIC;
+
+-- Leaves out the versions of a row that lie between its first and its last in the batch, and enters them in the ledger's
+-- lists. Each would take a round of its own, and leave no trace. `_stale` and `_unfit` hold arrival numbers: of changes whose
+-- version is behind, and of those that can leave a trace, whose rows keep all their changes.
+CREATE OR REPLACE FUNCTION pgjoin._merge_corrections(
+    INOUT _changes anyarray, INOUT _applied integer[], INOUT _duplicate integer[], _keys bytea[],
+    _unfit bigint[] DEFAULT NULL, _stale bigint[] DEFAULT NULL,
+    -- Fields are compared by their bytes, since their types may lack equality.
+    _by_image boolean DEFAULT false
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _left_out bigint[];
+BEGIN
+    WITH busy AS (
+        SELECT c.arrival, c.n, c.key, c.id, c.l, c.r, (c.arrival IN (SELECT unnest(_stale))) IS TRUE AS stale,
+               bool_or(c.deleted OR (c.arrival IN (SELECT unnest(_unfit))) IS TRUE) OVER (PARTITION BY c.key, c.id) AS unfit
+        FROM unnest(_changes) c
+        WHERE (c.key IN (SELECT unnest(_keys))) IS TRUE
+    ), compared AS (
+        SELECT *, stale OR (CASE WHEN _by_image THEN coalesce(l *= lag(l) OVER versions, r *= lag(r) OVER versions)
+                                 ELSE coalesce(l = lag(l) OVER versions, r = lag(r) OVER versions) END) IS TRUE AS repeats
+        FROM busy
+        WHERE NOT unfit
+        WINDOW versions AS (PARTITION BY key, id, stale ORDER BY arrival)
+    ), placed AS (
+        SELECT arrival, n, repeats, row_number() OVER versions AS place, lead(arrival, 2) OVER versions IS NULL AS among_last_two,
+               lead(arrival) OVER versions IS NULL AS is_last,
+               CASE WHEN _by_image THEN coalesce(first_value(l) OVER versions *= lead(l) OVER versions,
+                                                 first_value(r) OVER versions *= lead(r) OVER versions)
+                    ELSE coalesce(first_value(l) OVER versions = lead(l) OVER versions,
+                                  first_value(r) OVER versions = lead(r) OVER versions) END AS next_is_as_first
+        FROM compared
+        WINDOW versions AS (PARTITION BY key, id, repeats ORDER BY arrival)
+    )
+    SELECT array_agg(arrival), _applied || array_agg(n) FILTER (WHERE NOT repeats), _duplicate || array_agg(n) FILTER (WHERE repeats)
+    INTO _left_out, _applied, _duplicate
+    FROM placed
+    -- Where the last version equals the first, the one before it stays, or the last would pass for a repeat.
+    WHERE repeats OR NOT (place = 1 OR is_last OR among_last_two AND next_is_as_first);
+
+    SELECT array_agg(c) INTO _changes FROM (SELECT unnest(_changes)) changes (c) WHERE ((c).arrival IN (SELECT unnest(_left_out))) IS NOT TRUE;
+END
+$$;
+
 -- Notes that keys lost a row at the given times. A key's groups stay for one results TTL after it lost its last.
 CREATE OR REPLACE FUNCTION pgjoin._note_departures(_moment pgjoin._moment, _keys bytea[], _times timestamptz[]) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
@@ -525,6 +856,95 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._note_departures FROM PUBLIC;
 
+-- Adds a statement to those that undo the upgrade of a join that is under way, if one is.
+CREATE OR REPLACE FUNCTION pgjoin._on_undo(_join text, _sql text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE pgjoin._replaced_functions r SET statements = statements || _sql
+    FROM pgjoin._joins j
+    WHERE r.join_name = _join AND j.name = _join AND r.version = pgjoin._version_of(j.spec, 'functions');
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._on_undo FROM PUBLIC;
+
+-- Locks the partition and moves the lane's position, or refuses a batch that does not start where the last one ended.
+-- This check, not the lease, is what makes delivery exactly once.
+CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch) RETURNS pgjoin._moment
+LANGUAGE plpgsql AS $$
+DECLARE
+    _m pgjoin._moment := pgjoin._lock(_join, _part, _batch.generation, _batch.lane);
+    _own pgjoin._positions;
+BEGIN
+    UPDATE pgjoin._positions
+    SET epoch = _batch.epoch,
+        seq = _batch.seq,
+        stored_at = _batch.stored_at,
+        stream_time = greatest(stream_time, _batch.stream_time),
+        clock_0 = greatest(clock_0, _batch.clock_0),
+        clock_1 = greatest(clock_1, _batch.clock_1),
+        quiet = _batch.quiet
+    WHERE join_name = _join AND partition = _part AND lane = _batch.lane
+      AND epoch = _batch.from_epoch AND seq = _batch.from_seq
+    RETURNING * INTO _own;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'partition % of % is not at message % of lane %', _part, _join, _batch.from_seq, _batch.lane
+            USING ERRCODE = 'PJ001';
+    END IF;
+
+    _m.final := _batch.final;
+    -- Events from a feed can be dated later than their lane has got.
+    _m.latest := greatest(_m.latest, _own.stream_time, _own.stored_at);
+    _m.others_time := least(_m.others_time, _own.stream_time);
+    _m.clock_0 := pgjoin._slowest(_m.carries_0, _own.clock_0, _m.others_clock_0);
+    _m.clock_1 := pgjoin._slowest(_m.carries_1, _own.clock_1, _m.others_clock_1);
+    RETURN _m;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._open FROM PUBLIC;
+
+-- Checks a table that is to expire, and indexes it for the sweeper.
+CREATE OR REPLACE FUNCTION pgjoin._prepare_expiry(_join text, _table regclass, _column text, _ttl text, _event text)
+RETURNS pgjoin._expiring
+LANGUAGE plpgsql AS $$
+DECLARE
+    _key text[];
+BEGIN
+    IF _ttl IS NULL OR _ttl NOT IN ('pending', 'state', 'results') THEN
+        RAISE EXCEPTION 'rows cannot expire under %', quote_nullable(_ttl)
+            USING ERRCODE = 'undefined_object', HINT = 'Name pending, state or results.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = _table AND relkind = 'r') THEN
+        RAISE EXCEPTION '% cannot expire: it is not a plain table', _table USING ERRCODE = 'wrong_object_type';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = '_part' AND atttypid = 'integer'::regtype) THEN
+        RAISE EXCEPTION '% cannot expire: it has no integer column _part', _table
+            USING ERRCODE = 'undefined_column', HINT = 'Add one, and fill it with the function''s first argument.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = _column AND atttypid = 'timestamptz'::regtype) THEN
+        RAISE EXCEPTION '% cannot expire: it has no timestamptz column %', _table, _column
+            USING ERRCODE = 'undefined_column', HINT = 'Add one, and fill it with an event''s _at.';
+    END IF;
+
+    SELECT array_agg(DISTINCT k) FILTER (WHERE k IS NOT NULL) INTO _key
+    FROM pgjoin._joins j, jsonb_array_elements(j.spec -> 'inputs') i
+    LEFT JOIN LATERAL jsonb_array_elements_text(nullif(i #> '{routes,0,key}', 'null')) k ON true
+    WHERE j.name = _join AND (i #>> '{event,name}' = _event OR _event IS NULL)
+    HAVING count(*) > 0;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION '% cannot expire: the join takes no event named %', _table, _event USING ERRCODE = 'undefined_object';
+    END IF;
+
+    -- The condition keeps the index from the user's statements, which would take it for any `_part = part`.
+    EXECUTE format('CREATE INDEX ON %s (_part, %2$I) WHERE isfinite(%2$I)', _table, _column);
+    -- _run_file sees to the join's own tables, which may yet get a primary key.
+    IF _table <> ALL (pgjoin._tables_of(_join)) THEN
+        PERFORM pgjoin._identify_replicas(ARRAY[_table]);
+    END IF;
+    RETURN (_table::text, _column, _ttl, _event, _key);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._prepare_expiry FROM PUBLIC;
+
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
 RETURNS void
@@ -540,6 +960,108 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_expired FROM PUBLIC;
+
+-- A row that failed to become an unmatched result is still stored. Makes it due again and returns 'retried', or returns
+-- 'stale' if it has found a partner since, or null if there is no such row.
+CREATE OR REPLACE FUNCTION pgjoin._retry_due(_join text, _event text, _keys bytea[], _fields jsonb) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER
+SET timezone = 'UTC' SET extra_float_digits = 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _t record;
+    _row bigint;
+    _failed boolean;
+    _outcome text;
+BEGIN
+    FOR _t IN
+        SELECT * FROM pgjoin._row_tables(_join, _event) t
+        WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(t.pending) AND attname = '_shown')
+    LOOP
+        EXECUTE format(
+            'SELECT s._row, EXISTS (SELECT FROM %s w WHERE w._part = s._part AND w._row = s._row AND w._shown IS NULL)
+             FROM %s s WHERE s._key = ANY ($1) AND to_jsonb(s._fields) = $2 ORDER BY 2 DESC LIMIT 1', _t.pending, _t.rows)
+        INTO _row, _failed USING _keys, _fields;
+        IF _failed THEN
+            EXECUTE format('UPDATE %s SET _shown = false WHERE _row = $1', _t.pending) USING _row;
+            RETURN 'retried';
+        ELSIF _row IS NOT NULL THEN
+            _outcome := 'stale';
+        END IF;
+    END LOOP;
+    RETURN _outcome;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._retry_due FROM PUBLIC;
+
+-- Gives each change its round within its slice. The changes of one round commute, so one pass a side applies them.
+CREATE OR REPLACE FUNCTION pgjoin._rounds(_turns pgjoin._turn[]) RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _rounds integer[] := array_fill(1, ARRAY[cardinality(_turns)]);
+    _t record;
+    _round integer;
+    _start bigint;
+    _has_leading boolean;
+    _has_trailing boolean;
+    _trailing_revises boolean;
+    _closed boolean;
+BEGIN
+    PERFORM pgjoin._limit_versions(max(changes)) FROM (SELECT count(*) FROM unnest(_turns) WHERE known GROUP BY key, leads, id) counts (changes);
+    FOR _t IN
+        SELECT t.ordinality AS n, t.leads, t.revises, t.alone,
+               row_number() OVER (PARTITION BY t.key, t.slice ORDER BY t.ordinality) = 1 AS opens,
+               lag(t.ordinality) OVER (PARTITION BY t.key, t.leads, t.id ORDER BY t.ordinality) AS same_id
+        FROM unnest(_turns) WITH ORDINALITY t
+        WHERE (t.key IN (SELECT key FROM unnest(_turns) WHERE known OR alone)) IS TRUE
+        ORDER BY t.key, t.slice, t.ordinality
+    LOOP
+        IF _t.opens OR _closed OR _t.alone OR _t.same_id >= _start
+           OR (_t.revises AND CASE WHEN _t.leads THEN _has_trailing ELSE _has_leading END)
+           OR (_t.leads AND _trailing_revises)
+        THEN
+            _round := CASE WHEN _t.opens THEN 1 ELSE _round + 1 END;
+            _start := _t.n;
+            _has_leading := false;
+            _has_trailing := false;
+            _trailing_revises := false;
+        END IF;
+        _rounds[_t.n] := _round;
+        _closed := _t.alone;
+        IF _t.leads THEN
+            _has_leading := true;
+        ELSE
+            _has_trailing := true;
+            _trailing_revises := _trailing_revises OR _t.revises;
+        END IF;
+    END LOOP;
+    RETURN _rounds;
+END
+$$;
+
+-- The tables that store an event's rows: one, two in a self-join, and none in a custom join.
+CREATE OR REPLACE FUNCTION pgjoin._row_tables(_join text, _event text) RETURNS TABLE (rows text, pending text)
+LANGUAGE sql STABLE AS $$
+    SELECT format('%I.%I', _join, c.relname), format('%I.%I', _join, regexp_replace(c.relname, 'rows$', 'pending'))
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = '_fields'
+    WHERE c.relkind = 'r' AND c.relnamespace = to_regnamespace(quote_ident(_join)) AND c.relname ~ '^_.*_rows$'
+      AND a.atttypid = to_regtype(format('%I.%I', _join, '_' || _event || '_fields'))
+$$;
+
+-- Runs the user's file with the join's schema first on the search path. The SET clause undoes that on the way out.
+CREATE OR REPLACE FUNCTION pgjoin._run_file(_join text, _sql text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _detail text;
+    _hint text;
+BEGIN
+    PERFORM set_config('search_path', format('%I, public', _join), true);
+    EXECUTE _sql;
+    PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _hint = PG_EXCEPTION_HINT;
+    RAISE EXCEPTION 'joins.%.sql: %', _join, SQLERRM USING ERRCODE = SQLSTATE, DETAIL = _detail, HINT = _hint;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._run_file FROM PUBLIC;
 
 -- Asks the sweeper to look at a side's rows when the state horizon passes their date, or `_date`. A held row has no date yet.
 CREATE OR REPLACE FUNCTION pgjoin._schedule_rows(_moment pgjoin._moment, _side text, _rows anyarray, _date timestamptz DEFAULT NULL)
@@ -572,6 +1094,65 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._set_spec FROM PUBLIC;
+
+-- The settings on which the value of an expression, or the text of a value, depends. The first release left those that are
+-- `loose` to the session.
+CREATE OR REPLACE FUNCTION pgjoin._settings() RETURNS TABLE (name text, standard text, loose boolean)
+LANGUAGE sql IMMUTABLE AS $$
+    VALUES ('TimeZone', 'UTC', false), ('extra_float_digits', '1', false),
+           ('standard_conforming_strings', 'on', false), ('array_nulls', 'on', false), ('transform_null_equals', 'off', false),
+           ('quote_all_identifiers', 'off', false),
+           ('DateStyle', 'ISO, MDY', true), ('IntervalStyle', 'postgres', true), ('bytea_output', 'hex', true),
+           ('xmlbinary', 'base64', true), ('default_text_search_config', 'pg_catalog.english', true),
+           ('lc_monetary', 'C', true), ('lc_numeric', 'C', true), ('lc_time', 'C', true)
+$$;
+
+-- Removes or rewrites replayed dead letters and moves their counts. apply has counted a 'sent' one anew. An expired row
+-- was counted as applied when it first came, so there is nothing to move, and it is read again unless it is stale.
+CREATE OR REPLACE FUNCTION pgjoin._settle_letters(_join text, _outcomes jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _o record;
+BEGIN
+    UPDATE pgjoin._partitions p
+    SET read = read + o.again - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
+        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored,
+        once_rejected = once_rejected + o.sent + o.retried + o.stale + o.ignored
+    FROM (
+        SELECT partition,
+               count(*) FILTER (WHERE expired AND outcome = 'rejected') AS again,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'sent') AS sent,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'retried') AS retried,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'stale') AS stale,
+               count(*) FILTER (WHERE NOT expired AND outcome = 'ignored') AS ignored
+        FROM jsonb_to_recordset(_outcomes) r (partition integer, expired boolean, outcome text)
+        GROUP BY partition
+    ) o
+    WHERE p.join_name = _join AND p.partition = o.partition;
+
+    FOR _o IN
+        SELECT * FROM jsonb_to_recordset(_outcomes) r
+            (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text)
+    LOOP
+        IF _o.outcome = 'rejected' THEN
+            UPDATE pgjoin._dead_letters
+            SET event = _o.event, reason = _o.reason, field = _o.field, key = _o.key, detail = _o.detail
+            WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id
+              AND (event, reason, field, key, detail) IS DISTINCT FROM (_o.event, _o.reason, _o.field, _o.key, _o.detail);
+        ELSE
+            DELETE FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id;
+        END IF;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._settle_letters FROM PUBLIC;
+
+-- A row of a feed as users see it. to_jsonb spells SQL's null and JSON's alike, so the stored row names its columns that
+-- hold JSON's, for the sake of chains.
+CREATE OR REPLACE FUNCTION pgjoin._shown(_fields jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN _fields -> '_json_nulls' IS NULL THEN _fields ELSE _fields - '_json_nulls' END;
 
 -- Gives the key with these values as each of a join's inputs spells it in a dead letter, and as each partition would store it.
 CREATE OR REPLACE FUNCTION pgjoin._spell_key(_join text, _values text[], OUT spellings jsonb[], OUT keys bytea[])
@@ -608,9 +1189,10 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
     _serial boolean DEFAULT false, _serial_revisions boolean DEFAULT false,
     -- A change can matter to rows of any key.
     _one_key boolean DEFAULT false,
-    -- Given only if right rows are merely picked. Those then go first, and only they ever keep their exact place: in
-    -- these keys, whose newest row may outlive its TTL within the batch.
-    _aged_keys bytea[] DEFAULT NULL
+    -- Right rows are merely picked. Those then go first, and only they keep their place for the sake of the results.
+    _picked boolean DEFAULT false,
+    -- The arrival numbers of changes that may fail, which keep their exact place.
+    _suspects bigint[] DEFAULT NULL
 ) RETURNS TABLE (
     moment pgjoin._moment, lefts anyarray, rights anyarray,
     -- One of its ids may be stored, and one of its changes keeps its exact place.
@@ -620,7 +1202,6 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _picked boolean := _aged_keys IS NOT NULL;
     _start timestamptz;
     _keys bytea[];
     _dates timestamptz[];
@@ -636,12 +1217,9 @@ BEGIN
     IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) THEN
         _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _moment.now)) FROM unnest(_lefts || _rights) c);
     END IF;
-    IF _picked AND _moment.now <= _end.state_horizon THEN
-        _aged_keys := ARRAY(SELECT c.key FROM unnest(_rights) c);
-    END IF;
     _deadlines := pgjoin._deadlines(_moment, _end, CASE WHEN NOT _one_key THEN _keys END, _dates);
 
-    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND coalesce(_aged_keys, '{}') = '{}' THEN
+    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND _suspects IS NULL THEN
         moment := _moment;
         lefts := _lefts;
         rights := _rights;
@@ -655,9 +1233,8 @@ BEGIN
                array_agg(ROW(c.scope, c.scoped_id, c.slice, c.is_left <> _picked, c.known, c.revises, c.apart)::pgjoin._turn) AS places
         FROM (
             SELECT c AS whole, c.is_left, c.known, p.*,
-                   _serial OR NOT (_picked AND c.is_left) AND (
+                   _serial OR (c.arrival IN (SELECT unnest(_suspects))) IS TRUE OR NOT (_picked AND c.is_left) AND (
                        _serial_revisions AND p.revises
-                       OR (c.key IN (SELECT unnest(_aged_keys))) IS TRUE
                        OR _picked AND p.slice > 0 AND (p.scope IN (
                            SELECT CASE WHEN _one_key THEN '' ELSE r.key END FROM unnest(_rights) r WHERE r.known)) IS TRUE) AS apart
             FROM unnest(_lefts || _rights) c,
@@ -676,6 +1253,77 @@ BEGIN
     ORDER BY (place).slice, round;
 END
 $$;
+
+-- Puts a successor in its join's place. Readers wait for the commit and then see the new views under the old names.
+CREATE OR REPLACE FUNCTION pgjoin._swap(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog SET check_function_bodies = off
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 1 AS $$
+DECLARE
+    _next text := _join || '__next';
+    _gone text := _join || '__gone';
+    _old oid := quote_ident(_join)::regnamespace;
+    _new oid := quote_ident(_next)::regnamespace;
+    _repoint text[];
+    _sql text;
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    PERFORM pgjoin._inherit(_join);
+    PERFORM pgjoin._continue_feed(_join);
+
+    -- Users' views hold on to the old relations. Their text, run again, finds the new ones.
+    SELECT array_agg(DISTINCT
+        CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END ||
+        format('CREATE OR REPLACE VIEW %s %s AS %s', v.oid::regclass,
+               'WITH (' || array_to_string(v.reloptions, ', ') || ')', pg_get_viewdef(v.oid)))
+    INTO _repoint
+    FROM pg_class used
+    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = used.oid AND d.classid = 'pg_rewrite'::regclass
+    JOIN pg_rewrite r ON r.oid = d.objid
+    JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v' AND v.oid <> used.oid
+    WHERE used.relnamespace = _old AND used.relname NOT LIKE '\_%'
+      AND (v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname));
+
+    EXECUTE format('ALTER SCHEMA %I RENAME TO %I; ALTER SCHEMA %I RENAME TO %1$I', _join, _gone, _next);
+    -- Function bodies, and the join's name in views, are text that a rename does not reach.
+    FOR _sql IN
+        SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = _new AND prokind IN ('f', 'p')
+        UNION ALL
+        SELECT format('CREATE OR REPLACE VIEW %s AS %s', oid::regclass, pg_get_viewdef(oid))
+        FROM pg_class WHERE relnamespace = _new AND relkind = 'v'
+    LOOP
+        IF strpos(_sql, _next) > 0 THEN
+            EXECUTE replace(_sql, _next, _join);
+        END IF;
+    END LOOP;
+    FOREACH _sql IN ARRAY coalesce(_repoint, '{}') LOOP
+        BEGIN
+            EXECUTE _sql;
+        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+            RAISE EXCEPTION 'the view % does not fit the new %: %', substring(_sql FROM 'REPLACE VIEW (\S+)'), _join, SQLERRM
+                USING ERRCODE = SQLSTATE, HINT = 'Drop the view first, and create it again afterwards.';
+        END;
+    END LOOP;
+    -- A reader locks a view and then its tables. Taking the views' locks first keeps to that order.
+    FOR _sql IN SELECT format('ALTER VIEW %s RESET (security_barrier)', oid::regclass) FROM pg_class WHERE relnamespace = _old AND relkind = 'v' LOOP
+        EXECUTE _sql;
+    END LOOP;
+    PERFORM pgjoin._drop_schema(_gone);
+
+    DELETE FROM pgjoin._expiry WHERE join_name = _join;
+    DELETE FROM pgjoin._dead_letters WHERE join_name = _join;
+    DELETE FROM pgjoin._positions WHERE join_name = _join;
+    DELETE FROM pgjoin._partitions WHERE join_name = _join;
+    UPDATE pgjoin._expiry SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._dead_letters SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._positions SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._partitions SET join_name = _join WHERE join_name = _next;
+    UPDATE pgjoin._joins SET spec = (SELECT spec FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
+    WHERE name = _join;
+    DELETE FROM pgjoin._joins WHERE name = _next;
+    PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins WHERE name = _join;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._swap FROM PUBLIC;
 
 -- Removes at most `_limit` changes that are older than their TTL and no later than `_read`, which is how far the feed's
 -- readers have got. Returns how many went.
@@ -721,6 +1369,11 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._sweep_results FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._tables_of(_join text) RETURNS regclass[]
+LANGUAGE sql STABLE AS $$
+    SELECT array_agg(oid::regclass ORDER BY oid) FROM pg_class WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind IN ('r', 'p')
+$$;
+
 -- Takes about `_limit` of the keys that _note_departures listed a results TTL ago, and gives those that have lost no row since.
 CREATE OR REPLACE FUNCTION pgjoin._take_keys(_moment pgjoin._moment, _limit integer, OUT keys bytea[], OUT taken integer)
 LANGUAGE plpgsql AS $$
@@ -750,19 +1403,98 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._take_rows FROM PUBLIC;
 
--- Gives a join's apply and sweep the settings under which their statements run. Plans are cached, often while the tables are
--- empty, so the planner is left no way to a row but its index. A disabled plan's cost would switch JIT on.
+-- Pairs each change with the nearest change of the other side and the same key, before it and after it. A trial is a change
+-- with both sides' fields, or only its own, under the arrival number of the later one: the event that its failure would be
+-- blamed on. A stored row takes part as a change that arrived at 0.
+CREATE OR REPLACE FUNCTION pgjoin._trials(_changes anyarray, OUT trial anyelement) RETURNS SETOF anyelement
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _forwards boolean;
+    _last trial%TYPE;
+    _other trial%TYPE;
+BEGIN
+    FOREACH _forwards IN ARRAY ARRAY[true, false] LOOP
+        _last := NULL;
+        FOR trial IN
+            SELECT * FROM unnest(_changes) c WHERE c.deleted IS NOT TRUE ORDER BY c.key, CASE WHEN _forwards THEN c.arrival ELSE -c.arrival END
+        LOOP
+            IF trial.key IS DISTINCT FROM _last.key THEN
+                _other := NULL;
+            ELSIF trial.is_left <> _last.is_left THEN
+                _other := _last;
+            END IF;
+            _last := trial;
+            CONTINUE WHEN CASE WHEN _forwards THEN trial.arrival ELSE coalesce(_other.arrival, 0) END = 0;
+            trial.arrival := greatest(trial.arrival, _other.arrival);
+            trial.l := coalesce(trial.l, _other.l);
+            trial.r := coalesce(trial.r, _other.r);
+            RETURN NEXT;
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+-- Tries each suspect among one side's changes of a round, where it is alone in its key, and undoes that. One that fails is
+-- taken out, and its cause is kept under its event's n. With `_vacates`, it becomes a delete, which the ledger does not count.
+CREATE OR REPLACE FUNCTION pgjoin._try_suspects(
+    INOUT _changes anyarray, INOUT _causes text[], _moment pgjoin._moment, _handler text, _suspects bigint[], _vacates boolean DEFAULT false
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _call text := format('SELECT %I.%I($1, $2, $3, NULL)', _moment.join_name, _handler);
+    _one _changes%TYPE;
+    _failed bigint[];
+    _deletes _changes%TYPE;
+BEGIN
+    FOR _one IN
+        SELECT ARRAY[c] FROM (SELECT unnest(_changes)) changes (c) WHERE ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE
+    LOOP
+        BEGIN
+            EXECUTE _call USING _moment.part, _moment, _one;
+            RAISE SQLSTATE 'PJ004';
+        EXCEPTION
+            WHEN SQLSTATE 'PJ004' THEN
+                NULL;
+            WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+                _causes[(_one[1]).n] := SQLERRM;
+                _failed := array_append(_failed, (_one[1]).arrival);
+                IF _vacates THEN
+                    _one[1].deleted := true;
+                    _one[1].n := NULL;
+                    _deletes := array_append(_deletes, _one[1]);
+                END IF;
+        END;
+    END LOOP;
+    IF _failed IS NOT NULL THEN
+        SELECT array_agg(c) || _deletes INTO _changes
+        FROM (SELECT unnest(_changes)) changes (c) WHERE ((c).arrival IN (SELECT unnest(_failed))) IS NOT TRUE;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._try_suspects FROM PUBLIC;
+
+-- Gives the functions by which a join is entered the settings under which their statements run, whoever calls them.
 CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _settings text := $sql$
-        SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
+    _function regprocedure;
+    _formats text := (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM pgjoin._settings());
+    -- Plans are cached, often while the tables are empty, so the planner is left no way to a row but its index.
+    -- A disabled plan's cost would switch JIT on.
+    _plans text := $sql$
+        SET jit = off SET work_mem = '32MB' SET enable_indexscan = on SET enable_nestloop = on
         SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
         SET enable_memoize = off$sql$;
 BEGIN
+    FOR _function IN
+        SELECT oid FROM pg_proc
+        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_read_feed', '_fed_rows')
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
+    END LOOP;
     -- Planning a small batch's statements afresh takes longer than running them.
-    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _settings);
-    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _settings);
+    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _plans);
+    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _plans);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;
@@ -813,6 +1545,32 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._undo_upgrade FROM PUBLIC;
 
+-- The next rows of each partition, the partitions taking turns. `place` is 1 for the row that follows the cursor.
+-- Fields of more than _max_bytes are null.
+CREATE OR REPLACE FUNCTION pgjoin._unpublished(_join text, _id uuid, _each integer, _max_bytes integer)
+RETURNS TABLE (partition integer, seq bigint, place bigint, relation text, diff integer, at timestamptz, fields text, bytes integer)
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET jit = off SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _pages text;
+BEGIN
+    -- A query for each partition, so that on Citus each goes to one node.
+    SELECT string_agg(format(
+        '(SELECT _part, seq, seq - %3$s, relation, diff, at, pgjoin._shown(fields)::text FROM %1$I._changes
+          WHERE _part = %2$s AND seq > %3$s ORDER BY seq LIMIT %4$s)', _join, p.partition, p.seq, _each), ' UNION ALL ')
+    INTO _pages
+    FROM pgjoin._relays r JOIN pgjoin._relay_places p USING (join_name)
+    WHERE r.join_name = _join AND r.id = _id AND p.seq < p.feed_seq;
+    IF _pages IS NOT NULL THEN
+        RETURN QUERY EXECUTE format(
+            'SELECT part, seq, place, relation, diff, at, CASE WHEN octet_length(fields) <= $1 THEN fields END, octet_length(fields)
+             FROM (%s) f (part, seq, place, relation, diff, at, fields) ORDER BY place, part', _pages)
+        USING _max_bytes;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._unpublished FROM PUBLIC;
+
 -- Gives one of a join's views a new query during an upgrade, and saves the old one. Replacing a view waits for all its
 -- readers, so one that would come out the same is left alone.
 CREATE OR REPLACE FUNCTION pgjoin._upgrade_view(_join text, _name text, _query text) RETURNS void
@@ -829,13 +1587,32 @@ BEGIN
     EXECUTE format('DROP VIEW %I._probe', _join);
     IF _new <> _old THEN
         EXECUTE _replace || _query;
-        UPDATE pgjoin._replaced_functions r SET statements = statements || (_replace || _old)
-        FROM pgjoin._joins j
-        WHERE r.join_name = _join AND j.name = _join AND r.version = pgjoin._version_of(j.spec, 'functions');
+        PERFORM pgjoin._on_undo(_join, _replace || _old);
     END IF;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._upgrade_view FROM PUBLIC;
+
+-- Puts a join's settings in force for the rest of a migration, where _tune_functions finds them. A new join gets the standard
+-- ones. One that exists, and its successor, keep those under which its stored results were worked out.
+CREATE OR REPLACE FUNCTION pgjoin._use_settings(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _schema oid := to_regnamespace(quote_ident(regexp_replace(_join, '__next$', '')));
+    _pinned text[] := (SELECT proconfig FROM pg_proc WHERE pronamespace = _schema AND proname = 'apply');
+    -- A dump restores only where the locales that it names are installed, so none is kept without need.
+    _uses_locale boolean := EXISTS (
+        SELECT FROM pg_proc WHERE pronamespace = _schema
+           AND CASE WHEN prokind = 'f' THEN pg_get_functiondef(oid) END ~* 'to_char|to_number|to_date|money');
+BEGIN
+    PERFORM set_config(s.name, coalesce(
+        (SELECT substr(pin, length(s.name) + 2) FROM unnest(_pinned) pin WHERE starts_with(pin, s.name || '=')),
+        CASE WHEN _pinned IS NOT NULL AND s.loose AND (_uses_locale OR NOT starts_with(s.name, 'lc_')) THEN defaults.reset_val END,
+        s.standard), true)
+    FROM pgjoin._settings() s JOIN pg_settings defaults USING (name);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._use_settings FROM PUBLIC;
 
 -- The version of a join's 'functions', 'layout' or 'wire' form. A spec that names none is from the first release.
 CREATE OR REPLACE FUNCTION pgjoin._version_of(_spec jsonb, _part text) RETURNS integer
@@ -844,6 +1621,44 @@ LANGUAGE sql IMMUTABLE RETURN coalesce((_spec -> 'versions' ->> _part)::integer,
 -- A view's query, with every name qualified.
 CREATE OR REPLACE FUNCTION pgjoin._view_query(_view regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog RETURN pg_get_viewdef(_view);
+
+-- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first. It runs with
+-- its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
+CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}') RETURNS SETOF pgjoin.explanation
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET standard_conforming_strings = on SET jit = off
+AS $$
+DECLARE
+    _names jsonb;
+    _spellings jsonb[];
+    _rows pgjoin.explanation[];
+BEGIN
+    SELECT coalesce(nullif(spec #> '{inputs,0,routes,0,key}', 'null'), '[]') INTO _names FROM pgjoin._joins WHERE name = join_name;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'there is no join named %', quote_nullable(join_name)
+            USING ERRCODE = 'undefined_object', HINT = 'SELECT join_name FROM pgjoin.ledger lists the joins.';
+    END IF;
+    IF cardinality(key) <> jsonb_array_length(_names) THEN
+        RAISE EXCEPTION 'the key of % is %, so give % value(s), not %', join_name, _names, jsonb_array_length(_names), cardinality(key)
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+
+    EXECUTE format('SELECT * FROM %I._explain($1)', join_name) INTO _spellings, _rows USING key;
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT * FROM unnest(_rows)
+        UNION ALL
+        (SELECT d.at, d.event, NULL, d.reason, concat_ws(': ', d.field, d.detail) || coalesce(' (message ' || d.seq || ' of ' || d.stream || ')', ''),
+                NULL, d.fields, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+         FROM pgjoin._dead_letters d
+         WHERE d.join_name = explain.join_name AND d.key = ANY (_spellings)
+           AND jsonb_hash(d.key) = ANY (ARRAY(SELECT jsonb_hash(s) FROM unnest(_spellings) s))
+         ORDER BY d.at DESC LIMIT 500)
+    ) e
+    ORDER BY e.at, abs(e.row_id), e.side;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin.explain FROM PUBLIC;
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS

@@ -25,8 +25,6 @@ func connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No prepared statements, which a pooler in transaction mode may not keep.
-	pooled.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	session, err := pgx.ConnectConfig(ctx, pooled.ConnConfig)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)

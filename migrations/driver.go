@@ -14,6 +14,8 @@ import (
 	"github.com/golang-migrate/migrate/v4/database"
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 // advisoryKey is "pgjoin" in ASCII.
@@ -82,7 +84,7 @@ func (d *driver) migrate(steps int) error {
 
 func (d *driver) Lock() (err error) {
 	// A stricter level would read the version table as it was before the wait.
-	if d.tx, err = d.conn.BeginTx(d.ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}); err != nil {
+	if d.tx, err = d.conn.BeginTx(d.ctx, conn.Writing); err != nil {
 		return fmt.Errorf("begin a migration: %w", err)
 	}
 	if _, err := d.tx.Exec(d.ctx, watchClient+"; "+oneConnection); err != nil {

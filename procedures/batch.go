@@ -25,6 +25,10 @@ type Batch struct {
 	Ignored int
 	// Final says that the input has ended: held rows are released and unmatched outer rows emitted.
 	Final bool
+	// Careful asks apply to look for the events that fail, and to make dead letters of them, in place of failing as a whole.
+	// That takes longer, and it may miss some. Apply sets Failed to how many it found.
+	Careful bool
+	Failed  int
 }
 
 // Event is a decoded message, stamped by the lane's reader. Of its Keys, only those of this partition are set.
@@ -37,7 +41,7 @@ type Event struct {
 	// Copy marks what the ledger leaves out, so that a message counts once: the second delivery of an event whose
 	// routes lead to two partitions, and the delete that comes with a row's move to another key or id.
 	Copy bool
-	// Message is sent only where the input has KeepMessage.
+	// Message is sent only where the input has KeepMessage, or the batch is Careful.
 	Message catalog.Message
 }
 
@@ -68,13 +72,13 @@ func (b *Batch) Read() int {
 }
 
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
-// second version on, the version of the wire form.
+// second version on, the version of the wire form and whether to be careful.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	// One pass, since the events have long left the processor's cache.
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
 	for i, e := range b.Events {
 		counts[e.Input]++
-		encodeEvent(&arrays[e.Input], b.Partition, i+1, e, j.Spec.Inputs[e.Input].KeepMessage)
+		encodeEvent(&arrays[e.Input], b.Partition, i+1, e, b.Careful || j.Spec.Inputs[e.Input].KeepMessage)
 	}
 
 	var partition, head wire
@@ -89,7 +93,11 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	if version := j.Spec.Versions.Wire; version > 1 {
 		var last wire
 		last.word(min(version, LatestVersions().Wire))
-		params = append(params, last.buf)
+		careful := []byte{0}
+		if b.Careful {
+			careful[0] = 1
+		}
+		params = append(params, last.buf, careful)
 	}
 	return params
 }

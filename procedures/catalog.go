@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
 )
@@ -35,12 +36,19 @@ type Entry struct {
 	Spec       catalog.Spec
 	// Paused and Held are as in Join.
 	Paused, Held bool
+
+	bare bool
 }
 
 // Catalog lists the joins of a database by name. It fails with migrations.ErrSchemaVersion if this program cannot run there.
 func Catalog(ctx context.Context, db migrations.Querier) ([]Entry, error) {
-	rows, _ := db.Query(ctx, `SELECT name, generation, spec, paused, held_until > now() FROM pgjoin._joins ORDER BY name`)
-	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Entry])
+	rows, _ := db.Query(ctx, `SELECT name, generation, spec, paused, held_until > now(),
+		current_setting('server_version_num')::integer >= 180000 AND EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+		FROM pgjoin._joins ORDER BY name`)
+	entries, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (e Entry, err error) {
+		err = row.Scan(&e.Name, &e.Generation, &e.Spec, &e.Paused, &e.Held, &e.bare)
+		return e, err
+	})
 	// A new schema changes every generation. So with this check last, no batch can commit under a schema that fails it.
 	if _, wrong := migrations.CheckCompatible(ctx, db); wrong != nil && (err == nil || errors.Is(wrong, migrations.ErrSchemaVersion)) {
 		return nil, wrong
@@ -63,14 +71,29 @@ func Names(entries []Entry) []string {
 	return names
 }
 
-// Load is Catalog for a caller that runs the joins.
+// Load is Catalog for a caller that runs the joins. A join has Timers if a chain that reads it does.
 func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
 	entries, err := Catalog(ctx, pool)
+	for _, entry := range entries {
+		if entry.Spec.Timers {
+			markTimers(entries, entry)
+		}
+	}
 	joins := make([]*Join, len(entries))
 	for i, entry := range entries {
 		joins[i] = entry.on(pool)
 	}
 	return joins, err
+}
+
+// markTimers sets Timers on all the joins through which stream time reaches a reader.
+func markTimers(entries []Entry, reader Entry) {
+	for i, entry := range entries {
+		if !entry.Spec.Timers && slices.ContainsFunc(reader.Spec.Lanes, func(l catalog.Lane) bool { return l.Upstream == entry.Name }) {
+			entries[i].Spec.Timers = true
+			markTimers(entries, entry)
+		}
+	}
 }
 
 // Find loads one join. It fails with a NoJoinError if there is none of that name.
@@ -87,7 +110,7 @@ func Find(ctx context.Context, pool *pgxpool.Pool, name string) (*Join, error) {
 }
 
 func (e Entry) on(pool *pgxpool.Pool) *Join {
-	return &Join{Name: e.Name, Generation: e.Generation, Spec: e.Spec, Paused: e.Paused, Held: e.Held, pool: pool}
+	return &Join{Name: e.Name, Generation: e.Generation, Spec: e.Spec, Paused: e.Paused, Held: e.Held, pool: pool, bare: e.bare}
 }
 
 // IsSuccessor reports whether the join only exists to take the place of another, at the end of a rebuild.
@@ -124,24 +147,20 @@ func Relations(ctx context.Context, db migrations.Querier, join string) ([]Relat
 
 // SetPaused pauses or resumes the join, which ends this generation. No batch commits after a pause returns.
 func (j *Join) SetPaused(ctx context.Context, paused bool) error {
-	_, err := j.pool.Exec(ctx, "SELECT pgjoin._set_paused($1, $2)", j.Name, paused)
-	return err
+	return conn.Exec(ctx, j.pool, "SELECT pgjoin._set_paused($1, $2)", j.Name, paused)
 }
 
 // Hold is a pause that runs out by itself.
 func (j *Join) Hold(ctx context.Context, span time.Duration) error {
-	_, err := j.pool.Exec(ctx, "SELECT pgjoin._hold($1, $2)", j.Name, span)
-	return err
+	return conn.Exec(ctx, j.pool, "SELECT pgjoin._hold($1, $2)", j.Name, span)
 }
 
 // Release ends a Hold early.
 func (j *Join) Release(ctx context.Context) error {
-	_, err := j.pool.Exec(ctx, "UPDATE pgjoin._joins SET held_until = '-infinity' WHERE name = $1", j.Name)
-	return err
+	return conn.Exec(ctx, j.pool, "UPDATE pgjoin._joins SET held_until = '-infinity' WHERE name = $1", j.Name)
 }
 
 // SwapFor puts a successor in the join's place if it has read at least as far, and reports whether it did.
 func (j *Join) SwapFor(ctx context.Context, next *Join) (swapped bool, err error) {
-	err = j.pool.QueryRow(ctx, "SELECT pgjoin._swap_if_level($1, $2)", j.Name, next.Generation).Scan(&swapped)
-	return swapped, err
+	return conn.Value[bool](ctx, j.pool, "SELECT pgjoin._swap_if_level($1, $2)", j.Name, next.Generation)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
@@ -54,8 +55,8 @@ func (j *Join) FeedHeads(ctx context.Context, upstream string) ([]FeedHead, erro
 // ReadFeed gives the rows of a chain's lane that follow a sequence: at most limit, and no more once they have maxBytes.
 func (j *Join) ReadFeed(ctx context.Context, lane int, after uint64, limit, maxBytes int) (page []FeedRow, err error) {
 	spec := j.Spec.Lanes[lane]
-	var batch pgx.Batch
-	// A batch is one transaction. The setting spells the times in a dead letter's key as they are everywhere else.
+	batch := conn.Batch()
+	// The first release's function takes the session's zone for the times in a dead letter's key.
 	batch.Queue(`SELECT set_config('timezone', 'UTC', true)`)
 	call := "SELECT * FROM " + pgx.Identifier{j.Name, "_read_feed"}.Sanitize() + "($1, $2, $3, $4)"
 	batch.Queue(call, spec.Upstream, spec.Partition, after, limit).Query(func(rows pgx.Rows) error {
@@ -70,7 +71,7 @@ func (j *Join) ReadFeed(ctx context.Context, lane int, after uint64, limit, maxB
 		rows.Close()
 		return rows.Err()
 	})
-	if err := j.pool.SendBatch(ctx, &batch).Close(); err != nil {
+	if err := j.pool.SendBatch(ctx, batch).Close(); err != nil {
 		return nil, fmt.Errorf("read the feed of %s: %w", spec.Upstream, err)
 	}
 	return page, nil

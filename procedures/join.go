@@ -3,10 +3,12 @@ package procedures
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
@@ -28,6 +31,9 @@ type DataError struct{ Cause *pgconn.PgError }
 func (e *DataError) Error() string { return e.Cause.Message }
 func (e *DataError) Unwrap() error { return e.Cause }
 
+// TooManyVersions reports whether no event is at fault, but the batch changes one row too often, and has to be split.
+func (e *DataError) TooManyVersions() bool { return e.Cause.Code == "54PJ1" }
+
 // Join calls the functions of one generation of one join. It is safe for concurrent use.
 type Join struct {
 	Name       string
@@ -37,6 +43,9 @@ type Join struct {
 	Paused, Held bool
 
 	pool *pgxpool.Pool
+	// bare sends a call without conn.Overrides. From PostgreSQL 18 on they would make it part of a transaction block, which
+	// Citus does not delegate.
+	bare bool
 }
 
 // Positions gives a lane's position in each partition. Times that were never set are zero.
@@ -78,8 +87,8 @@ func finite(t pgtype.Timestamptz) time.Time {
 // Apply runs a batch in one transaction. If more is true, rows are still due: apply an empty batch next.
 // The error is ErrRefused, a *DataError, or else one after which the outcome is unknown.
 func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
-	err = j.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		more, err = j.apply(ctx, conn.Conn().PgConn(), batch)
+	err = j.pool.AcquireFunc(ctx, func(session *pgxpool.Conn) error {
+		more, err = j.apply(ctx, session.Conn().PgConn(), batch)
 		return err
 	})
 	// A migration may have replaced the function by one with other arguments, before it could refuse the generation.
@@ -91,20 +100,37 @@ func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
 	return more, err
 }
 
-func (j *Join) apply(ctx context.Context, conn *pgconn.PgConn, batch *Batch) (more bool, err error) {
+func (j *Join) apply(ctx context.Context, session *pgconn.PgConn, batch *Batch) (more bool, err error) {
 	buffers := spareBuffers.Get().(*buffers)
 	defer spareBuffers.Put(buffers)
-	params := j.encode(batch, buffers)
-	call := "SELECT " + pgx.Identifier{j.Name, "apply"}.Sanitize() + "($1"
+	result, err := j.call(ctx, session, "apply", j.encode(batch, buffers))
+	if err != nil || j.Spec.Versions.Wire < 2 {
+		return result == "t", err
+	}
+	var due int
+	_, err = fmt.Sscanf(result, "{%d,%d}", &batch.Failed, &due)
+	return due > 0, err
+}
+
+// call runs one of the join's functions on arguments in binary form, and gives its result as text.
+func (j *Join) call(ctx context.Context, session *pgconn.PgConn, function string, params [][]byte) (string, error) {
+	sql := "SELECT " + pgx.Identifier{j.Name, function}.Sanitize() + "($1"
 	for i := 2; i <= len(params); i++ {
-		call += fmt.Sprintf(", $%d", i)
+		sql += fmt.Sprintf(", $%d", i)
 	}
-	// A bare, unnamed statement: Citus delegates only that, and PgBouncer needs nothing prepared.
-	result := conn.ExecParams(ctx, call+")", params, nil, []int16{pgx.BinaryFormatCode}, nil).Read()
-	if result.Err != nil {
-		return false, classify(result.Err)
+	// Unnamed statements without a BEGIN: Citus delegates only those, and PgBouncer needs nothing prepared.
+	var statements pgconn.Batch
+	if !j.bare {
+		for _, override := range conn.Overrides() {
+			statements.ExecParams(override, nil, nil, nil, nil)
+		}
 	}
-	return string(result.Rows[0][0]) == "t", nil
+	statements.ExecParams(sql+")", params, nil, []int16{pgx.BinaryFormatCode}, nil)
+	results, err := session.ExecBatch(ctx, &statements).ReadAll()
+	if err != nil {
+		return "", classify(err)
+	}
+	return string(results[len(results)-1].Rows[0][0]), nil
 }
 
 // Sweep frees about limit expired rows of each kind in a partition, and returns how many it looked at.
@@ -120,10 +146,20 @@ func (j *Join) Sweep(ctx context.Context, partition, limit int) (int, error) {
 			return 0, err
 		}
 	}
-	var count int
-	call := "SELECT " + pgx.Identifier{j.Name, "sweep"}.Sanitize() + "($1, $2, $3, $4)"
-	err := j.pool.QueryRow(ctx, call, partition, j.Generation, limit, readUpTo).Scan(&count)
-	return count, classify(err)
+	params := [][]byte{
+		binary.BigEndian.AppendUint32(nil, uint32(partition)), binary.BigEndian.AppendUint64(nil, uint64(j.Generation)),
+		binary.BigEndian.AppendUint32(nil, uint32(min(limit, math.MaxInt32))), binary.BigEndian.AppendUint64(nil, uint64(readUpTo)),
+	}
+	session, err := j.pool.Acquire(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer session.Release()
+	count, err := j.call(ctx, session.Conn().PgConn(), "sweep", params)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(count)
 }
 
 func classify(err error) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 // Relay is how far a join's feed has been published.
@@ -104,7 +105,7 @@ func (j *Join) SetRelayError(ctx context.Context, text string) error {
 }
 
 func (j *Join) writeRelay(ctx context.Context, sql string, args ...any) error {
-	if _, err := j.pool.Exec(ctx, sql, args...); err != nil {
+	if err := conn.Exec(ctx, j.pool, sql, args...); err != nil {
 		return fmt.Errorf("record the publishing of the feed of %s: %w", j.Name, err)
 	}
 	return nil

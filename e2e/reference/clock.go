@@ -62,13 +62,21 @@ func (j *Join) closed(side Side, t int64) bool {
 
 // mustWait reports whether the delay holds a row back. Its own time counts as having moved the clock.
 func (j *Join) mustWait(r *row) bool {
-	return j.def.Delay.N > 0 && r.time.Valid && !j.ended && !j.reached(r.side, r.time.N+j.def.Delay.N)
+	// Where a left row decides on arrival, a row of the other side that is later must not pass it.
+	follows := j.def.Kind == Latest || j.def.Unrevised && r.side == Right
+	due := r.time.N + j.def.Delay.N
+	return j.def.Delay.N > 0 && r.time.Valid && !j.ended && !j.reached(r.side, due) && (!follows || !j.reached(r.side.other(), due))
 }
 
 func (j *Join) release() {
 	due := keep(j.held, func(r *row) bool { return !j.mustWait(r) })
 	j.held = keep(j.held, j.mustWait)
-	slices.SortStableFunc(due, func(a, b *row) int { return cmp.Compare(a.time.N, b.time.N) })
+	slices.SortStableFunc(due, func(a, b *row) int {
+		if j.def.Unrevised && a.time == b.time {
+			return cmp.Compare(b.side, a.side)
+		}
+		return cmp.Compare(a.time.N, b.time.N)
+	})
 	for _, r := range due {
 		j.arrive(r)
 	}

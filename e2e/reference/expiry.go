@@ -30,16 +30,12 @@ func (j *Join) expireDue() {
 	}
 }
 
-// expireDisplaced lets a right row expire that only lived on as the newest. It stays the partner of the left rows
-// for which nothing has beaten it, and is no fall-back for others.
-func (j *Join) expireDisplaced() {
-	for _, r := range j.overdue() {
-		for _, l := range j.live(Left) {
-			if l.partner == r && !l.fixedPartner && j.closest(l) != r {
-				l.partner = nil
-			}
-		}
-		j.expire(r, j.now)
+// supersede makes a change to a row. If that beats the newest right row, the TTL of the beaten one starts anew.
+func (j *Join) supersede(r *row, change func()) {
+	before := j.newest(j.rivals(r.key))
+	change()
+	if before != nil && before != r && j.spared(r) {
+		before.changed = j.date()
 	}
 }
 

@@ -103,7 +103,7 @@ func (j *Join) Apply(m Message) {
 func (j *Join) arrive(r *row) {
 	j.changes++
 	r.arrived, r.changed, r.arrival, r.change = j.date(), j.date(), j.changes, j.changes
-	j.rows = append(j.rows, r)
+	j.supersede(r, func() { j.rows = append(j.rows, r) })
 	j.reworkEnds(r, r.time)
 	switch {
 	case j.def.Kind == Once:
@@ -118,8 +118,10 @@ func (j *Join) arrive(r *row) {
 func (j *Join) correct(r, with *row) {
 	j.changes++
 	before := r.time
-	r.fields, r.time, r.nullTime, r.origin = with.fields, with.time, with.nullTime, with.origin
-	r.changed, r.change = j.date(), j.changes
+	j.supersede(r, func() {
+		r.fields, r.time, r.nullTime, r.origin = with.fields, with.time, with.nullTime, with.origin
+		r.changed, r.change = j.date(), j.changes
+	})
 	j.reworkEnds(r, before, r.time)
 	if j.def.Kind == Once && !r.fixedPartner {
 		j.takeUnused(r)
@@ -145,7 +147,6 @@ func (j *Join) remove(gone *row, at time.Duration) {
 
 // settle follows each change to the live rows.
 func (j *Join) settle() {
-	j.expireDisplaced()
 	j.chooseAgain()
 	for _, p := range j.pairs() {
 		p[Left].hadPartner, p[Right].hadPartner = true, true

@@ -48,9 +48,16 @@ func (j *Join) Aggregate(name string) []Record {
 		groups[group] = append(groups[group], row)
 	}
 
+	if len(aggregate.GroupBy) == 0 && len(groups) == 0 {
+		groups[""] = nil
+	}
+
 	var records []Record
 	for _, rows := range groups {
-		record := rows[0].project(aggregate.GroupBy).Record()
+		record := Record{}
+		if len(rows) > 0 {
+			record = rows[0].project(aggregate.GroupBy).Record()
+		}
 		for column, measure := range aggregate.Values {
 			record[column] = measure.over(rows)
 		}

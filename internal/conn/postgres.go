@@ -32,6 +32,10 @@ func ParsePostgres(url string) (*pgxpool.Config, error) {
 	}
 	conn := config.ConnConfig
 	conn.RuntimeParams["client_encoding"] = "UTF8"
+	// No prepared statements, which a pooler in transaction mode may not keep. Values still come in binary, whatever the DateStyle.
+	if conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 10*time.Second)
 	return config, CheckAddress(url, &conn.Config)
 }
@@ -49,9 +53,6 @@ func Postgres(ctx context.Context, url string) (*pgxpool.Pool, error) {
 		return nil, fmt.Errorf("pool_max_conns is %d; a worker needs at least %d", config.MaxConns, ReservedConns+1)
 	}
 	conn := config.ConnConfig
-	if conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	}
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "pgjoin"
 	}

@@ -11,6 +11,7 @@ BEGIN
             USING ERRCODE = 'object_not_in_prerequisite_state';
     END IF;
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true);
+    PERFORM set_config('standard_conforming_strings', 'on', true), set_config('quote_all_identifiers', 'off', true);
     IF current_setting('lock_timeout') = '0' THEN
         PERFORM set_config('lock_timeout', '10s', true);
     END IF;

@@ -22,8 +22,10 @@ BEGIN
     UPDATE pgjoin._expiry SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._partitions n
-    SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, stream_time, pending_horizon, state_horizon, results_horizon) =
-        (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
+    SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
+         stream_time, pending_horizon, state_horizon, results_horizon) =
+        (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
+         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END

@@ -15,7 +15,8 @@ BEGIN
     END IF;
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS _hint = PG_EXCEPTION_HINT;
-    RAISE EXCEPTION '%: %', _key, replace(SQLERRM, 'argument of WHERE', 'the condition')
+    -- The user wrote no WHERE.
+    RAISE EXCEPTION '%: %', _key, replace(replace(SQLERRM, 'argument of WHERE', 'the condition'), 'not allowed in WHERE', 'not allowed here')
         USING ERRCODE = SQLSTATE, DETAIL = 'The expression is: ' || _sql, HINT = _hint;
 END
 $$;

@@ -8,6 +8,7 @@ DECLARE
     _chained boolean := EXISTS (SELECT FROM pgjoin._feed_readers WHERE upstream = _join);
     _p record;
     _count bigint;
+    _view text;
 BEGIN
     IF to_regclass(format('%I._changes', _next)) IS NULL THEN
         IF _chained THEN
@@ -28,8 +29,11 @@ BEGIN
             RAISE EXCEPTION 'the feed of % cannot go on with another number of partitions', _join
                 USING ERRCODE = 'feature_not_supported', HINT = 'Add the join under a new name.';
         END IF;
+        _view := pgjoin._view_query(format('%I.changes', _next)::regclass);
         EXECUTE format('DROP VIEW %1$I.changes; DROP TABLE %1$I._changes;
                         ALTER VIEW %2$I.changes SET SCHEMA %1$I; ALTER TABLE %2$I._changes SET SCHEMA %1$I', _next, _join);
+        -- The view may be the first release's.
+        PERFORM pgjoin._upgrade_view(_next, 'changes', _view);
     ELSE
         EXECUTE format('TRUNCATE %I._changes', _next);
     END IF;

@@ -14,7 +14,7 @@ BEGIN
     END IF;
     FOR _table IN
         SELECT oid FROM pg_class
-        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND relname LIKE '\_%\_pending'
+        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND relname ~ '^_.*_pending$'
     LOOP
         EXECUTE format('SELECT count(*) FROM (SELECT 1 FROM %s LIMIT $1 + 1) t', _table) INTO _count USING _exact;
         _held := _held + CASE WHEN _count > _exact THEN greatest(_count, pg_stat_get_live_tuples(_table)) ELSE _count END;

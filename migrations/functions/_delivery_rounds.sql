@@ -7,6 +7,8 @@ DECLARE
     _round integer;
     _start integer;
 BEGIN
+    PERFORM pgjoin._limit_versions(max(changes))
+    FROM (SELECT count(*) FROM unnest(_deliveries) WHERE id IS NOT NULL GROUP BY key, call, id) counts (changes);
     FOR _d IN
         SELECT d.n, d.call,
                lag(d.call) OVER (PARTITION BY d.key ORDER BY d.n) AS last_call,

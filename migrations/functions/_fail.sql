@@ -6,7 +6,7 @@ DECLARE
 BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
     VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, _cause, _fields);
-    UPDATE pgjoin._partitions SET applied = applied - 1, rejected = rejected + 1
+    UPDATE pgjoin._partitions SET applied = applied - 1, once_applied = once_applied + 1, rejected = rejected + 1
     WHERE join_name = _m.join_name AND partition = _part;
 END
 $$;

@@ -3,18 +3,13 @@
 CREATE OR REPLACE FUNCTION pgjoin._finish_tables(_join text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-    _table record;
+    _table regclass;
 BEGIN
-    FOR _table IN
-        SELECT oid::regclass AS id, relname FROM pg_class
-        WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'r' AND pg_get_replica_identity_index(oid) IS NULL
-    LOOP
-        -- Without an identity, a table that is in a publication would refuse every UPDATE and DELETE.
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', _table.id);
-        -- Rows are only ever looked up, so ANALYZE can make do with a small sample.
-        CONTINUE WHEN _table.relname NOT LIKE '\_%\_rows';
-        EXECUTE (SELECT format('ALTER TABLE %s %s', _table.id, string_agg(format('ALTER %I SET STATISTICS 5', attname), ', '))
-                 FROM pg_attribute WHERE attrelid = _table.id AND attnum > 0);
+    PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
+    -- Rows are only ever looked up, so ANALYZE can make do with a small sample.
+    FOR _table IN SELECT oid FROM pg_class WHERE oid = ANY (pgjoin._tables_of(_join)) AND relname ~ '^_.*_rows$' LOOP
+        EXECUTE (SELECT format('ALTER TABLE %s %s', _table, string_agg(format('ALTER %I SET STATISTICS 5', attname), ', '))
+                 FROM pg_attribute WHERE attrelid = _table AND attnum > 0);
     END LOOP;
     PERFORM pgjoin._distribute_tables(_join);
 END

@@ -12,7 +12,7 @@ BEGIN
         RAISE EXCEPTION 'the definition of % has changed', _join USING ERRCODE = 'PJ002';
     END IF;
 
-    SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(stream_time),
+    SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(greatest(stream_time, stored_at)),
            least(_p.pending_ttl, _p.state_ttl), _p.state_ttl, _p.results_ttl,
            _p.pending_horizon, _p.state_horizon, _p.results_horizon,
            min(stream_time) FILTER (WHERE lane <> _lane),

@@ -23,8 +23,8 @@ BEGIN
     END IF;
 
     _m.final := _batch.final;
-    _m.latest := greatest(_m.latest, _own.stream_time);
     -- Events from a feed can be dated later than their lane has got.
+    _m.latest := greatest(_m.latest, _own.stream_time, _own.stored_at);
     _m.others_time := least(_m.others_time, _own.stream_time);
     _m.clock_0 := pgjoin._slowest(_m.carries_0, _own.clock_0, _m.others_clock_0);
     _m.clock_1 := pgjoin._slowest(_m.carries_1, _own.clock_1, _m.others_clock_1);

@@ -32,6 +32,10 @@ BEGIN
 
     -- The condition keeps the index from the user's statements, which would take it for any `_part = part`.
     EXECUTE format('CREATE INDEX ON %s (_part, %2$I) WHERE isfinite(%2$I)', _table, _column);
+    -- _run_file sees to the join's own tables, which may yet get a primary key.
+    IF _table <> ALL (pgjoin._tables_of(_join)) THEN
+        PERFORM pgjoin._identify_replicas(ARRAY[_table]);
+    END IF;
     RETURN (_table::text, _column, _ttl, _event, _key);
 END
 $$;

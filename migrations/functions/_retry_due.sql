@@ -2,7 +2,7 @@
 -- 'stale' if it has found a partner since, or null if there is no such row.
 CREATE OR REPLACE FUNCTION pgjoin._retry_due(_join text, _event text, _keys bytea[], _fields jsonb) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER
-SET timezone = 'UTC' SET search_path = pg_catalog, pg_temp AS $$
+SET timezone = 'UTC' SET extra_float_digits = 1 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _t record;
     _row bigint;

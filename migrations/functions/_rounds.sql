@@ -11,6 +11,7 @@ DECLARE
     _trailing_revises boolean;
     _closed boolean;
 BEGIN
+    PERFORM pgjoin._limit_versions(max(changes)) FROM (SELECT count(*) FROM unnest(_turns) WHERE known GROUP BY key, leads, id) counts (changes);
     FOR _t IN
         SELECT t.ordinality AS n, t.leads, t.revises, t.alone,
                row_number() OVER (PARTITION BY t.key, t.slice ORDER BY t.ordinality) = 1 AS opens,

@@ -8,7 +8,8 @@ DECLARE
 BEGIN
     UPDATE pgjoin._partitions p
     SET read = read + o.again - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
-        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored
+        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored,
+        once_rejected = once_rejected + o.sent + o.retried + o.stale + o.ignored
     FROM (
         SELECT partition,
                count(*) FILTER (WHERE expired AND outcome = 'rejected') AS again,

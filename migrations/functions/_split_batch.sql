@@ -7,9 +7,10 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
     _serial boolean DEFAULT false, _serial_revisions boolean DEFAULT false,
     -- A change can matter to rows of any key.
     _one_key boolean DEFAULT false,
-    -- Given only if right rows are merely picked. Those then go first, and only they ever keep their exact place: in
-    -- these keys, whose newest row may outlive its TTL within the batch.
-    _aged_keys bytea[] DEFAULT NULL
+    -- Right rows are merely picked. Those then go first, and only they keep their place for the sake of the results.
+    _picked boolean DEFAULT false,
+    -- The arrival numbers of changes that may fail, which keep their exact place.
+    _suspects bigint[] DEFAULT NULL
 ) RETURNS TABLE (
     moment pgjoin._moment, lefts anyarray, rights anyarray,
     -- One of its ids may be stored, and one of its changes keeps its exact place.
@@ -19,7 +20,6 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _picked boolean := _aged_keys IS NOT NULL;
     _start timestamptz;
     _keys bytea[];
     _dates timestamptz[];
@@ -35,12 +35,9 @@ BEGIN
     IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) THEN
         _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _moment.now)) FROM unnest(_lefts || _rights) c);
     END IF;
-    IF _picked AND _moment.now <= _end.state_horizon THEN
-        _aged_keys := ARRAY(SELECT c.key FROM unnest(_rights) c);
-    END IF;
     _deadlines := pgjoin._deadlines(_moment, _end, CASE WHEN NOT _one_key THEN _keys END, _dates);
 
-    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND coalesce(_aged_keys, '{}') = '{}' THEN
+    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND _suspects IS NULL THEN
         moment := _moment;
         lefts := _lefts;
         rights := _rights;
@@ -54,9 +51,8 @@ BEGIN
                array_agg(ROW(c.scope, c.scoped_id, c.slice, c.is_left <> _picked, c.known, c.revises, c.apart)::pgjoin._turn) AS places
         FROM (
             SELECT c AS whole, c.is_left, c.known, p.*,
-                   _serial OR NOT (_picked AND c.is_left) AND (
+                   _serial OR (c.arrival IN (SELECT unnest(_suspects))) IS TRUE OR NOT (_picked AND c.is_left) AND (
                        _serial_revisions AND p.revises
-                       OR (c.key IN (SELECT unnest(_aged_keys))) IS TRUE
                        OR _picked AND p.slice > 0 AND (p.scope IN (
                            SELECT CASE WHEN _one_key THEN '' ELSE r.key END FROM unnest(_rights) r WHERE r.known)) IS TRUE) AS apart
             FROM unnest(_lefts || _rights) c,

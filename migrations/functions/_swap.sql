@@ -1,6 +1,7 @@
 -- Puts a successor in its join's place. Readers wait for the commit and then see the new views under the old names.
 CREATE OR REPLACE FUNCTION pgjoin._swap(_join text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog SET check_function_bodies = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog SET check_function_bodies = off
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 1 AS $$
 DECLARE
     _next text := _join || '__next';
     _gone text := _join || '__gone';

@@ -1,16 +1,25 @@
--- Gives a join's apply and sweep the settings under which their statements run. Plans are cached, often while the tables are
--- empty, so the planner is left no way to a row but its index. A disabled plan's cost would switch JIT on.
+-- Gives the functions by which a join is entered the settings under which their statements run, whoever calls them.
 CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _settings text := $sql$
-        SET timezone = 'UTC' SET extra_float_digits = 1 SET jit = off SET work_mem = '32MB'
+    _function regprocedure;
+    _formats text := (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM pgjoin._settings());
+    -- Plans are cached, often while the tables are empty, so the planner is left no way to a row but its index.
+    -- A disabled plan's cost would switch JIT on.
+    _plans text := $sql$
+        SET jit = off SET work_mem = '32MB' SET enable_indexscan = on SET enable_nestloop = on
         SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
         SET enable_memoize = off$sql$;
 BEGIN
+    FOR _function IN
+        SELECT oid FROM pg_proc
+        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_read_feed', '_fed_rows')
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
+    END LOOP;
     -- Planning a small batch's statements afresh takes longer than running them.
-    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _settings);
-    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _settings);
+    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _plans);
+    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _plans);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;

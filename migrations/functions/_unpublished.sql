@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     -- A query for each partition, so that on Citus each goes to one node.
     SELECT string_agg(format(
-        '(SELECT _part, seq, seq - %3$s, relation, diff, at, fields::text FROM %1$I._changes
+        '(SELECT _part, seq, seq - %3$s, relation, diff, at, pgjoin._shown(fields)::text FROM %1$I._changes
           WHERE _part = %2$s AND seq > %3$s ORDER BY seq LIMIT %4$s)', _join, p.partition, p.seq, _each), ' UNION ALL ')
     INTO _pages
     FROM pgjoin._relays r JOIN pgjoin._relay_places p USING (join_name)

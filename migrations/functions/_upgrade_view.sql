@@ -14,9 +14,7 @@ BEGIN
     EXECUTE format('DROP VIEW %I._probe', _join);
     IF _new <> _old THEN
         EXECUTE _replace || _query;
-        UPDATE pgjoin._replaced_functions r SET statements = statements || (_replace || _old)
-        FROM pgjoin._joins j
-        WHERE r.join_name = _join AND j.name = _join AND r.version = pgjoin._version_of(j.spec, 'functions');
+        PERFORM pgjoin._on_undo(_join, _replace || _old);
     END IF;
 END
 $$;

@@ -2,7 +2,7 @@
 -- its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
 CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}') RETURNS SETOF pgjoin.explanation
 LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off
+SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET standard_conforming_strings = on SET jit = off
 AS $$
 DECLARE
     _names jsonb;

@@ -22,7 +22,7 @@ var causesSQL string
 
 // CauseSQL is what dead letters are grouped by: the column detail without a leading object or array, whatever is in double
 // quotes, and every word with a digit.
-const CauseSQL = `regexp_replace(detail, '^[[{].*[]}…]|"(?:\\.|[^"\\])*"?|[[:alnum:]_.:+-]*[0-9][[:alnum:]_.:+-]*', '…', 'g')`
+const CauseSQL = `regexp_replace(detail, E'^[[{].*[]}…]|"(?:\\\\.|[^"\\\\])*"?|[[:alnum:]_.:+-]*[0-9][[:alnum:]_.:+-]*', '…', 'g')`
 
 // exampleBytes bounds the body of an Example.
 const exampleBytes = 2000

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -21,7 +22,7 @@ type transaction struct {
 }
 
 func (r *replay) chunk(ctx context.Context, h *history, places []place) error {
-	tx, err := r.pool.Begin(ctx)
+	tx, err := r.pool.BeginTx(ctx, conn.Writing)
 	if err != nil {
 		return err
 	}

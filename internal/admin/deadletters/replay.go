@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
@@ -79,9 +80,8 @@ func Replay(ctx context.Context, pool *pgxpool.Pool, js jetstream.JetStream, joi
 		return r.report, err
 	}
 	// Replays run one at a time, because each goes by which later messages are still dead letters.
-	err = pgx.BeginFunc(ctx, pool, func(lock pgx.Tx) error {
-		if _, err := lock.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '0', true),
-			pg_advisory_xact_lock('pgjoin._dead_letters'::regclass::integer, hashtext($1))`, join); err != nil {
+	err = pgx.BeginTxFunc(ctx, pool, conn.Writing, func(lock pgx.Tx) error {
+		if _, err := lock.Exec(ctx, `SELECT pg_advisory_xact_lock('pgjoin._dead_letters'::regclass::integer, hashtext($1))`, join); err != nil {
 			return err
 		}
 		// This ends the last statement's portal, whose snapshot would hold back vacuum.

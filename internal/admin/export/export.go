@@ -57,9 +57,13 @@ func Run(ctx context.Context, job Job) error {
 	stop := job.Stderr.Show(func() string { return "exporting " + query.Title + ": " + term.Count(rows.Load(), "row") })
 	defer stop()
 	printer := output.Printer{Format: job.Format, Spreadsheet: job.Spreadsheet, Notes: job.Stderr, Rows: &rows}
-	err = pool.AcquireFunc(ctx, func(session *pgxpool.Conn) error {
-		return printer.Print(ctx, session.Conn().PgConn(), job.Stdout, []output.Query{query})
-	})
+	// Behind PgBouncer, the printer's settings hold only within a transaction, and only a rollback keeps them from other clients.
+	tx, err := pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback(ctx) }()
+	err = printer.Print(ctx, tx.Conn().PgConn(), job.Stdout, []output.Query{query})
 	if err != nil || file == nil {
 		return err
 	}

@@ -20,10 +20,10 @@ func tablesOf(join definition.Join) definition.Join {
 		}
 		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf = from, envelope, false, nil, nil
 	}
-	join.Left.Event, join.Right.Event = bare(join.Left.Event), bare(join.Right.Event)
+	join.Left.Event, join.Right.Event = bare(join, join.Left), bare(join, join.Right)
 	join.Inputs = slices.Clone(join.Inputs)
 	for i := range join.Inputs {
-		join.Inputs[i].Event = bare(join.Inputs[i].Event)
+		join.Inputs[i].Event = bare(join, join.Inputs[i])
 	}
 	return join
 }
@@ -37,12 +37,13 @@ func hasLanesByEvent(source definition.Source) bool {
 	return false
 }
 
-func bare(event definition.Event) definition.Event {
+func bare(join definition.Join, side definition.Side) definition.Event {
+	event := side.Event
 	event.NullValues = nil
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		f.From, f.Formats, f.Timezone = nil, nil, ""
+		f.From, f.Formats, f.Timezone = nil, nil, join.DateZone(side, f.Name)
 	}
 	return event
 }

@@ -55,11 +55,16 @@ type Input struct {
 	Routes []Route `json:"routes"`
 	// NeedsTime rejects an event, other than a delete, that lacks its time field.
 	NeedsTime bool `json:"needs_time,omitempty"`
+	// DateZone is the zone in which a time that is a date starts at midnight, if that is not UTC.
+	DateZone string `json:"date_zone,omitempty"`
 	// KeyIsIdentity lets a delete go without its id.
 	KeyIsIdentity bool `json:"key_is_identity,omitempty"`
 	// KeepMessage sends the message's bytes along, because apply itself may reject the event.
 	KeepMessage bool `json:"keep_message,omitempty"`
 }
+
+// MaxFeedRow is the size in bytes of the largest row of a feed that a chain takes.
+const MaxFeedRow = 32 << 20
 
 // Route is a key by which an event reaches a partition.
 type Route struct {

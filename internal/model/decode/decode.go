@@ -83,6 +83,10 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		if !ofSource && !slices.Contains(lane.Inputs, i) {
 			continue
 		}
+		if spec.Versions.Functions < 2 {
+			// The clocks must agree with the join's SQL, whose dates all start in UTC.
+			input.DateZone = ""
+		}
 		reader, err := newEventReader(i, input, from)
 		if err != nil {
 			return nil, fmt.Errorf("event %s: %w", input.Event.Name, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
@@ -21,6 +22,8 @@ type eventReader struct {
 	needsTime     bool
 	keyIsIdentity bool
 	scratch       []byte
+	// dateZone is where a time that is a date starts.
+	dateZone *time.Location
 }
 
 type route struct {
@@ -67,6 +70,9 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 		if r.time == nil || !slices.Contains(timeTypes, r.time.typ) {
 			return nil, fmt.Errorf("time: %q is not a timestamptz, date or bigint field", event.Time)
 		}
+	}
+	if r.dateZone, err = time.LoadLocation(input.DateZone); err != nil {
+		return nil, fmt.Errorf("time: %w", err)
 	}
 	return r, nil
 }
@@ -219,7 +225,8 @@ func (r *eventReader) ticks() (int64, bool) {
 	case f.typ == definition.Timestamptz:
 		return timestamptzMicros(f.encoded), true
 	case f.typ == definition.Date:
-		return dateMicros(f.encoded), true
+		year, month, day := time.UnixMicro(dateMicros(f.encoded)).UTC().Date()
+		return time.Date(year, month, day, 0, 0, 0, 0, r.dateZone).UnixMicro(), true
 	default:
 		return int64(binary.BigEndian.Uint64(f.encoded)), true
 	}

@@ -171,7 +171,7 @@ func (t *timeline) lifetime(side *declaredSide) Lifetime {
 	case until.present():
 		life.Until = until.field(side.Event, "the end of this lifetime", t.fieldTypes())
 	case side.timeType() == Date:
-		life.Length = Ticks(day.Microseconds())
+		life.Length = Day
 	default:
 		life.Length = 1
 	}

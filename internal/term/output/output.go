@@ -87,7 +87,8 @@ func Print(ctx context.Context, conn *pgconn.PgConn, w io.Writer, format Format,
 // Print runs the queries in turn and writes their rows. It sets the connection's time zone to UTC.
 // A Parquet file holds one query.
 func (p Printer) Print(ctx context.Context, conn *pgconn.PgConn, w io.Writer, queries []Query) error {
-	const settings = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET client_encoding = 'UTF8'; SET extra_float_digits = 1"
+	const settings = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres'; SET bytea_output = 'hex';
+		SET client_encoding = 'UTF8'; SET extra_float_digits = 1; SET standard_conforming_strings = on`
 	if err := conn.Exec(ctx, settings).Close(); err != nil {
 		return err
 	}
@@ -128,10 +129,12 @@ func (p Printer) printOne(ctx context.Context, conn *pgconn.PgConn, out *bufio.W
 
 // printParquet measures the decimals and reads the rows in one snapshot, so that every value fits.
 func (p Printer) printParquet(ctx context.Context, conn *pgconn.PgConn, out io.Writer, sql string, columns []pgconn.FieldDescription) error {
-	if err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").Close(); err != nil {
-		return err
+	if idle := conn.TxStatus() == 'I'; idle {
+		if err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").Close(); err != nil {
+			return err
+		}
+		defer func() { _ = conn.Exec(ctx, "ROLLBACK").Close() }() // nothing was written that could be lost
 	}
-	defer func() { _ = conn.Exec(ctx, "ROLLBACK").Close() }() // nothing was written that could be lost
 	sizes, err := measureDecimals(ctx, conn, sql, columns)
 	if err != nil {
 		return err

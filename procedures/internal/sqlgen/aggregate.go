@@ -14,7 +14,7 @@ type aggregate struct {
 	*step
 	definition.Aggregate
 	by, values []groupColumn
-	// ranked are the outputs that a min or max reads. Their values are counted, so that one can be taken out.
+	// ranked has a table for each output that a min or max reads.
 	ranked []ranked
 }
 
@@ -26,13 +26,6 @@ type groupColumn struct {
 	sum, count string
 	// extremes is the table of values of a min or max.
 	extremes string
-}
-
-// ranked is one table of values.
-type ranked struct {
-	*aggregate
-	Output string
-	N      int
 }
 
 func (s *step) newAggregate(def definition.Aggregate) *aggregate {
@@ -73,11 +66,6 @@ func (a *aggregate) part(what string) string { return "_" + a.Name + "_" + what 
 // Own names one of the aggregate's tables or functions.
 func (a *aggregate) Own(what string) string { return a.Object(a.part(what)) }
 
-func (r ranked) name() string { return r.part(fmt.Sprintf("values_%d", r.N)) }
-
-// Table is the qualified name.
-func (r ranked) Table() string { return r.Object(r.name()) }
-
 // TableNames are those of all the aggregate's tables, qualified.
 func (a *aggregate) TableNames() []string {
 	return mapped(a.tables(), func(t Table) string { return a.Object(t.Name) })
@@ -92,12 +80,12 @@ func (a *aggregate) tables() []Table {
 		groups.Indexes = append(groups.Indexes, Index{On: strings.Join(a.By(""), ", ")})
 	}
 	return append([]Table{groups}, mapped(a.ranked, func(r ranked) Table {
-		return Table{Name: r.name(), Create: run("values table", r), Indexes: []Index{{On: locator + ", _value"}}}
+		return Table{Name: r.Part(), Create: run("values table", r), Indexes: []Index{{On: locator + ", _value"}}}
 	})...)
 }
 
 func (a *aggregate) view() View {
-	return View{a.Name, run(either(a.Keyed, "keyed groups view", "spread groups view"), a)}
+	return View{a.Name, run(either(a.Keyed && len(a.by) > 0, "keyed groups view", "spread groups view"), a)}
 }
 
 func (a *aggregate) write() Function {
@@ -110,11 +98,6 @@ func (a *aggregate) write() Function {
 			return run("count values", r).sets(r.Table()+"[]", r.Variables()...)
 		}),
 		merge, run("store groups", a), when(a.Fed(), run("feed groups", a)))
-}
-
-// Variables hold the values that are new, those whose count changes, and those that go.
-func (r ranked) Variables() []string {
-	return mapped([]string{"new", "changed", "spent"}, func(word string) string { return fmt.Sprintf("_%s_values_%d", word, r.N) })
 }
 
 // hashed reports whether a group is found by a hash of its columns, because the join key alone does not name it.
@@ -190,3 +173,6 @@ func (a *aggregate) Shown(alias string) []string {
 func (a *aggregate) GroupIdentity(alias string) string {
 	return "sha256(" + alias + "._key" + only(a.hashed(), " || convert_to(ROW("+strings.Join(a.By(alias+"."), ", ")+")::text, 'UTF8')") + ")"
 }
+
+// FeedFields is the group _shown as it goes into the feed.
+func (a *aggregate) FeedFields() string { return a.feedFields(a.GroupBy) }

@@ -8,21 +8,24 @@ import (
 // apply is what a worker calls with a batch.
 func (s *step) apply() Function {
 	return function(s.applyHead(),
-		each(s.Sides, func(side *side) Statement {
-			return run("prepare", side).sets(s.Object("_change")+"[]", "_"+side.Which+"s")
-		}),
+		each(s.Sides, (*side).prepare),
 		when(s.Delay != nil, run("add releases", s)),
-		when(s.R.Passive, run("find aged keys", s.R).sets("bytea[]", "_aged_keys")),
+		s.findSuspects(),
+		each(s.Sides, (*side).mergeCorrections),
 		run("for each round", s).sets("record", "_round").sets(s.Object("_outcome"), "_outcome").loop(
 			run("enter round", s),
 			s.catchUp(),
-			when(s.R.Passive, run("find outlived", s.R).sets("bytea[]", "_outlived_keys", "_outlived_ids").sets("timestamptz[]", "_times")),
-			each(s.Sides, func(side *side) Statement { return run("handle", side) }),
-			when(s.R.Passive, ifSQL("_outlived_keys IS NOT NULL", s.flush(), run("expire displaced", s.R)))),
+			s.trySuspects(),
+			each(s.Sides, func(side *side) Statement { return run("handle", side) })),
 		run("write outcome", s),
 		when(s.Self(), run("count once", s)),
 		when(s.Cutoff != nil, ifSQL("_outcome.late <> '{}'", each(s.Inputs, func(in *input) Statement { return run("reject late", in) }))),
+		s.rejectFailed(),
 		run("end batch", s))
+}
+
+func (s *side) prepare() Statement {
+	return run("prepare", s).sets(s.Object("_change")+"[]", "_"+s.Which+"s").sets("integer", optional(s.Merges(), s.Known())...)
 }
 
 func (s *step) applyHead() Statement {
@@ -58,7 +61,7 @@ func (s *step) Arguments() []string {
 func (s *step) SplitArguments() []string {
 	return filled("_moment, _end, _lefts, _rights",
 		only(s.Serial != "", "_serial => "+s.Serial), only(s.SerialRevisions, "_serial_revisions => true"),
-		only(s.OneKey, "_one_key => true"), only(s.R.Passive, "_aged_keys => _aged_keys"))
+		only(s.OneKey, "_one_key => true"), only(s.R.Passive, "_picked => true"), only(s.screens(), "_suspects => _suspects"))
 }
 
 // EventKey is the key under which the side takes an event.
@@ -67,7 +70,9 @@ func (s *side) EventKey() string {
 }
 
 // EventTime is its time, in ticks.
-func (s *side) EventTime() string { return "pgjoin._ticks((event.fields)." + ident(s.Event.Time) + ")" }
+func (s *side) EventTime() string {
+	return s.ticks(s.Event.Time, "(event.fields)."+ident(s.Event.Time))
+}
 
 // EventID is the id of its row.
 func (s *side) EventID() string { return either(s.OwnID() == "", "event.id", "row_id") }

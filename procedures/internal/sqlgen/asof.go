@@ -12,6 +12,8 @@ type asOf struct{ picking }
 
 func (k asOf) configure(s *step) {
 	s.L.Decides, s.R.ByTime = s.Unrevised, true
+	// A left row that is never revised must find all the older right rows released.
+	s.R.Follows = s.Unrevised
 	k.picking.configure(s)
 }
 
@@ -36,7 +38,6 @@ func (asOf) match(s *side, store Statement) Statement {
 	case s.L.Decides:
 		return sequence(s.uncover(), store)
 	}
-	left.KeepsPartner = true
 	return sequence(s.uncover(), run("find touched", left).sets(s.Object("_pair")+"[]", "_touched"), store,
 		s.pairs("revise", left), s.link("recount picks"))
 }
@@ -92,11 +93,7 @@ func (asOf) explain(s *side) explanation {
 }
 
 // asOfSearch is a look-up of the partner of the left row This.
-type asOfSearch struct {
-	*side
-	// KeepsPartner counts the partner that the row has as alive, even if it has just ceased to be its key's newest.
-	KeepsPartner bool
-}
+type asOfSearch struct{ *side }
 
 // LooksBack reports whether an earlier right row can be picked.
 func (a asOfSearch) LooksBack() bool { return a.Direction != definition.Forward }
@@ -112,8 +109,7 @@ func (a asOfSearch) Best() string {
 // Candidate is what any right row needs in order to be picked.
 func (a asOfSearch) Candidate() string {
 	partner := a.Partner()
-	alive := either(a.KeepsPartner, "(partner._row = this._partner OR "+partner.Alive()+")", partner.Alive())
-	return all(partner.InKey("this._key"), partner.Present(), only(a.Unrevised, "partner._seq < this._seq"), alive, a.Suits())
+	return all(partner.InKey("this._key"), partner.Present(), only(a.Unrevised, "partner._seq < this._seq"), partner.Alive(), a.Suits())
 }
 
 // Tolerated is a time moved by a multiple of the tolerance, or "" if there is none.

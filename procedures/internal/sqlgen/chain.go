@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
@@ -65,6 +66,9 @@ type upstream struct {
 	Feed    string
 	Readers []*side
 }
+
+// MaxFeedRow is catalog.MaxFeedRow.
+func (upstream) MaxFeedRow() int { return catalog.MaxFeedRow }
 
 func (s *step) readFeed() Function {
 	var feeds []upstream

@@ -104,9 +104,6 @@ func (s *side) ChangeColumns() columns {
 	fields := func(of *side) column {
 		return column{of.Initial, of.Fields(), "", either(of == s, "event.fields", "NULL::"+of.Fields()), true}
 	}
-	slowest := func(carries string, of *side) string {
-		return fmt.Sprintf("pgjoin._slowest(%s, event.%s, _moment.others_%[2]s)", carries, of.Clock())
-	}
 	known, early := "false", ""
 	if s.Identified() {
 		known = render("known", s)
@@ -124,8 +121,8 @@ func (s *side) ChangeColumns() columns {
 		column{"early", "boolean", "", early, s.Delay != nil},
 		column{"t", "bigint", "", s.EventTime(), s.UsesTime()},
 		column{"clock", "bigint", "", "event." + s.Clock(), s.UsesClock()},
-		column{"own_clock", "bigint", "", slowest("true", s), s.UsesClock()},
-		column{"other_clock", "bigint", "", slowest(fmt.Sprintf("_moment.carries_%d", s.Other.Index), s.Other), s.UsesClock()},
+		column{"own_clock", "bigint", "", fmt.Sprintf("least(event.%s, _moment.others_%[1]s)", s.Clock()), s.UsesClock()},
+		column{"other_clock", "bigint", "", s.Other.slowest("event"), s.UsesClock()},
 		column{"seq", "bigint", "", "event.seq", s.Delay != nil},
 		column{"ticket", "bigint", "", "_moment.arrivals + event.n", s.Delay != nil},
 		column{"key", "bytea", "", s.EventKey(), true},

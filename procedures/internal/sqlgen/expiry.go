@@ -22,7 +22,7 @@ func (s *side) expireRows() Function {
 // ExpireArguments declares those of the side's expire function.
 func (s *side) ExpireArguments() []string {
 	return filled("_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[]",
-		only(s.Forgets(), "_forgotten boolean DEFAULT false"), only(s.Passive, "_displaced_at timestamptz DEFAULT '-infinity'"))
+		only(s.Forgets(), "_forgotten boolean DEFAULT false"))
 }
 
 // Aftermath lists the calls that start the results TTL for what expired rows leave behind.
@@ -33,10 +33,7 @@ func (s *side) Aftermath() []string {
 }
 
 // Ended is when the row This expired.
-func (s *side) Ended() string {
-	ended := "least(" + s.This().Deadline() + ", _moment.now)"
-	return either(s.Passive, "greatest(_displaced_at, "+ended+")", ended)
-}
+func (s *side) Ended() string { return "least(" + s.This().Deadline() + ", _moment.now)" }
 
 func (s *step) expireGroups() Function {
 	return function(run("expire groups", s),
@@ -60,8 +57,9 @@ func (s *step) sweepHead() Statement {
 
 // Sweeps lists what sweep adds up at its end.
 func (s *step) Sweeps() []string {
-	return filled(
+	folds := mapped(s.folded(), func(r ranked) string { return r.Folder() + "(_partition, _moment, _limit)" })
+	return append(folds, filled(
 		only(s.L != nil && s.freezes(), "pgjoin._sweep_results(_moment, _limit)"),
 		only(s.Changes.Record, "pgjoin._sweep_feed(_moment, _read, _limit)"),
-		"pgjoin._sweep_dead_letters(_moment, _limit)")
+		"pgjoin._sweep_dead_letters(_moment, _limit)")...)
 }

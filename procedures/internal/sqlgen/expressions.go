@@ -33,6 +33,7 @@ var bareField = regexp.MustCompile(`^[lr]\.(\w+|"[^"]+")$`)
 
 func (s *step) planOutputs() {
 	s.checkEvents()
+	s.zoneChecks()
 	for _, side := range s.Sides {
 		s.check(check{Expr: side.Where, Use: "condition", Scope: side.nulls(side.Initial)})
 	}

@@ -17,7 +17,8 @@ func (s *side) handler() Function {
 	if s.HasKeyedGroups() {
 		admit = admit.sets("bytea[]", "_lost_keys").sets("timestamptz[]", "_lost_at")
 	}
-	store := sequence(s.storage.replace(), when(s.HasKeyedGroups(), run("note lost keys", s)),
+	store := sequence(when(s.Passive, run("find superseded", s).sets(s.Rows()+"[]", "_superseded")),
+		s.storage.replace(), when(s.Passive, s.storage.redate()), when(s.HasKeyedGroups(), run("note lost keys", s)),
 		when(s.Counted(), settling{s, "_old_rows", "_new_rows", s.This().Unmatched()}.settle()))
 	return function(run("handler", s), admit, s.kind.match(s, store))
 }

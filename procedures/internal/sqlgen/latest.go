@@ -5,6 +5,7 @@ type latestRow struct{ picking }
 
 func (k latestRow) configure(s *step) {
 	s.L.Decides, s.OneKey = true, s.StreamScope
+	s.L.Follows, s.R.Follows = true, true
 	k.picking.configure(s)
 }
 

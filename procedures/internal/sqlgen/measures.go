@@ -121,6 +121,8 @@ func (a *aggregate) Assignments() []string {
 
 // Totals lists the columns of a group that has a part in each partition.
 func (a *aggregate) Totals() []string {
-	totals := mapped(a.measures()[1:], func(m measure) string { return m.total + " AS " + m.name })
+	totals := mapped(a.measures()[1:], func(m measure) string {
+		return either(len(a.by) == 0 && m.sample == "0::bigint", "coalesce("+m.total+", 0)", m.total) + " AS " + m.name
+	})
 	return slices.Concat(a.By(""), []string{"count(*) AS _parts"}, totals)
 }

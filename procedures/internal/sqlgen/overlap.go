@@ -2,7 +2,6 @@ package sqlgen
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
@@ -15,7 +14,10 @@ func (overlap) configure(s *step) {
 		life := side.Lifetime
 		side.Ranged, side.Spanned, side.End = true, side.Outer, "change.t"+plus(life.Shift+life.Length)
 		if life.Until != "" {
-			side.End = fmt.Sprintf("pgjoin._ticks((change.%s).%s)", side.Initial, ident(life.Until))
+			side.End = side.ticks(life.Until, fmt.Sprintf("(change.%s).%s", side.Initial, ident(life.Until)))
+		}
+		if days := side.LocalDays(); days > 0 {
+			side.End = side.ticks(side.Event.Time, fmt.Sprintf("((change.%s).%s + %d)", side.Initial, ident(side.Event.Time), days))
 		}
 		if life.UntilNext {
 			side.End = "NULL"
@@ -32,11 +34,10 @@ func (overlap) configure(s *step) {
 }
 
 func needsTimestamps(s *side) bool {
-	const day = definition.Ticks(24 * time.Hour / time.Microsecond)
 	field, _ := s.Event.Field(s.Event.Time)
 	until, _ := s.Event.Field(s.Lifetime.Until)
 	return field.Type == definition.Timestamptz || until.Type == definition.Timestamptz ||
-		(field.Type == definition.Date && (s.Lifetime.Shift%day != 0 || s.Lifetime.Length%day != 0))
+		(field.Type == definition.Date && (s.Lifetime.Shift%definition.Day != 0 || s.Lifetime.Length%definition.Day != 0))
 }
 
 func (overlap) indexes(s *side) []Index {

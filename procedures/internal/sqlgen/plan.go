@@ -61,7 +61,8 @@ func New(join definition.Join) Plan {
 func (s *step) plan() Plan {
 	p := Plan{Overview: run("overview", s), afterTables: []Statement{run("finish tables", s)}, last: run("distribute", s), step: s}
 	p.Types = sequence(each(s.Inputs, (*input).fieldsType), s.chainChecks(), s.checks(), run("output type", s), run("delta type", s)).Body
-	p.Working = sequence(each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
+	p.Working = sequence(each(s.folded(), func(r ranked) Statement { return run("date values", r) }),
+		each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
 
 	p.Tables = slices.Concat(s.Sides[0].storage.tables(), s.Sides[1].storage.tables(), optional(s.KeepsResults(), s.resultsTable()),
 		optional(s.HasKeyedGroups(), Table{Name: "_departures", Create: run("departures table", s)}))
@@ -74,6 +75,8 @@ func (s *step) plan() Plan {
 	p.Views = append(p.Views, View{"pending", run("pending view", s)})
 
 	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, s.Sides[0].functions(), s.Sides[1].functions(),
+		mapped(s.folded(), func(r ranked) Function { return Function{Head: run("fold values", r)} }),
+		optional(s.screens(), Function{Head: run("failing", s)}),
 		optional(s.Delay != nil, s.withReleases()),
 		optional(s.Timed(), s.runTimers()),
 		optional(s.HasKeyedGroups(), s.expireGroups()),

@@ -90,6 +90,20 @@ func (s *step) FeedIdentity() string {
 	return "int8send(_delta._l) || int8send(_delta._r)" + only(s.Gapped(), " || int8send(_delta._from)")
 }
 
+// FeedFields is the result _shown as it goes into the feed.
+func (s *step) FeedFields() string { return s.feedFields(s.Select) }
+
+// feedFields names those of the columns that hold JSON's null. Only Postgres knows an expression's type.
+func (s *step) feedFields(columns []definition.Column) string {
+	mayBeJSON := func(c definition.Column) bool {
+		return s.TypeOf(c.Expr.SQL) == "" || s.TypeOf(c.Expr.SQL) == definition.JSONB
+	}
+	tests := mapped(those(columns, mayBeJSON), func(c definition.Column) string {
+		return fmt.Sprintf("CASE WHEN to_jsonb(_shown.%s) = 'null' THEN %s END", ident(c.Name), literal(c.Name))
+	})
+	return "to_jsonb(_shown)" + only(len(tests) > 0, " || pgjoin._json_nulls(ARRAY[\n        "+indent(8, commas(tests))+"])")
+}
+
 // Selected lists the columns of the results view, each after a prefix.
 func (s *step) Selected(prefix string) []string {
 	return mapped(s.Select, func(c definition.Column) string { return prefix + ident(c.Name) })
@@ -102,6 +116,7 @@ func (s *step) FirstAndLast() string {
 
 func (s *step) write() Function {
 	return function(run("write", s),
+		each(s.folded(), func(r ranked) Statement { return run("renew values", r).sets("timestamptz", "_now", "_renewed") }),
 		// An aggregate sums its deltas, so it needs no netting for itself.
 		when(s.KeepsResults() || s.Changes.Record, ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
 			run(either(s.KeepsResults(), "retract results", "net deltas"), s))),

@@ -55,6 +55,9 @@ func (r row) InKey(key string) string { return and(r.InPartition(), r.sql("@._ke
 // InScope finds those among which a key's newest row is sought.
 func (r row) InScope(key string) string { return either(r.OneKey, r.InPartition(), r.InKey(key)) }
 
+// Scope is the same for all of those.
+func (r row) Scope() string { return r.sql(either(r.OneKey, "@._part", "@._key")) }
+
 // Has finds the stored row with a key and an id.
 func (r row) Has(key, id string) string { return and(r.InPartition(), r.Named(key, id)) }
 

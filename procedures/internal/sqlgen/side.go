@@ -26,6 +26,8 @@ type side struct {
 	End string
 	// Spanned rows keep their partners' lifetimes, because the gaps between those are results.
 	Spanned bool
+	// Follows lets the other side's clock release the side's held rows too, so that no later row of that side passes them.
+	Follows bool
 	// Timeless rows can match whatever their event time, so no cutoff makes the join forget them.
 	Timeless bool
 }

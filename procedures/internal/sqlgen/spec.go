@@ -71,6 +71,7 @@ func inputs(join definition.Join) []catalog.Input {
 			Upstream:    side.Upstream,
 			Routes:      []catalog.Route{{Key: side.Key, Outer: outer}},
 			NeedsTime:   join.UsesTime(),
+			DateZone:    join.DateZone(side, side.Event.Time),
 			KeepMessage: join.Cutoff != nil,
 		}
 	}

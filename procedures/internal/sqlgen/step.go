@@ -113,6 +113,9 @@ func (s *step) emitsPairs() bool { return s.How != definition.Anti }
 
 func (s *step) sameKeys() bool { return slices.Equal(s.Left.Key, s.Right.Key) }
 
+// Reader is the side that takes the input, or in a self-join the left.
+func (in *input) Reader() *side { return either(in.Index == 0, in.L, in.R) }
+
 // Fields is the type of the event's fields.
 func (in *input) Fields() string { return in.Object("_" + in.Event.Name + "_fields") }
 

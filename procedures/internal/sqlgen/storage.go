@@ -15,6 +15,8 @@ type storage interface {
 	has(r row, key, id string, target bool) string
 	// replace stores _new_rows in place of _old_rows.
 	replace() Statement
+	// redate gives stored rows the dates that they have in _superseded.
+	redate() Statement
 	// remove takes those of the rows with _keys and _ids that have expired, and gives them as _expired.
 	remove() Statement
 	// sweep expires about _limit rows, and adds how many it looked at to _count.
@@ -50,6 +52,8 @@ func (t rowTables) has(r row, key, id string, target bool) string {
 }
 
 func (t rowTables) replace() Statement { return run("replace rows", t.side) }
+
+func (t rowTables) redate() Statement { return run("redate rows", t.side) }
 
 func (t rowTables) remove() Statement {
 	return run("remove rows", t.side).sets(t.Rows()+"[]", "_expired")

@@ -48,6 +48,32 @@ func (s *step) withReleases() Function {
 	return function(run("with releases", s), steps, run("merge releases", s))
 }
 
+// releasing is the clock by which the side's held rows are released, given its own and the other side's.
+func (s *side) releasing(own, other string) string {
+	return either(s.Follows && !s.Self(), "greatest("+own+","+either(len(own) > 40, "\n         ", " ")+other+")", own)
+}
+
+// slowest holds a lane's reading of the side's clock back to that of the other lanes.
+func (s *side) slowest(alias string) string {
+	return fmt.Sprintf("pgjoin._slowest(_moment.carries_%d, %s.%s, _moment.others_%[3]s)", s.Index, alias, s.Clock())
+}
+
+// ClockAtEvent is the releasing clock once an event of the side has moved it.
+func (s *side) ClockAtEvent() string {
+	return s.releasing(fmt.Sprintf("least(greatest(event.%s, %s), _moment.others_%[1]s)", s.Clock(), s.EventTime()), s.Other.slowest("event"))
+}
+
+// ClockAtStep is that clock at one of the batch's steps.
+func (s *side) ClockAtStep() string { return s.releasing(s.slowest("step"), s.Other.slowest("step")) }
+
+// ClockAtEnd is that clock after the batch.
+func (s *side) ClockAtEnd() string {
+	return s.releasing("_moment."+s.Clock(), "_moment."+s.Other.Clock())
+}
+
+// RightsFirst releases a right row before a left row of the same time, which is to find it.
+func (s *step) RightsFirst() bool { return s.R.Follows && s.R.ByTime }
+
 // JustHeld is how far a row's time lies behind the last clock at which it is still held.
 func (s *side) JustHeld() definition.Ticks { return *s.Delay - 1 }
 

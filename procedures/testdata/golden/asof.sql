@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('asof');
 CREATE SCHEMA "asof";
 
 CREATE TYPE "asof"._a_fields AS (
@@ -168,8 +169,7 @@ END
 $$;
 
 -- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
-CREATE FUNCTION "asof"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _displaced_at timestamptz DEFAULT '-infinity')
+CREATE FUNCTION "asof"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "asof"._b_rows[];
@@ -185,7 +185,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -200,6 +200,7 @@ DECLARE
     _keys bytea[];
     _ids bytea[];
     _touched "asof"._pair[];
+    _superseded "asof"._b_rows[];
     _pairs "asof"._pair[];
     _matched "asof"._a_rows[];
     _unmatched "asof"._a_rows[];
@@ -279,11 +280,44 @@ BEGIN
     ) partner ON true
     WHERE this._partner IS NULL OR partner._row IS NOT NULL;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._key AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows stored
+                 WHERE stored._part = _partition AND stored._key = changed.scope
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._key AS scope,
+               row_number() OVER (PARTITION BY this._key ORDER BY this._t DESC, this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._key, this._id, this._fields)::"asof"._b_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "asof"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof"._b_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "asof"._b_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 
     -- Now that the right rows are stored, those left rows pick again.
     SELECT array_agg(ROW(revision.diff, touched.l, revision.whole)::"asof"._pair ORDER BY revision.diff) INTO _pairs
@@ -292,10 +326,10 @@ BEGIN
     LEFT JOIN LATERAL (
         SELECT ROW(partner.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows partner
         WHERE partner._part = _partition AND partner._key = this._key
-          AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+          AND (partner._at > _moment.state_horizon OR partner._row IN (
             SELECT newest._row FROM "asof"._b_rows newest
             WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
-            ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
+            ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
           AND partner._t <= this._t
         ORDER BY partner._t DESC, partner._seq DESC LIMIT 1
     ) best ON true
@@ -448,23 +482,24 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "asof"._a_event[], _b_events "asof"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof"._change[];
     _lefts "asof"._change[];
-    _aged_keys bytea[];
+    _known_lefts integer;
+    _busy_keys bytea[];
+    _unfit bigint[];
     _round record;
     _outcome "asof"._outcome;
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
 BEGIN
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"asof"._change) INTO _rights
@@ -479,7 +514,7 @@ BEGIN
     ) change;
 
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"asof"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"asof"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
@@ -489,17 +524,24 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_a_events) event
     ) change;
-
-    -- A key's newest b row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "asof"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                FROM unnest(_lefts) change
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _picked => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -511,30 +553,16 @@ BEGIN
             PERFORM "asof"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
             PERFORM "asof"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "asof"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
         IF _round.rights IS NOT NULL THEN
             _outcome := "asof".on_b(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "asof".on_a(_partition, _moment, _round.lefts, _outcome);
         END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "asof"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "asof"._b_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
-        END IF;
     END LOOP;
     PERFORM "asof"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -633,7 +661,7 @@ CREATE VIEW "asof"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'asof';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('asof');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof" FROM PUBLIC;
 

@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('asof_nearest');
 CREATE SCHEMA "asof_nearest";
 
 CREATE TYPE "asof_nearest"._a_fields AS (
@@ -184,7 +185,7 @@ $$;
 
 -- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "asof_nearest"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _forgotten boolean DEFAULT false, _displaced_at timestamptz DEFAULT '-infinity')
+    _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "asof_nearest"._b_rows[];
@@ -200,7 +201,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -215,6 +216,7 @@ DECLARE
     _keys bytea[];
     _ids bytea[];
     _touched "asof_nearest"._pair[];
+    _superseded "asof_nearest"._b_rows[];
     _pairs "asof_nearest"._pair[];
     _matched "asof_nearest"._a_rows[];
     _unmatched "asof_nearest"._a_rows[];
@@ -294,11 +296,45 @@ BEGIN
     ) partner ON true
     WHERE this._partner IS NULL OR partner._row IS NOT NULL;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._key AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
+                 WHERE stored._part = _partition AND stored._key = changed.scope
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._key AS scope,
+               row_number() OVER (PARTITION BY this._key ORDER BY this._t DESC, this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._key, this._id,
+                         this._fields)::"asof_nearest"._b_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "asof_nearest"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof_nearest"._b_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "asof_nearest"._b_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 
     -- Now that the right rows are stored, those left rows pick again.
     SELECT array_agg(ROW(revision.diff, touched.l, revision.whole)::"asof_nearest"._pair ORDER BY revision.diff) INTO _pairs
@@ -308,28 +344,28 @@ BEGIN
         SELECT * FROM (
             (SELECT ROW(partner.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows partner
              WHERE partner._part = _partition AND partner._key = this._key
-               AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+               AND (partner._at > _moment.state_horizon OR partner._row IN (
                  SELECT newest._row FROM "asof_nearest"._b_rows newest
                  WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
-                 ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
+                 ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
                AND EXISTS (SELECT FROM "asof_nearest"._match(this._fields, partner._fields))
                AND partner._t <= this._t AND partner._t >= this._t - 5
              ORDER BY partner._t DESC, partner._seq DESC LIMIT 1)
             UNION ALL
             (SELECT ROW(partner.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows partner
              WHERE partner._part = _partition AND partner._key = this._key
-               AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+               AND (partner._at > _moment.state_horizon OR partner._row IN (
                  SELECT newest._row FROM "asof_nearest"._b_rows newest
                  WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
-                 ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
+                 ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
                AND EXISTS (SELECT FROM "asof_nearest"._match(this._fields, partner._fields))
                AND partner._t = (
                    SELECT partner._t FROM "asof_nearest"._b_rows partner
                    WHERE partner._part = _partition AND partner._key = this._key
-                     AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+                     AND (partner._at > _moment.state_horizon OR partner._row IN (
                        SELECT newest._row FROM "asof_nearest"._b_rows newest
                        WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
-                       ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
+                       ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
                      AND EXISTS (SELECT FROM "asof_nearest"._match(this._fields, partner._fields))
                      AND partner._t >= this._t AND partner._t <= this._t + 5
                    ORDER BY partner._t LIMIT 1)
@@ -512,33 +548,52 @@ BEGIN
 END
 $$;
 
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "asof_nearest"._failing(_moment pgjoin._moment, _trials "asof_nearest"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN l IS NULL THEN false
+                     WHEN r IS NULL THEN false
+                     WHEN NOT EXISTS (SELECT FROM "asof_nearest"._match(l, r)) THEN false ELSE true END OFFSET 0) trial,
+    "asof_nearest"._project(trial.l, trial.r) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "asof_nearest"._failing(_moment, _trials[:_half]) || "asof_nearest"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof_nearest".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "asof_nearest"._a_event[], _b_events "asof_nearest"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_nearest', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_nearest"._change[];
     _lefts "asof_nearest"._change[];
-    _aged_keys bytea[];
+    _suspects bigint[];
     _round record;
     _outcome "asof_nearest"._outcome;
     _keys bytea[];
     _ids bytea[];
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
+    _causes text[];
 BEGIN
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"asof_nearest"._change) INTO _rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                event.id, NULL::"asof_nearest"._a_fields AS l, event.fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -552,7 +607,7 @@ BEGIN
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                event.id, event.fields AS l, NULL::"asof_nearest"._b_fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -560,17 +615,21 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_a_events) event
     ) change;
-
-    -- A key's newest b row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "asof_nearest"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "asof_nearest"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"asof_nearest"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "asof_nearest"._a_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"asof_nearest"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "asof_nearest"._b_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored)) trial;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _picked => true, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -604,25 +663,17 @@ BEGIN
                 PERFORM "asof_nearest"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "asof_nearest"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_b', _suspects);
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_a', _suspects);
+        END IF;
         IF _round.rights IS NOT NULL THEN
             _outcome := "asof_nearest".on_b(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "asof_nearest".on_a(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "asof_nearest"._b_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
         END IF;
     END LOOP;
     PERFORM "asof_nearest"._write(_partition, _end, _outcome.deltas);
@@ -630,7 +681,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -639,15 +690,25 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'a', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_a_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'b', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_b_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
 END
 $$;
 
@@ -814,7 +875,7 @@ CREATE VIEW "asof_nearest"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'asof_nearest';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('asof_nearest');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_nearest" FROM PUBLIC;
 

@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('asof_unrevised');
 CREATE SCHEMA "asof_unrevised";
 
 CREATE TYPE "asof_unrevised"._c_fields AS (
@@ -148,7 +149,7 @@ $$;
 
 -- Removes those of the given d rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "asof_unrevised"._d_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _forgotten boolean DEFAULT false, _displaced_at timestamptz DEFAULT '-infinity')
+    _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "asof_unrevised"._d_rows[];
@@ -164,7 +165,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -176,6 +177,7 @@ CREATE FUNCTION "asof_unrevised".on_d(
 DECLARE
     _old_rows "asof_unrevised"._d_rows[];
     _new_rows "asof_unrevised"._d_rows[];
+    _superseded "asof_unrevised"._d_rows[];
 BEGIN
     -- Compares each change with its stored row, and gives the rows as they were and as they will be.
     SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
@@ -202,11 +204,45 @@ BEGIN
                     verdict = 'applied' AND NOT change.deleted AS stays) effect,
     LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._key AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+                 WHERE stored._part = _partition AND stored._key = changed.scope
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._key AS scope,
+               row_number() OVER (PARTITION BY this._key ORDER BY this._t DESC, this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._key, this._id,
+                         this._fields)::"asof_unrevised"._d_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "asof_unrevised"._d_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof_unrevised"._d_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "asof_unrevised"._d_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 END
 $$;
 
@@ -294,30 +330,28 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof_unrevised".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "asof_unrevised"._c_event[], _d_events "asof_unrevised"._d_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_unrevised', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_unrevised"._change[];
     _lefts "asof_unrevised"._change[];
-    _aged_keys bytea[];
     _round record;
     _outcome "asof_unrevised"._outcome;
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
 BEGIN
     -- Turns d events into changes.
     SELECT array_agg(ROW(change.*)::"asof_unrevised"._change) INTO _rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                row_id AS id, NULL::"asof_unrevised"._c_fields AS l, event.fields AS r, false AS known
         FROM unnest(_d_events) event,
@@ -330,7 +364,7 @@ BEGIN
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                row_id AS id, event.fields AS l, NULL::"asof_unrevised"._d_fields AS r, false AS known
         FROM unnest(_c_events) event,
@@ -338,41 +372,19 @@ BEGIN
         ORDER BY key
     ) change;
 
-    -- A key's newest d row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
-
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _picked => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
             PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
         IF _round.rights IS NOT NULL THEN
             _outcome := "asof_unrevised".on_d(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "asof_unrevised".on_c(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "asof_unrevised"._d_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
         END IF;
     END LOOP;
     PERFORM "asof_unrevised"._write(_partition, _end, _outcome.deltas);
@@ -380,7 +392,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'c', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -389,7 +401,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'd', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -397,7 +409,7 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -545,7 +557,7 @@ CREATE VIEW "asof_unrevised"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'asof_unrevised';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('asof_unrevised');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_unrevised" FROM PUBLIC;
 

@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('chain');
 CREATE SCHEMA "chain";
 
 SELECT pgjoin._create_type('chain', '_one_to_many_aggregates_fields', $sql$
@@ -458,23 +459,28 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "chain".apply(
     _partition integer, _batch pgjoin._batch,
     _one_to_many_aggregates_events "chain"._one_to_many_aggregates_event[],
     _one_to_many_aggregates_by_key_events "chain"._one_to_many_aggregates_by_key_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "chain"._change[];
+    _known_lefts integer;
     _rights "chain"._change[];
+    _known_rights integer;
+    _busy_keys bytea[];
     _round record;
     _outcome "chain"._outcome;
 BEGIN
     -- Turns one_to_many_aggregates events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"chain"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"chain"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
@@ -486,7 +492,7 @@ BEGIN
     ) change;
 
     -- Turns one_to_many_aggregates_by_key events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"chain"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"chain"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, event.key, event.id,
@@ -496,6 +502,22 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_one_to_many_aggregates_by_key_events) event
     ) change;
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one one_to_many_aggregates row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _by_image => true);
+        END IF;
+    END IF;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one one_to_many_aggregates_by_key row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _by_image => true);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
@@ -519,7 +541,7 @@ BEGIN
     END LOOP;
     PERFORM "chain"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -582,7 +604,8 @@ BEGIN
 END
 $$;
 
--- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input.
+-- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input, and one that
+-- could exhaust a worker's memory has no fields.
 CREATE FUNCTION "chain"._read_feed(_upstream text, _partition integer, _after bigint, _limit integer)
 RETURNS TABLE (seq bigint, at timestamptz, stream_time timestamptz, input integer, deleted boolean,
                key bytea, second_key bytea, id bytea, fields bytea, null_field text, key_json jsonb, body jsonb)
@@ -591,22 +614,23 @@ BEGIN
     IF _upstream = 'one_to_many_aggregates' THEN
         RETURN QUERY
         SELECT change.seq, change.at, change.stream_time, event.input, change.diff < 0, event.key, event.second_key, change.identity,
-               event.fields, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
-               CASE WHEN event.input IS NOT NULL THEN change.fields END
+               CASE WHEN fits THEN event.fields END, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
+               CASE WHEN fits THEN pgjoin._shown(change.fields) END
         FROM (SELECT * FROM "one_to_many_aggregates"._changes change
               WHERE change._part = _partition AND change.seq > _after ORDER BY change.seq LIMIT _limit) change
         LEFT JOIN LATERAL (
             SELECT 0, pgjoin._key(_event."k"), NULL::bytea,
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
-            FROM jsonb_populate_record(NULL::"chain"._one_to_many_aggregates_fields, change.fields) _event
+            FROM pgjoin._feed_record(NULL::"chain"._one_to_many_aggregates_fields, change.fields) _event
             WHERE change.relation = 'results'
             UNION ALL
             SELECT 1, CASE WHEN CASE WHEN _event."k" IS NULL THEN 'k' END IS NULL THEN pgjoin._key(_event."k") END,
                    NULL::bytea,
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
-            FROM jsonb_populate_record(NULL::"chain"._one_to_many_aggregates_by_key_fields, change.fields) _event
+            FROM pgjoin._feed_record(NULL::"chain"._one_to_many_aggregates_by_key_fields, change.fields) _event
             WHERE change.relation = 'by_key'
-        ) event (input, key, second_key, fields, null_field, key_json) ON true
+        ) event (input, key, second_key, fields, null_field, key_json) ON true,
+        LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
     END IF;
 END
@@ -635,7 +659,7 @@ CREATE VIEW "chain"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'chain';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('chain');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "chain" FROM PUBLIC;
 

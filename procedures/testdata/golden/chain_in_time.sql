@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('chain_in_time');
 CREATE SCHEMA "chain_in_time";
 
 SELECT pgjoin._create_type('chain_in_time', '_equi_unstored_fields', $sql$
@@ -187,8 +188,7 @@ END
 $$;
 
 -- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
-CREATE FUNCTION "chain_in_time"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _displaced_at timestamptz DEFAULT '-infinity')
+CREATE FUNCTION "chain_in_time"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "chain_in_time"._b_rows[];
@@ -204,7 +204,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -219,6 +219,7 @@ DECLARE
     _keys bytea[];
     _ids bytea[];
     _touched "chain_in_time"._pair[];
+    _superseded "chain_in_time"._b_rows[];
     _pairs "chain_in_time"._pair[];
     _matched "chain_in_time"._equi_unstored_rows[];
     _unmatched "chain_in_time"._equi_unstored_rows[];
@@ -298,11 +299,45 @@ BEGIN
     ) partner ON true
     WHERE this._partner IS NULL OR partner._row IS NOT NULL;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._key AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows stored
+                 WHERE stored._part = _partition AND stored._key = changed.scope
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._key AS scope,
+               row_number() OVER (PARTITION BY this._key ORDER BY this._t DESC, this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._key, this._id,
+                         this._fields)::"chain_in_time"._b_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "chain_in_time"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "chain_in_time"._b_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "chain_in_time"._b_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 
     -- Now that the right rows are stored, those left rows pick again.
     SELECT array_agg(ROW(revision.diff, touched.l, revision.whole)::"chain_in_time"._pair ORDER BY revision.diff) INTO _pairs
@@ -311,10 +346,10 @@ BEGIN
     LEFT JOIN LATERAL (
         SELECT ROW(partner.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows partner
         WHERE partner._part = _partition AND partner._key = this._key
-          AND (partner._row = this._partner OR (partner._at > _moment.state_horizon OR partner._row IN (
+          AND (partner._at > _moment.state_horizon OR partner._row IN (
             SELECT newest._row FROM "chain_in_time"._b_rows newest
             WHERE newest._part = _partition AND newest._key = partner._key AND newest._t IS NOT NULL
-            ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
+            ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
           AND partner._t <= this._t
         ORDER BY partner._t DESC, partner._seq DESC LIMIT 1
     ) best ON true
@@ -467,23 +502,24 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "chain_in_time".apply(
     _partition integer, _batch pgjoin._batch,
     _equi_unstored_events "chain_in_time"._equi_unstored_event[], _b_events "chain_in_time"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_in_time', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "chain_in_time"._change[];
     _lefts "chain_in_time"._change[];
-    _aged_keys bytea[];
+    _known_lefts integer;
+    _busy_keys bytea[];
+    _unfit bigint[];
     _round record;
     _outcome "chain_in_time"._outcome;
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
 BEGIN
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"chain_in_time"._change) INTO _rights
@@ -498,7 +534,7 @@ BEGIN
     ) change;
 
     -- Turns equi_unstored events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"chain_in_time"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"chain_in_time"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
@@ -508,17 +544,24 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_equi_unstored_events) event
     ) change;
-
-    -- A key's newest b row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "chain_in_time"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one equi_unstored row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                FROM unnest(_lefts) change
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _by_image => true);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _picked => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -530,30 +573,16 @@ BEGIN
             PERFORM "chain_in_time"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
             PERFORM "chain_in_time"._equi_unstored_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "chain_in_time"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._t DESC, stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
         IF _round.rights IS NOT NULL THEN
             _outcome := "chain_in_time".on_b(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "chain_in_time".on_equi_unstored(_partition, _moment, _round.lefts, _outcome);
         END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "chain_in_time"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "chain_in_time"._b_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
-        END IF;
     END LOOP;
     PERFORM "chain_in_time"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -638,7 +667,8 @@ BEGIN
 END
 $$;
 
--- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input.
+-- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input, and one that
+-- could exhaust a worker's memory has no fields.
 CREATE FUNCTION "chain_in_time"._read_feed(_upstream text, _partition integer, _after bigint, _limit integer)
 RETURNS TABLE (seq bigint, at timestamptz, stream_time timestamptz, input integer, deleted boolean,
                key bytea, second_key bytea, id bytea, fields bytea, null_field text, key_json jsonb, body jsonb)
@@ -647,17 +677,18 @@ BEGIN
     IF _upstream = 'equi_unstored' THEN
         RETURN QUERY
         SELECT change.seq, change.at, change.stream_time, event.input, change.diff < 0, event.key, event.second_key, change.identity,
-               event.fields, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
-               CASE WHEN event.input IS NOT NULL THEN change.fields END
+               CASE WHEN fits THEN event.fields END, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
+               CASE WHEN fits THEN pgjoin._shown(change.fields) END
         FROM (SELECT * FROM "equi_unstored"._changes change
               WHERE change._part = _partition AND change.seq > _after ORDER BY change.seq LIMIT _limit) change
         LEFT JOIN LATERAL (
             SELECT 0, CASE WHEN CASE WHEN _event."k" IS NULL THEN 'k' WHEN _event."t" IS NULL THEN 't' END IS NULL THEN pgjoin._key(_event."k") END,
                    NULL::bytea,
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' WHEN _event."t" IS NULL THEN 't' END, jsonb_build_object('k', (_event)."k")
-            FROM jsonb_populate_record(NULL::"chain_in_time"._equi_unstored_fields, change.fields) _event
+            FROM pgjoin._feed_record(NULL::"chain_in_time"._equi_unstored_fields, change.fields) _event
             WHERE change.relation = 'results'
-        ) event (input, key, second_key, fields, null_field, key_json) ON true
+        ) event (input, key, second_key, fields, null_field, key_json) ON true,
+        LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
     END IF;
 END
@@ -678,7 +709,7 @@ CREATE VIEW "chain_in_time"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'chain_in_time';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('chain_in_time');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "chain_in_time" FROM PUBLIC;
 

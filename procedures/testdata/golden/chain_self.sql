@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('chain_self');
 CREATE SCHEMA "chain_self";
 
 SELECT pgjoin._create_type('chain_self', '_equi_unstored_fields', $sql$
@@ -428,12 +429,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "chain_self".apply(
     _partition integer, _batch pgjoin._batch,
     _equi_unstored_events "chain_self"._equi_unstored_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -496,7 +499,7 @@ BEGIN
     _outcome.filtered := ARRAY(
         SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -579,7 +582,8 @@ BEGIN
 END
 $$;
 
--- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input.
+-- Reads a partition of an upstream feed as events. A row of a relation that no side reads has no input, and one that
+-- could exhaust a worker's memory has no fields.
 CREATE FUNCTION "chain_self"._read_feed(_upstream text, _partition integer, _after bigint, _limit integer)
 RETURNS TABLE (seq bigint, at timestamptz, stream_time timestamptz, input integer, deleted boolean,
                key bytea, second_key bytea, id bytea, fields bytea, null_field text, key_json jsonb, body jsonb)
@@ -588,17 +592,18 @@ BEGIN
     IF _upstream = 'equi_unstored' THEN
         RETURN QUERY
         SELECT change.seq, change.at, change.stream_time, event.input, change.diff < 0, event.key, event.second_key, change.identity,
-               event.fields, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
-               CASE WHEN event.input IS NOT NULL THEN change.fields END
+               CASE WHEN fits THEN event.fields END, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,
+               CASE WHEN fits THEN pgjoin._shown(change.fields) END
         FROM (SELECT * FROM "equi_unstored"._changes change
               WHERE change._part = _partition AND change.seq > _after ORDER BY change.seq LIMIT _limit) change
         LEFT JOIN LATERAL (
             SELECT 0, CASE WHEN CASE WHEN _event."k" IS NULL THEN 'k' END IS NULL THEN pgjoin._key(_event."k") END,
                    CASE WHEN CASE WHEN _event."k" IS NULL THEN 'k' END IS NULL THEN pgjoin._key(_event."k") END,
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
-            FROM jsonb_populate_record(NULL::"chain_self"._equi_unstored_fields, change.fields) _event
+            FROM pgjoin._feed_record(NULL::"chain_self"._equi_unstored_fields, change.fields) _event
             WHERE change.relation = 'results'
-        ) event (input, key, second_key, fields, null_field, key_json) ON true
+        ) event (input, key, second_key, fields, null_field, key_json) ON true,
+        LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
     END IF;
 END
@@ -628,7 +633,7 @@ CREATE VIEW "chain_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'chain_self';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('chain_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "chain_self" FROM PUBLIC;
 

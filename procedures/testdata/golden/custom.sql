@@ -3,7 +3,8 @@
 -- Workers call apply with each batch of events, which passes them to the join's own on_ functions, and sweep to free the
 -- rows of the tables that were given to expire.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('custom');
 CREATE SCHEMA "custom";
 
 CREATE TYPE "custom"._a_fields AS (
@@ -62,12 +63,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "custom"._a_event[], _c_events "custom"._c_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -120,7 +123,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM pgjoin._close(_end, _batch, _batch.events - _duplicate - _filtered, _duplicate, _filtered);
-    RETURN false;
+    RETURN '{0,0}';
 END
 $$;
 
@@ -160,7 +163,7 @@ CREATE VIEW "custom"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'custom';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('custom');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom" FROM PUBLIC;
 

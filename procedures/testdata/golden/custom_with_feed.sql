@@ -3,7 +3,8 @@
 -- Workers call apply with each batch of events, which passes them to the join's own on_ functions, and sweep to free the
 -- rows of the tables that were given to expire.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('custom_with_feed');
 CREATE SCHEMA "custom_with_feed";
 
 CREATE TYPE "custom_with_feed"._e_fields AS (
@@ -86,12 +87,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom_with_feed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "custom_with_feed"._e_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom_with_feed', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -132,7 +135,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM pgjoin._close(_end, _batch, _batch.events - _duplicate - _filtered, _duplicate, _filtered);
-    RETURN false;
+    RETURN '{0,0}';
 END
 $$;
 
@@ -169,13 +172,13 @@ SELECT partition AS _part, pending_horizon AS pending, state_horizon AS state, r
 FROM pgjoin._partitions WHERE join_name = 'custom_with_feed';
 
 CREATE VIEW "custom_with_feed"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "custom_with_feed"._changes;
+SELECT _part AS partition, seq, relation, diff, pgjoin._shown(fields) AS fields, at FROM "custom_with_feed"._changes;
 
 CREATE VIEW "custom_with_feed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'custom_with_feed';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('custom_with_feed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom_with_feed" FROM PUBLIC;
 

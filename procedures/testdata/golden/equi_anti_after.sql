@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('equi_anti_after');
 CREATE SCHEMA "equi_anti_after";
 
 CREATE TYPE "equi_anti_after"._a_fields AS (
@@ -487,23 +488,28 @@ BEGIN
 END
 $$;
 
--- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_anti_after".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_anti_after"._a_event[], _b_events "equi_anti_after"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_anti_after', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_anti_after"._change[];
+    _known_lefts integer;
     _rights "equi_anti_after"._change[];
+    _known_rights integer;
+    _busy_keys bytea[];
     _round record;
     _outcome "equi_anti_after"._outcome;
 BEGIN
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
@@ -515,7 +521,7 @@ BEGIN
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"equi_anti_after"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, event.key, event.id,
@@ -525,6 +531,22 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_b_events) event
     ) change;
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
+        END IF;
+    END IF;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one b row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
@@ -548,7 +570,7 @@ BEGIN
     END LOOP;
     PERFORM "equi_anti_after"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN "equi_anti_after"._run_timers(_partition, _end);
+    RETURN ARRAY[0, "equi_anti_after"._run_timers(_partition, _end)::integer];
 END
 $$;
 
@@ -638,7 +660,7 @@ CREATE VIEW "equi_anti_after"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_anti_after';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('equi_anti_after');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_anti_after" FROM PUBLIC;
 

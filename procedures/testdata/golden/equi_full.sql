@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('equi_full');
 CREATE SCHEMA "equi_full";
 
 CREATE TYPE "equi_full"._e_fields AS (
@@ -546,20 +547,45 @@ BEGIN
 END
 $$;
 
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "equi_full"._failing(_moment pgjoin._moment, _trials "equi_full"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN NOT (l IS NULL OR EXISTS (SELECT FROM "equi_full"._e_passes(l))) THEN false
+                     WHEN NOT (r IS NULL OR EXISTS (SELECT FROM "equi_full"._f_passes(r))) THEN false
+                     WHEN r IS NULL THEN true
+                     WHEN l IS NULL THEN true
+                     WHEN NOT EXISTS (SELECT FROM "equi_full"._match(l, r)) THEN false ELSE true END OFFSET 0) trial,
+    "equi_full"._project(trial.l, trial.r) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "equi_full"._failing(_moment, _trials[:_half]) || "equi_full"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_full".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "equi_full"._e_event[], _f_events "equi_full"._f_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_full', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_full"._change[];
     _rights "equi_full"._change[];
+    _suspects bigint[];
     _round record;
     _outcome "equi_full"._outcome;
+    _causes text[];
 BEGIN
     -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"equi_full"._change) INTO _lefts
@@ -584,9 +610,21 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_f_events) event
     ) change;
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "equi_full"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"equi_full"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "equi_full"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"equi_full"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "equi_full"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -598,6 +636,12 @@ BEGIN
             PERFORM "equi_full"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
             PERFORM "equi_full"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
         END IF;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+        END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "equi_full".on_e(_partition, _moment, _round.lefts, _outcome);
         END IF;
@@ -606,8 +650,18 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM "equi_full"._write(_partition, _end, _outcome.deltas);
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'e', 'failed', NULL, jsonb_build_object('k', (event.fields)."k", 'k2', (event.fields)."k2"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'f', 'failed', NULL, jsonb_build_object('k', (event.fields)."k", 'k2', (event.fields)."k2"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
 END
 $$;
 
@@ -747,13 +801,13 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND (s._fields)."k2" IS NOT NULL;
 
 CREATE VIEW "equi_full"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "equi_full"._changes;
+SELECT _part AS partition, seq, relation, diff, pgjoin._shown(fields) AS fields, at FROM "equi_full"._changes;
 
 CREATE VIEW "equi_full"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_full';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('equi_full');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_full" FROM PUBLIC;
 

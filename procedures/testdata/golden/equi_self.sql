@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('equi_self');
 CREATE SCHEMA "equi_self";
 
 CREATE TYPE "equi_self"._e_fields AS (
@@ -493,12 +494,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_self".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "equi_self"._e_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -512,7 +515,7 @@ BEGIN
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                event.id, event.fields AS l, NULL::"equi_self"._e_fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -528,7 +531,7 @@ BEGIN
         SELECT _moment.arrivals + event.n AS arrival, event.at,
                CASE WHEN event.counted AND event.key IS NULL THEN event.n END AS n, event.deleted, false AS is_left,
                false AS releases, pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock,
                event.second_key AS key, event.id, NULL::"equi_self"._e_fields AS l, event.fields AS r,
                row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -569,7 +572,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
@@ -577,7 +580,7 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -688,7 +691,7 @@ CREATE VIEW "equi_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_self';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('equi_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_self" FROM PUBLIC;
 

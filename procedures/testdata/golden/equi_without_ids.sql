@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('equi_without_ids');
 CREATE SCHEMA "equi_without_ids";
 
 CREATE TYPE "equi_without_ids"._c_fields AS (
@@ -421,12 +422,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_without_ids".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "equi_without_ids"._c_event[], _d_events "equi_without_ids"._d_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_without_ids', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -474,7 +477,7 @@ BEGIN
     END LOOP;
     PERFORM "equi_without_ids"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -558,7 +561,7 @@ CREATE VIEW "equi_without_ids"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'equi_without_ids';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('equi_without_ids');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_without_ids" FROM PUBLIC;
 

@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('latest');
 CREATE SCHEMA "latest";
 
 CREATE TYPE "latest"._a_fields AS (
@@ -148,8 +149,7 @@ END
 $$;
 
 -- Removes those of the given b rows that have expired. Their results stay, frozen, for the results TTL.
-CREATE FUNCTION "latest"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _displaced_at timestamptz DEFAULT '-infinity')
+CREATE FUNCTION "latest"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "latest"._b_rows[];
@@ -165,7 +165,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -179,6 +179,7 @@ DECLARE
     _new_rows "latest"._b_rows[];
     _keys bytea[];
     _ids bytea[];
+    _superseded "latest"._b_rows[];
 BEGIN
     -- Compares each change with its stored row, and gives the rows as they were and as they will be.
     SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
@@ -224,11 +225,44 @@ BEGIN
         PERFORM "latest"._b_expire(_partition, _moment, _keys, _ids);
     END IF;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._key AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"latest"._b_rows AS whole, * FROM "latest"._b_rows stored
+                 WHERE stored._part = _partition AND stored._key = changed.scope
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._key AS scope,
+               row_number() OVER (PARTITION BY this._key ORDER BY this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._part, this._key, this._id, this._fields)::"latest"._b_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "latest"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "latest"._b_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "latest"._b_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 END
 $$;
 
@@ -313,23 +347,23 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "latest".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "latest"._a_event[], _b_events "latest"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "latest"._change[];
     _lefts "latest"._change[];
-    _aged_keys bytea[];
+    _known_lefts integer;
+    _busy_keys bytea[];
     _round record;
     _outcome "latest"._outcome;
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
 BEGIN
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"latest"._change) INTO _rights
@@ -344,7 +378,7 @@ BEGIN
     ) change;
 
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"latest"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"latest"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
@@ -354,17 +388,17 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_a_events) event
     ) change;
-
-    -- A key's newest b row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "latest"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _picked => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -376,30 +410,16 @@ BEGIN
             PERFORM "latest"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
             PERFORM "latest"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "latest"._b_rows stored
-                 WHERE stored._part = _partition AND stored._key = change.key
-                 ORDER BY stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
         IF _round.rights IS NOT NULL THEN
             _outcome := "latest".on_b(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "latest".on_a(_partition, _moment, _round.lefts, _outcome);
         END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "latest"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "latest"._b_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
-        END IF;
     END LOOP;
     PERFORM "latest"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -484,7 +504,7 @@ CREATE VIEW "latest"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'latest';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('latest');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "latest" FROM PUBLIC;
 

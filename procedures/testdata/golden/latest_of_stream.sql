@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('latest_of_stream');
 CREATE SCHEMA "latest_of_stream";
 
 CREATE TYPE "latest_of_stream"._e_fields AS (
@@ -180,7 +181,7 @@ $$;
 
 -- Removes those of the given f rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "latest_of_stream"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[],
-    _forgotten boolean DEFAULT false, _displaced_at timestamptz DEFAULT '-infinity')
+    _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired "latest_of_stream"._f_rows[];
@@ -196,7 +197,7 @@ BEGIN
     )
     SELECT array_agg(whole) INTO _expired FROM removed;
     PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, greatest(_displaced_at, least(this._at + _moment.state_ttl, _moment.now)) AS ended
+    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
           FROM unnest(_expired) this) this;
 END
 $$;
@@ -210,6 +211,7 @@ DECLARE
     _new_rows "latest_of_stream"._f_rows[];
     _keys bytea[];
     _ids bytea[];
+    _superseded "latest_of_stream"._f_rows[];
 BEGIN
     -- Compares each change with its stored row, and gives the rows as they were and as they will be.
     SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
@@ -275,11 +277,45 @@ BEGIN
         PERFORM "latest_of_stream"._f_expire(_partition, _moment, _keys, _ids);
     END IF;
 
+    -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
+    -- rows from their turn on, and the old ones until theirs.
+    WITH rivals AS (
+        SELECT stored.whole, 0 AS turn, true AS stays FROM (SELECT DISTINCT this._part AS scope FROM unnest(_new_rows) this) changed,
+        LATERAL (SELECT ROW(stored.*)::"latest_of_stream"._f_rows AS whole, * FROM "latest_of_stream"._f_rows stored
+                 WHERE stored._part = _partition AND NOT stored._deleted AND NOT stored._held
+                   AND (stored._row IN (SELECT _row FROM unnest(_old_rows))) IS NOT TRUE
+                 ORDER BY stored._seq DESC LIMIT 1) stored
+        UNION ALL
+        SELECT this, this._seq, true FROM unnest(_new_rows) this
+        UNION ALL
+        SELECT this, change.arrival, false
+        FROM unnest(_old_rows) this FULL JOIN unnest(_changes) change ON change.key = this._key AND change.id = this._id
+        WHERE coalesce(this._row, 0) <> 0
+    ), ranked AS (
+        SELECT whole, turn, stays, this._part AS scope,
+               row_number() OVER (PARTITION BY this._part ORDER BY this._seq DESC) AS place
+        FROM rivals, LATERAL (SELECT (whole).*) this WHERE NOT this._deleted AND NOT this._held
+    ), timeline AS (
+        SELECT *, min(place) FILTER (WHERE stays) OVER (PARTITION BY scope ORDER BY turn) AS leader,
+               min(place) FILTER (WHERE NOT stays) OVER (PARTITION BY scope ORDER BY turn DESC) AS old_leader
+        FROM ranked
+    ), leaders AS (
+        SELECT whole, lead((whole)._at) OVER turns AS beaten_at, (lead(old_leader) OVER turns < place) IS NOT TRUE AS was_newest
+        FROM timeline WHERE stays AND place = leader
+        WINDOW turns AS (PARTITION BY scope ORDER BY turn)
+    )
+    SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._deleted, this._held, this._key, this._id,
+                         this._fields)::"latest_of_stream"._f_rows) INTO _superseded
+    FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
+
     -- Stores the rows, and lists them for the sweeper.
     DELETE FROM "latest_of_stream"._f_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "latest_of_stream"._f_rows SELECT * FROM unnest(_new_rows);
     PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
+    UPDATE "latest_of_stream"._f_rows stored SET _at = this._at FROM unnest(_superseded) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 END
 $$;
 
@@ -442,8 +478,10 @@ DECLARE
 BEGIN
     -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
     SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
-           array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)),
-           array_agg(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))
+           array_agg(greatest(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0),
+                              pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))),
+           array_agg(greatest(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1),
+                              pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)))
     INTO _seqs, _times, _left_clocks, _right_clocks
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
@@ -452,22 +490,22 @@ BEGIN
                    fields AS l, NULL::"latest_of_stream"._f_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "latest_of_stream"._e_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), 60000000) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), 60000000) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
             SELECT false AS is_left, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"latest_of_stream"._e_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "latest_of_stream"._f_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), 60000000) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), 60000000) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -484,25 +522,23 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "latest_of_stream".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "latest_of_stream"._e_event[], _f_events "latest_of_stream"._f_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "latest_of_stream"._change[];
     _lefts "latest_of_stream"._change[];
-    _aged_keys bytea[];
     _round record;
     _outcome "latest_of_stream"._outcome;
     _keys bytea[];
     _ids bytea[];
-    _outlived_keys bytea[];
-    _outlived_ids bytea[];
-    _times timestamptz[];
 BEGIN
     -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"latest_of_stream"._change) INTO _rights
@@ -510,9 +546,10 @@ BEGIN
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases,
                (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
-                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
+                   > greatest(least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1),
+                              pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0))) IS TRUE AS early,
                pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
-               pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"latest_of_stream"._e_fields AS l,
                event.fields AS r,
@@ -528,9 +565,10 @@ BEGIN
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases,
                (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
-                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
+                   > greatest(least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0),
+                              pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1))) IS TRUE AS early,
                pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
                NULL::"latest_of_stream"._f_fields AS r,
@@ -543,16 +581,8 @@ BEGIN
     INTO _lefts, _rights, _end.arrivals
     FROM unnest("latest_of_stream"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
 
-    -- A key's newest f row can outlive its TTL. Displacing it then ends it, so in such keys the order matters.
-    SELECT INTO _aged_keys ARRAY(
-        SELECT change.key FROM (SELECT DISTINCT key FROM unnest(_rights)) change,
-        LATERAL (SELECT * FROM "latest_of_stream"._f_rows stored
-                 WHERE stored._part = _partition AND NOT stored._deleted AND NOT stored._held
-                 ORDER BY stored._seq DESC LIMIT 1) stored
-        WHERE stored._at <= _end.state_horizon);
-
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _one_key => true, _aged_keys => _aged_keys) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _one_key => true, _picked => true) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -589,25 +619,11 @@ BEGIN
                 PERFORM "latest_of_stream"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
         END IF;
-
-        -- The newest rows that have outlived their TTL, and that this round may displace.
-        SELECT array_agg(stored._key), array_agg(stored._id), array_agg(pgjoin._dated(greatest(change.at, _moment.now)))
-        INTO _outlived_keys, _outlived_ids, _times FROM unnest(_round.rights) change,
-        LATERAL (SELECT * FROM "latest_of_stream"._f_rows stored
-                 WHERE stored._part = _partition AND NOT stored._deleted AND NOT stored._held
-                 ORDER BY stored._seq DESC LIMIT 1) stored
-        WHERE _round.alone AND stored._at <= _moment.state_horizon;
         IF _round.rights IS NOT NULL THEN
             _outcome := "latest_of_stream"._f_guarded(_partition, _moment, _round.rights, _outcome);
         END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "latest_of_stream"._e_guarded(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _outlived_keys IS NOT NULL THEN
-            PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-            PERFORM "latest_of_stream"._f_expire(_partition, _moment, ARRAY[key], ARRAY[id], _displaced_at => at)
-            FROM unnest(_outlived_keys, _outlived_ids, _times) outlived (key, id, at);
         END IF;
     END LOOP;
     PERFORM "latest_of_stream"._write(_partition, _end, _outcome.deltas);
@@ -615,7 +631,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
@@ -624,7 +640,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
@@ -632,7 +648,7 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -779,7 +795,7 @@ CREATE VIEW "latest_of_stream"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'latest_of_stream';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('latest_of_stream');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "latest_of_stream" FROM PUBLIC;
 

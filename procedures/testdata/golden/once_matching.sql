@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('once_matching');
 CREATE SCHEMA "once_matching";
 
 CREATE TYPE "once_matching"._e_fields AS (
@@ -658,6 +659,27 @@ BEGIN
 END
 $$;
 
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "once_matching"._failing(_moment pgjoin._moment, _trials "once_matching"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN NOT (l IS NULL OR EXISTS (SELECT FROM "once_matching"._e_passes(l))) THEN false
+                     WHEN NOT (r IS NULL OR EXISTS (SELECT FROM "once_matching"._f_passes(r))) THEN false
+                     WHEN r IS NULL THEN false
+                     WHEN l IS NULL THEN false
+                     WHEN NOT EXISTS (SELECT FROM "once_matching"._match(l, r)) THEN false ELSE true END OFFSET 0) trial,
+    "once_matching"._project(trial.l, trial.r) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "once_matching"._failing(_moment, _trials[:_half]) || "once_matching"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Emits and retracts the results whose time has come, and says whether there are more.
 CREATE FUNCTION "once_matching"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
 LANGUAGE plpgsql AS $$
@@ -700,29 +722,33 @@ BEGIN
 END
 $$;
 
--- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "once_matching".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "once_matching"._e_event[], _f_events "once_matching"._f_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('once_matching', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "once_matching"._change[];
     _rights "once_matching"._change[];
+    _suspects bigint[];
     _round record;
     _outcome "once_matching"._outcome;
     _keys bytea[];
     _ids bytea[];
+    _causes text[];
 BEGIN
     -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"once_matching"._change) INTO _lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                event.id, event.fields AS l, NULL::"once_matching"._f_fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -736,7 +762,7 @@ BEGIN
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                event.id, NULL::"once_matching"._e_fields AS l, event.fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -744,9 +770,21 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_f_events) event
     ) change;
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "once_matching"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"once_matching"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "once_matching"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"once_matching"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "once_matching"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial => true) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial => true, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -780,6 +818,12 @@ BEGIN
                 PERFORM "once_matching"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
         END IF;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+        END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "once_matching".on_e(_partition, _moment, _round.lefts, _outcome);
         END IF;
@@ -792,7 +836,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
@@ -801,15 +845,25 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'e', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'f', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN "once_matching"._run_timers(_partition, _end);
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), "once_matching"._run_timers(_partition, _end)::integer];
 END
 $$;
 
@@ -1005,7 +1059,7 @@ CREATE VIEW "once_matching"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'once_matching';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('once_matching');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "once_matching" FROM PUBLIC;
 

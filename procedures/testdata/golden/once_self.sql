@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('once_self');
 CREATE SCHEMA "once_self";
 
 CREATE TYPE "once_self"._c_fields AS (
@@ -530,12 +531,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "once_self".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "once_self"._c_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('once_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -552,7 +555,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
                    > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
                NULL::"once_self"._c_fields AS r, false AS known
@@ -570,7 +573,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
                    > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.second_key AS key, row_id AS id,
                NULL::"once_self"._c_fields AS l, event.fields AS r, false AS known
@@ -606,7 +609,7 @@ BEGIN
     _outcome.filtered := ARRAY(
         SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -716,7 +719,7 @@ CREATE VIEW "once_self"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'once_self';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('once_self');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "once_self" FROM PUBLIC;
 

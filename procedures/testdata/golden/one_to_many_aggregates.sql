@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('one_to_many_aggregates');
 CREATE SCHEMA "one_to_many_aggregates";
 
 CREATE TYPE "one_to_many_aggregates"._a_fields AS (
@@ -185,6 +186,12 @@ CREATE TABLE "one_to_many_aggregates"._changes (
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_aggregates');
 
+-- Adds the column _at, by which the sweeper folds values whose results are frozen.
+SELECT pgjoin._date_values('one_to_many_aggregates', '_across_keys_values_1');
+
+-- Adds the column _at, by which the sweeper folds values whose results are frozen.
+SELECT pgjoin._date_values('one_to_many_aggregates', '_overall_values_1');
+
 -- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
 CREATE TYPE "one_to_many_aggregates"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
@@ -246,9 +253,9 @@ DECLARE
     _feed pgjoin._feed_row[];
 BEGIN
     -- Keeps count of each value that a min or max chooses from.
-    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL),
+    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL AND _sums._count > 0),
            array_agg(_whole) FILTER (WHERE _stored._count + _sums._count > 0),
-           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count = 0)
+           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count <= 0)
     INTO _new_values_1, _changed_values_1, _spent_values_1
     FROM (
         SELECT _partition AS _part, _delta._key, _delta._v9 AS "k",
@@ -345,9 +352,9 @@ DECLARE
     _feed pgjoin._feed_row[];
 BEGIN
     -- Keeps count of each value that a min or max chooses from.
-    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL),
+    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL AND _sums._count > 0),
            array_agg(_whole) FILTER (WHERE _stored._count + _sums._count > 0),
-           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count = 0)
+           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count <= 0)
     INTO _new_values_1, _changed_values_1, _spent_values_1
     FROM (
         SELECT _partition AS _part, _delta._key, hash_record_extended(ROW(_partition, _delta._v9, _delta._v12), 0) AS _hash,
@@ -430,10 +437,10 @@ DECLARE
     _changed_groups "one_to_many_aggregates"._across_keys_groups[];
     _emptied_groups "one_to_many_aggregates"._across_keys_groups[];
 BEGIN
-    -- Keeps count of each value that a min or max chooses from.
-    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL),
+    -- Keeps count of each value that a min or max chooses from. One that a frozen value beats may have been dropped.
+    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL AND _sums._count > 0),
            array_agg(_whole) FILTER (WHERE _stored._count + _sums._count > 0),
-           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count = 0)
+           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count <= 0)
     INTO _new_values_1, _changed_values_1, _spent_values_1
     FROM (
         SELECT _partition AS _part, hash_record_extended(ROW(_partition, _delta._v14), 0) AS _hash, _delta._v14 AS "v",
@@ -446,7 +453,7 @@ BEGIN
         WHERE _stored._part = _partition AND _stored._hash = _sums._hash
           AND _stored."v" IS NOT DISTINCT FROM _sums."v" AND _stored._value = _sums._value OFFSET 0
     ) _stored ON true,
-    LATERAL (SELECT ROW(_sums.*)::"one_to_many_aggregates"._across_keys_values_1 AS _whole) _cast;
+    LATERAL (SELECT ROW(_sums.*, pgjoin._dated(_moment.latest) + least(_moment.state_ttl, '1 hour'))::"one_to_many_aggregates"._across_keys_values_1 AS _whole) _cast;
     INSERT INTO "one_to_many_aggregates"._across_keys_values_1 SELECT * FROM unnest(_new_values_1);
     UPDATE "one_to_many_aggregates"._across_keys_values_1 _stored SET _count = _stored._count + _sums._count FROM unnest(_changed_values_1) _sums
     WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
@@ -518,10 +525,10 @@ DECLARE
     _changed_groups "one_to_many_aggregates"._overall_groups[];
     _emptied_groups "one_to_many_aggregates"._overall_groups[];
 BEGIN
-    -- Keeps count of each value that a min or max chooses from.
-    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL),
+    -- Keeps count of each value that a min or max chooses from. One that a frozen value beats may have been dropped.
+    SELECT array_agg(_whole) FILTER (WHERE _stored._count IS NULL AND _sums._count > 0),
            array_agg(_whole) FILTER (WHERE _stored._count + _sums._count > 0),
-           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count = 0)
+           array_agg(_whole) FILTER (WHERE _stored._count + _sums._count <= 0)
     INTO _new_values_1, _changed_values_1, _spent_values_1
     FROM (
         SELECT _partition AS _part, hash_record_extended(ROW(_partition), 0) AS _hash,
@@ -533,7 +540,7 @@ BEGIN
         SELECT _stored._count FROM "one_to_many_aggregates"._overall_values_1 _stored
         WHERE _stored._part = _partition AND _stored._hash = _sums._hash AND _stored._value = _sums._value OFFSET 0
     ) _stored ON true,
-    LATERAL (SELECT ROW(_sums.*)::"one_to_many_aggregates"._overall_values_1 AS _whole) _cast;
+    LATERAL (SELECT ROW(_sums.*, pgjoin._dated(_moment.latest) + least(_moment.state_ttl, '1 hour'))::"one_to_many_aggregates"._overall_values_1 AS _whole) _cast;
     INSERT INTO "one_to_many_aggregates"._overall_values_1 SELECT * FROM unnest(_new_values_1);
     UPDATE "one_to_many_aggregates"._overall_values_1 _stored SET _count = _stored._count + _sums._count FROM unnest(_changed_values_1) _sums
     WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash]) AND _stored._value = _sums._value;
@@ -591,7 +598,28 @@ $$;
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "one_to_many_aggregates"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_aggregates"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _now timestamptz;
+    _renewed timestamptz;
 BEGIN
+    -- A result that comes, or comes again unchanged, can be retracted for another state TTL.
+    _now := pgjoin._dated(_moment.latest);
+    _renewed := pgjoin._dated(_moment.latest) + least(_moment.state_ttl, '1 hour');
+    UPDATE "one_to_many_aggregates"._across_keys_values_1 _stored SET _at = _renewed
+    FROM (SELECT hash_record_extended(ROW(_partition, _delta._v14), 0) AS _hash, _delta._v14 AS "v", _delta._v12 AS _value
+          FROM unnest(_deltas) _delta WHERE _delta._diff > 0 GROUP BY _delta._v14, _delta._v12) _sums
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
+      AND _stored."v" IS NOT DISTINCT FROM _sums."v"
+      AND _stored._value = _sums._value AND (_stored._at < _now) IS TRUE;
+
+    -- A result that comes, or comes again unchanged, can be retracted for another state TTL.
+    _now := pgjoin._dated(_moment.latest);
+    _renewed := pgjoin._dated(_moment.latest) + least(_moment.state_ttl, '1 hour');
+    UPDATE "one_to_many_aggregates"._overall_values_1 _stored SET _at = _renewed
+    FROM (SELECT hash_record_extended(ROW(_partition), 0) AS _hash, _delta._v12 AS _value
+          FROM unnest(_deltas) _delta WHERE _delta._diff > 0 GROUP BY (), _delta._v12) _sums
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
+      AND _stored._value = _sums._value AND (_stored._at < _now) IS TRUE;
     IF EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0) THEN
         -- What goes is read from the stored result, as it was when it was emitted.
         _deltas := pgjoin._first_and_last(_deltas);
@@ -862,6 +890,75 @@ BEGIN
 END
 $$;
 
+-- A value that no result has brought for a state TTL is frozen. Of a group's frozen values, only the extreme can ever show.
+CREATE FUNCTION "one_to_many_aggregates"._across_keys_fold_1(_partition integer, _moment pgjoin._moment, _limit integer, OUT _taken integer)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _frozen "one_to_many_aggregates"._across_keys_values_1[];
+BEGIN
+    SELECT array_agg(ROW(_oldest.*)::"one_to_many_aggregates"._across_keys_values_1), count(*) INTO _frozen, _taken
+    FROM (SELECT * FROM "one_to_many_aggregates"._across_keys_values_1
+          WHERE _part = _partition AND isfinite(_at) AND _at <= _moment.state_horizon ORDER BY _at LIMIT _limit) _oldest;
+    _frozen := _frozen || ARRAY(
+        SELECT ROW(_stored.*)::"one_to_many_aggregates"._across_keys_values_1 FROM (SELECT DISTINCT _hash FROM unnest(_frozen)) _group,
+        LATERAL (SELECT * FROM "one_to_many_aggregates"._across_keys_values_1 _stored
+                 WHERE _stored._part = _partition AND NOT isfinite(_stored._at) AND ~_stored._hash = ~_group._hash OFFSET 0) _stored);
+    DELETE FROM "one_to_many_aggregates"._across_keys_values_1 _stored USING unnest(_frozen) _sums
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash])
+      AND _stored."v" IS NOT DISTINCT FROM _sums."v" AND _stored._value = _sums._value;
+    INSERT INTO "one_to_many_aggregates"._across_keys_values_1
+    SELECT _part, _hash, _ranked."v", _value, _count, 'infinity'
+    FROM (SELECT *, 1 IN (
+              rank() OVER (PARTITION BY _hash, _kept."v" ORDER BY _kept._value),
+              rank() OVER (PARTITION BY _hash, _kept."v" ORDER BY _kept._value DESC)) AS _shows
+          FROM unnest(_frozen) _kept) _ranked
+    WHERE _shows;
+END
+$$;
+
+-- A value that no result has brought for a state TTL is frozen. Of a group's frozen values, only the extreme can ever show.
+CREATE FUNCTION "one_to_many_aggregates"._overall_fold_1(_partition integer, _moment pgjoin._moment, _limit integer, OUT _taken integer)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _frozen "one_to_many_aggregates"._overall_values_1[];
+BEGIN
+    SELECT array_agg(ROW(_oldest.*)::"one_to_many_aggregates"._overall_values_1), count(*) INTO _frozen, _taken
+    FROM (SELECT * FROM "one_to_many_aggregates"._overall_values_1
+          WHERE _part = _partition AND isfinite(_at) AND _at <= _moment.state_horizon ORDER BY _at LIMIT _limit) _oldest;
+    _frozen := _frozen || ARRAY(
+        SELECT ROW(_stored.*)::"one_to_many_aggregates"._overall_values_1 FROM (SELECT DISTINCT _hash FROM unnest(_frozen)) _group,
+        LATERAL (SELECT * FROM "one_to_many_aggregates"._overall_values_1 _stored
+                 WHERE _stored._part = _partition AND NOT isfinite(_stored._at) AND ~_stored._hash = ~_group._hash OFFSET 0) _stored);
+    DELETE FROM "one_to_many_aggregates"._overall_values_1 _stored USING unnest(_frozen) _sums
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_sums._hash]) AND _stored._value = _sums._value;
+    INSERT INTO "one_to_many_aggregates"._overall_values_1
+    SELECT _part, _hash, _value, _count, 'infinity'
+    FROM (SELECT *, 1 IN (
+              rank() OVER (PARTITION BY _hash ORDER BY _kept._value),
+              rank() OVER (PARTITION BY _hash ORDER BY _kept._value DESC)) AS _shows
+          FROM unnest(_frozen) _kept) _ranked
+    WHERE _shows;
+END
+$$;
+
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "one_to_many_aggregates"._failing(_moment pgjoin._moment, _trials "one_to_many_aggregates"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN r IS NULL THEN true
+                     WHEN l IS NULL THEN false ELSE true END OFFSET 0) trial,
+    "one_to_many_aggregates"._project(trial.l, trial.r) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "one_to_many_aggregates"._failing(_moment, _trials[:_half]) || "one_to_many_aggregates"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
 CREATE FUNCTION "one_to_many_aggregates"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -890,23 +987,30 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_aggregates".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "one_to_many_aggregates"._a_event[], _b_events "one_to_many_aggregates"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_aggregates', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_aggregates"._change[];
+    _known_lefts integer;
     _rights "one_to_many_aggregates"._change[];
+    _known_rights integer;
+    _suspects bigint[];
+    _busy_keys bytea[];
     _round record;
     _outcome "one_to_many_aggregates"._outcome;
     _keys bytea[];
+    _causes text[];
 BEGIN
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_aggregates"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"one_to_many_aggregates"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
@@ -920,7 +1024,7 @@ BEGIN
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_aggregates"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"one_to_many_aggregates"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, event.key, event.id,
@@ -930,9 +1034,37 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_b_events) event
     ) change;
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "one_to_many_aggregates"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"one_to_many_aggregates"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "one_to_many_aggregates"._a_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"one_to_many_aggregates"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "one_to_many_aggregates"._b_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored)) trial;
+    END IF;
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _suspects);
+        END IF;
+    END IF;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one b row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _suspects);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -950,6 +1082,12 @@ BEGIN
             WHERE EXISTS (SELECT FROM "one_to_many_aggregates"._by_key_groups WHERE _part = _partition AND _key = change.key OFFSET 0);
             PERFORM "one_to_many_aggregates"._expire_groups(_partition, _moment, _keys);
         END IF;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_a', _suspects);
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_b', _suspects);
+        END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "one_to_many_aggregates".on_a(_partition, _moment, _round.lefts, _outcome);
         END IF;
@@ -958,8 +1096,18 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM "one_to_many_aggregates"._write(_partition, _end, _outcome.deltas);
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'a', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_a_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'b', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_b_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
 END
 $$;
 
@@ -990,7 +1138,7 @@ BEGIN
     -- The groups of keys that lost a row a results TTL ago.
     SELECT keys, _count + taken INTO _keys, _count FROM pgjoin._take_keys(_moment, _limit);
     PERFORM "one_to_many_aggregates"._expire_groups(_partition, _moment, _keys);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + "one_to_many_aggregates"._across_keys_fold_1(_partition, _moment, _limit) + "one_to_many_aggregates"._overall_fold_1(_partition, _moment, _limit) + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
 
@@ -1079,11 +1227,11 @@ SELECT _g."rows",
        CASE WHEN _g._count_3 > 0 THEN pgjoin._like(_g._sum_3 / _g._count_3, (NULL::"one_to_many_aggregates"._output)._v12) END AS "mean",
        _g."least", _g."most"
 FROM (
-    -- Each partition holds a part of a group.
-    SELECT count(*) AS _parts, sum("rows")::bigint AS "rows", sum(_sum_2) AS _sum_2,
-           sum(_count_2)::bigint AS _count_2, sum(_sum_3) AS _sum_3, sum(_count_3)::bigint AS _count_3,
-           min("least") AS "least", max("most") AS "most"
-    FROM "one_to_many_aggregates"._overall_groups HAVING count(*) > 0
+    -- Each partition holds a part of a group. As in SQL, there is one row even over nothing.
+    SELECT count(*) AS _parts, coalesce(sum("rows")::bigint, 0) AS "rows", sum(_sum_2) AS _sum_2,
+           coalesce(sum(_count_2)::bigint, 0) AS _count_2, sum(_sum_3) AS _sum_3,
+           coalesce(sum(_count_3)::bigint, 0) AS _count_3, min("least") AS "least", max("most") AS "most"
+    FROM "one_to_many_aggregates"._overall_groups
 ) _g;
 
 CREATE VIEW "one_to_many_aggregates"."pending" AS
@@ -1095,13 +1243,13 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'one_to_ma
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon);
 
 CREATE VIEW "one_to_many_aggregates"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "one_to_many_aggregates"._changes;
+SELECT _part AS partition, seq, relation, diff, pgjoin._shown(fields) AS fields, at FROM "one_to_many_aggregates"._changes;
 
 CREATE VIEW "one_to_many_aggregates"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_aggregates';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('one_to_many_aggregates');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_aggregates" FROM PUBLIC;
 

@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('one_to_many_delayed');
 CREATE SCHEMA "one_to_many_delayed";
 
 CREATE TYPE "one_to_many_delayed"._e_fields AS (
@@ -780,13 +781,15 @@ BEGIN
 END
 $$;
 
--- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_delayed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "one_to_many_delayed"._e_event[], _f_events "one_to_many_delayed"._f_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_delayed', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -803,7 +806,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
                    > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
                NULL::"one_to_many_delayed"._f_fields AS r,
@@ -823,7 +826,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
                    > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
-               pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"one_to_many_delayed"._e_fields AS l,
                event.fields AS r,
@@ -858,7 +861,7 @@ BEGIN
     END LOOP;
     PERFORM "one_to_many_delayed"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN "one_to_many_delayed"._run_timers(_partition, _end);
+    RETURN ARRAY[0, "one_to_many_delayed"._run_timers(_partition, _end)::integer];
 END
 $$;
 
@@ -980,7 +983,7 @@ CREATE VIEW "one_to_many_delayed"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_delayed';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('one_to_many_delayed');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_delayed" FROM PUBLIC;
 

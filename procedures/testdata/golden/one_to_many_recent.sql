@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('one_to_many_recent');
 CREATE SCHEMA "one_to_many_recent";
 
 CREATE TYPE "one_to_many_recent"._a_fields AS (
@@ -393,27 +394,33 @@ BEGIN
 END
 $$;
 
--- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "one_to_many_recent".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "one_to_many_recent"._a_event[], _b_events "one_to_many_recent"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_recent', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_recent"._change[];
+    _known_lefts integer;
     _rights "one_to_many_recent"._change[];
+    _known_rights integer;
+    _busy_keys bytea[];
+    _unfit bigint[];
     _round record;
     _outcome "one_to_many_recent"._outcome;
 BEGIN
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                row_id AS id, event.fields AS l, NULL::"one_to_many_recent"._b_fields AS r,
                row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
@@ -424,11 +431,11 @@ BEGIN
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                event.id, NULL::"one_to_many_recent"._a_fields AS l, event.fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -436,6 +443,44 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_b_events) event
     ) change;
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                       OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                FROM unnest(_lefts) change
+                LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._a_rows stored
+                                   WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
+                                     AND stored._at > _end.state_horizon OFFSET 0) stored ON true
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+        END IF;
+    END IF;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one b row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                       OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                FROM unnest(_rights) change
+                LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._b_rows stored
+                                   WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
+                                     AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
@@ -462,7 +507,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -471,7 +516,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -479,7 +524,7 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN "one_to_many_recent"._run_timers(_partition, _end);
+    RETURN ARRAY[0, "one_to_many_recent"._run_timers(_partition, _end)::integer];
 END
 $$;
 
@@ -554,7 +599,7 @@ CREATE VIEW "one_to_many_recent"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'one_to_many_recent';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('one_to_many_recent');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_recent" FROM PUBLIC;
 

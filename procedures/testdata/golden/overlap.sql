@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('overlap');
 CREATE SCHEMA "overlap";
 
 CREATE TYPE "overlap"._a_fields AS (
@@ -437,23 +438,49 @@ BEGIN
 END
 $$;
 
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "overlap"._failing(_moment pgjoin._moment, _trials "overlap"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN r IS NULL THEN false
+                     WHEN l IS NULL THEN false ELSE true END OFFSET 0) trial,
+    "overlap"._project(trial.l, trial.r, NULL) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "overlap"._failing(_moment, _trials[:_half]) || "overlap"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "overlap".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "overlap"._a_event[], _b_events "overlap"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap"._change[];
+    _known_lefts integer;
     _rights "overlap"._change[];
+    _known_rights integer;
+    _suspects bigint[];
+    _busy_keys bytea[];
+    _unfit bigint[];
     _round record;
     _outcome "overlap"._outcome;
+    _causes text[];
 BEGIN
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap"._change) INTO _lefts
+    SELECT array_agg(ROW(change.*)::"overlap"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
@@ -465,7 +492,7 @@ BEGIN
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"overlap"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
@@ -475,9 +502,51 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_b_events) event
     ) change;
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "overlap"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"overlap"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "overlap"._a_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"overlap"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "overlap"._b_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored)) trial;
+    END IF;
+    IF _known_lefts > 2 THEN
+        -- Of many versions of one a row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                FROM unnest(_lefts) change
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects);
+        END IF;
+    END IF;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one b row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                FROM unnest(_rights) change
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects);
+        END IF;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -489,6 +558,12 @@ BEGIN
             PERFORM "overlap"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
             PERFORM "overlap"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
         END IF;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_a', _suspects);
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_b', _suspects);
+        END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "overlap".on_a(_partition, _moment, _round.lefts, _outcome);
         END IF;
@@ -497,8 +572,18 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM "overlap"._write(_partition, _end, _outcome.deltas);
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'a', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_a_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'b', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_b_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
 END
 $$;
 
@@ -610,7 +695,7 @@ CREATE VIEW "overlap"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'overlap';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('overlap');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap" FROM PUBLIC;
 

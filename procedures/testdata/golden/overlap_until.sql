@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('overlap_until');
 CREATE SCHEMA "overlap_until";
 
 CREATE TYPE "overlap_until"._e_fields AS (
@@ -247,7 +248,9 @@ BEGIN
            _delta."f_at", _delta."f_until", _delta."f_v", _delta."valid_from", _delta."valid_to", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
     PERFORM pgjoin._append_feed(_moment, 'results', ARRAY(
-        SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown))::pgjoin._feed_row
+        SELECT ROW(_delta._diff, int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown) || pgjoin._json_nulls(ARRAY[
+            CASE WHEN to_jsonb(_shown."valid_from") = 'null' THEN 'valid_from' END,
+            CASE WHEN to_jsonb(_shown."valid_to") = 'null' THEN 'valid_to' END]))::pgjoin._feed_row
         FROM unnest(_deltas) _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
             _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
             _delta."f_v", _delta."valid_from", _delta."valid_to") _shown
@@ -664,6 +667,26 @@ BEGIN
 END
 $$;
 
+-- Evaluates the definition's expressions on trials, and gives the arrival numbers of those that fail.
+CREATE FUNCTION "overlap_until"._failing(_moment pgjoin._moment, _trials "overlap_until"._change[]) RETURNS bigint[]
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _half integer := cardinality(_trials) / 2;
+BEGIN
+    PERFORM count(result.*)
+    FROM (SELECT l, r FROM unnest(_trials)
+          WHERE CASE WHEN NOT (l IS NULL OR EXISTS (SELECT FROM "overlap_until"._e_passes(l))) THEN false
+                     WHEN NOT (r IS NULL OR EXISTS (SELECT FROM "overlap_until"._f_passes(r))) THEN false
+                     WHEN r IS NULL THEN false
+                     WHEN l IS NULL THEN false ELSE true END OFFSET 0) trial,
+    "overlap_until"._project(trial.l, trial.r, NULL) result;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    RETURN CASE WHEN _half = 0 THEN ARRAY[(_trials[1]).arrival]
+                ELSE "overlap_until"._failing(_moment, _trials[:_half]) || "overlap_until"._failing(_moment, _trials[_half + 1:]) END;
+END
+$$;
+
 -- Emits and retracts the results whose time has come, and says whether there are more.
 CREATE FUNCTION "overlap_until"._run_timers(_partition integer, _moment pgjoin._moment, OUT _more boolean)
 LANGUAGE plpgsql AS $$
@@ -689,29 +712,33 @@ BEGIN
 END
 $$;
 
--- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger. Returns whether a timer has more to do.
+-- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "overlap_until".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "overlap_until"._e_event[], _f_events "overlap_until"._f_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_until', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_until"._change[];
     _rights "overlap_until"._change[];
+    _suspects bigint[];
     _round record;
     _outcome "overlap_until"._outcome;
     _keys bytea[];
     _ids bytea[];
+    _causes text[];
 BEGIN
     -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
     SELECT array_agg(ROW(change.*)::"overlap_until"._change) INTO _lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_0 AS clock, pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                event.id, event.fields AS l, NULL::"overlap_until"._f_fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -725,7 +752,7 @@ BEGIN
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_1 AS clock, pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                event.id, NULL::"overlap_until"._e_fields AS l, event.fields AS r,
                row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
@@ -733,9 +760,21 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_f_events) event
     ) change;
+    IF _careful THEN
+        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+        SELECT "overlap_until"._failing(_moment, array_agg(trial)) INTO _suspects
+        FROM pgjoin._trials(_lefts || _rights || ARRAY(
+            SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"overlap_until"._change
+            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+            LATERAL (SELECT * FROM "overlap_until"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
+            UNION ALL
+            SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"overlap_until"._change
+            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+            LATERAL (SELECT * FROM "overlap_until"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
+    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
         _moment := _round.moment;
         IF _round.follows_expiry THEN
             -- Expiry looks at the stored results and groups, so those must be current.
@@ -769,6 +808,12 @@ BEGIN
                 PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
         END IF;
+        IF _round.alone AND _suspects IS NOT NULL THEN
+            SELECT * INTO _round.lefts, _causes
+            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
+            SELECT * INTO _round.rights, _causes
+            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+        END IF;
         IF _round.lefts IS NOT NULL THEN
             _outcome := "overlap_until".on_e(_partition, _moment, _round.lefts, _outcome);
         END IF;
@@ -781,7 +826,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
@@ -790,15 +835,25 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 3600000000, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
+    IF _causes IS NOT NULL THEN
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'e', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL);
+        _batch.rejects := _batch.rejects || ARRAY(
+            SELECT ROW(event.seq, event.at, 'f', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
+                       _causes[event.n], event.message)::pgjoin._reject
+            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL);
+    END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN "overlap_until"._run_timers(_partition, _end);
+    RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), "overlap_until"._run_timers(_partition, _end)::integer];
 END
 $$;
 
@@ -958,7 +1013,9 @@ LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
-    SELECT 'results', int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown)
+    SELECT 'results', int8send(_delta._l) || int8send(_delta._r) || int8send(_delta._from), to_jsonb(_shown) || pgjoin._json_nulls(ARRAY[
+        CASE WHEN to_jsonb(_shown."valid_from") = 'null' THEN 'valid_from' END,
+        CASE WHEN to_jsonb(_shown."valid_to") = 'null' THEN 'valid_to' END])
     FROM "overlap_until"._results _delta, LATERAL (SELECT _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at", _delta."until", _delta."v",
         _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version", _delta."f_at", _delta."f_until",
         _delta."f_v", _delta."valid_from", _delta."valid_to") _shown
@@ -996,13 +1053,13 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
         AND (s._deleted OR s._to - 1 + 3600000000 <= clocks.other_clock));
 
 CREATE VIEW "overlap_until"."changes" AS
-SELECT _part AS partition, seq, relation, diff, fields, at FROM "overlap_until"._changes;
+SELECT _part AS partition, seq, relation, diff, pgjoin._shown(fields) AS fields, at FROM "overlap_until"._changes;
 
 CREATE VIEW "overlap_until"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'overlap_until';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('overlap_until');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_until" FROM PUBLIC;
 

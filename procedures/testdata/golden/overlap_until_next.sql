@@ -13,7 +13,8 @@
 --   * (x IN (SELECT ...)) IS TRUE makes the list a hash table that is built once, and never a nested loop.
 -- ROW(t.*)::type stands for a bare t, which on Citus would have the type of a shard.
 
-SET LOCAL timezone = 'UTC';
+-- Fixes the time zone and the formats of values, here and in the join's functions.
+SELECT pgjoin._use_settings('overlap_until_next');
 CREATE SCHEMA "overlap_until_next";
 
 CREATE TYPE "overlap_until_next"._a_fields AS (
@@ -676,12 +677,14 @@ END
 $$;
 
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
+-- It returns how many of them it found to fail, and 1 if a timer has more to do.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "overlap_until_next".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "overlap_until_next"._a_event[], _b_events "overlap_until_next"._b_event[],
-    _wire integer DEFAULT 1 -- so that a worker which sends no version is told to upgrade
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
+    _careful boolean DEFAULT false
+) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_until_next', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
@@ -700,7 +703,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
                    > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
-               pgjoin._slowest(true, event.clock_0, _moment.others_clock_0) AS own_clock,
+               least(event.clock_0, _moment.others_clock_0) AS own_clock,
                pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
                NULL::"overlap_until_next"._b_fields AS r,
@@ -718,7 +721,7 @@ BEGIN
                (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
                    > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
                pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
-               pgjoin._slowest(true, event.clock_1, _moment.others_clock_1) AS own_clock,
+               least(event.clock_1, _moment.others_clock_1) AS own_clock,
                pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
                _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"overlap_until_next"._a_fields AS l,
                event.fields AS r,
@@ -779,7 +782,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -788,7 +791,7 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks(own.time) + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
@@ -796,7 +799,7 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN false;
+    RETURN ARRAY[0, 0];
 END
 $$;
 
@@ -976,7 +979,7 @@ CREATE VIEW "overlap_until_next"."dead_letters" AS
 SELECT at, event, reason, field, key, detail, stream, seq, subject, headers, body, fields
 FROM pgjoin._dead_letters WHERE join_name = 'overlap_until_next';
 
--- Within apply and sweep: only index scans and nested loops, generic plans, no JIT, 32 MB of work_mem, and UTC.
+-- Within apply and sweep: only index scans and nested loops, generic plans, no JIT and 32 MB of work_mem.
 SELECT pgjoin._tune_functions('overlap_until_next');
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_until_next" FROM PUBLIC;
 

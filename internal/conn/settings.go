@@ -1,0 +1,52 @@
+package conn
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// A database or a role can have any defaults, and behind PgBouncer a session's settings don't last. So each transaction
+// that writes starts with these statements. They leave the formats of values alone, which a join's functions set.
+const (
+	// Partitions take turns by their locks. A stricter level would only make them fail each other.
+	readCommitted = "SET transaction_isolation = 'read committed'"
+	// One event can take longer than any timeout, and cannot be split, so pgjoin bounds its calls by itself.
+	// The rest say how SQL is read. A server has only the settings of its version.
+	overrides = `SELECT set_config(name, value, true)
+		FROM (VALUES ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
+		             ('idle_in_transaction_session_timeout', '0'), ('standard_conforming_strings', 'on'),
+		             ('quote_all_identifiers', 'off'), ('array_nulls', 'on'), ('transform_null_equals', 'off')) wanted (name, value)
+		WHERE current_setting(name, true) <> value`
+)
+
+// Overrides lists the statements that set the database's defaults aside until the transaction ends.
+func Overrides() []string { return []string{readCommitted, overrides} }
+
+// Writing begins a transaction that starts with Overrides.
+var Writing = pgx.TxOptions{BeginQuery: "BEGIN; " + readCommitted + "; " + overrides}
+
+// Batch starts with Overrides. A batch is one transaction, and takes one round trip.
+func Batch() *pgx.Batch {
+	var batch pgx.Batch
+	for _, sql := range Overrides() {
+		batch.Queue(sql)
+	}
+	return &batch
+}
+
+// Exec runs a statement in a Batch.
+func Exec(ctx context.Context, pool *pgxpool.Pool, sql string, args ...any) error {
+	batch := Batch()
+	batch.Queue(sql, args...)
+	return pool.SendBatch(ctx, batch).Close()
+}
+
+// Value runs a query for one value in a Batch.
+func Value[T any](ctx context.Context, pool *pgxpool.Pool, sql string, args ...any) (value T, err error) {
+	batch := Batch()
+	batch.Queue(sql, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&value) })
+	err = pool.SendBatch(ctx, batch).Close()
+	return value, err
+}
