@@ -58,7 +58,7 @@ func (s *system) expectDenied(statements ...string) {
 	}
 }
 
-func repositoryFile(t *testing.T, path string) string {
+func repositoryFile(t testing.TB, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", path))
 	testenv.Must(t, err)

@@ -32,6 +32,7 @@ func TestAMistakeInAnExpressionFailsAtMigrateAndChangesNothing(t *testing.T) {
 		{"joins.j.select.paid", "paid: r.amount}", "paid: no_such_function(r.amount)}"},
 		{"joins.j.select.paid", "paid: r.amount}", "paid: sum(r.amount)}"},
 		{"joins.j.aggregates.customer_totals.group_by.customer", "l.customer}", "l.customer / 2}"},
+		{"joins.j.aggregates.customer_totals.group_by.customer", "l.customer}", "'unnest(ARRAY[l.customer])'}"},
 		{"joins.j.aggregates.order_totals.values.paid", "{sum: r.amount}", "{sum: l.customer}"},
 		{"joins.j.aggregates.customer_totals.values.largest.where", "{max: r.amount}", "{max: r.amount, where: l.customer}"},
 	} {
@@ -41,7 +42,7 @@ func TestAMistakeInAnExpressionFailsAtMigrateAndChangesNothing(t *testing.T) {
 			t.Fatalf("migrate accepted %q", mistake.new)
 		}
 		// A message that quoted the whole migration would name every key.
-		if !strings.Contains(output, mistake.key) || strings.Contains(output, "select.payment_id") {
+		if !strings.Contains(output, mistake.key) || strings.Contains(output, "select.payment_id") || strings.Contains(output, "in WHERE") {
 			t.Errorf("migrate should blame only %s for %q, but says:\n%s", mistake.key, mistake.new, output)
 		}
 		s.Expect(objectsQuery, before)

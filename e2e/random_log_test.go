@@ -22,6 +22,8 @@ type author struct {
 	dice
 	join                      *randomJoin
 	keys, ids, calm, disorder int
+	// insistent authors write many versions of a row, which a batch merges.
+	insistent bool
 	// now is the event time, in units, around which events are dated.
 	now int
 }
@@ -29,7 +31,7 @@ type author struct {
 func drawHistory(d dice, j *randomJoin) history {
 	a := author{
 		dice: d, join: j, keys: pick(d, 1, 1, 2, 2, 4), ids: pick(d, 2, 4, 8, 20),
-		calm: pick(d, 2, 3, 6, 16), disorder: pick(d, 1, 2, 4),
+		calm: pick(d, 2, 3, 6, 16), disorder: pick(d, 1, 2, 4), insistent: d.oneIn(4),
 	}
 	var h history
 	for range d.between(20, 45) {
@@ -44,6 +46,9 @@ func drawHistory(d dice, j *randomJoin) history {
 		m := a.message()
 		if n := len(h.messages); n > 0 && d.oneIn(4) {
 			m = a.vary(h.messages[n-d.between(1, min(n, pick(d, 4, n)))])
+		}
+		if n := len(h.messages); n > 0 && a.insistent && !d.oneIn(3) {
+			m = a.revise(h.messages[n-d.between(1, min(n, 2))])
 		}
 		m.Stored = h.until
 		h.messages = append(h.messages, m)
@@ -121,6 +126,16 @@ func (a author) vary(m ref.Message) ref.Message {
 		if a.join.unit != 0 {
 			m.Delete, m.Fields["t"] = false, a.instant(-a.disorder, 1)
 		}
+	}
+	return m
+}
+
+// revise makes a version of a message's row that differs at most in its amount and its version.
+func (a author) revise(m ref.Message) ref.Message {
+	if m.Fields != nil {
+		m.Fields = maps.Clone(m.Fields)
+		m.Delete, m.Fields["x"] = false, a.number(2, 4)
+		m.Fields["v"] = ref.Int(m.Fields["v"].N + pick[int64](a.dice, 0, 0, 1, 1, -1))
 	}
 	return m
 }

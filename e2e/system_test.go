@@ -16,13 +16,13 @@ import (
 type system struct {
 	testenv.DB
 	testenv.Project
-	t  *testing.T
+	t  testing.TB
 	js jetstream.JetStream
 	// Each stream takes the subjects that start with its name.
 	stream, otherStream string
 }
 
-func newSystem(t *testing.T) *system {
+func newSystem(t testing.TB) *system {
 	t.Helper()
 	s := &system{
 		Project: testenv.NewProject(t, "NATS_URL="+testenv.NATS(t)),

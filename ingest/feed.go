@@ -188,7 +188,8 @@ func (r *feedReading) message(row *procedures.FeedRow, isUpdate bool) Stored {
 	}
 	return Stored{
 		Message: catalog.Message{Body: row.Body}, Seq: row.Seq, StoredAt: row.At,
-		Backlog: r.head.Seq > row.Seq+backlogRows, ready: ready,
+		// Where a write replaces rows by others, one batch should take both, or a join further down would see a gap.
+		Backlog: r.head.Seq > row.Seq+backlogRows || row.Seq < r.updates.until, ready: ready,
 	}
 }
 

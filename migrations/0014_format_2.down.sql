@@ -698,7 +698,7 @@ DROP FUNCTION
     pgjoin._tables_of(text),
     pgjoin._take_keys(pgjoin._moment,integer),
     pgjoin._take_rows(pgjoin._moment,text,integer),
-    pgjoin._trials(anyarray),
+    pgjoin._trials(anyarray,anyelement,anyelement),
     pgjoin._try_suspects(anyarray,text[],pgjoin._moment,text,bigint[],boolean),
     pgjoin._tune_functions(text),
     pgjoin._undo_conversion(text,integer),

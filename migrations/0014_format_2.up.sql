@@ -615,15 +615,14 @@ CREATE OR REPLACE FUNCTION pgjoin._feed_record(_row anyelement, _fields jsonb) R
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _nulls jsonb := _fields -> '_json_nulls';
-    _base _row%TYPE;
 BEGIN
     IF _nulls IS NOT NULL THEN
         -- jsonb_populate_record would read them as SQL's null, but leaves alone a column that it is not given.
-        _base := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
-                  FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
+        _row := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
+                 FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
         _fields := _fields - ARRAY(SELECT jsonb_array_elements_text(_nulls));
     END IF;
-    RETURN jsonb_populate_record(_base, _fields);
+    RETURN jsonb_populate_record(_row, _fields);
 END
 $$;
 
@@ -1406,12 +1405,14 @@ REVOKE ALL ON FUNCTION pgjoin._take_rows FROM PUBLIC;
 -- Pairs each change with the nearest change of the other side and the same key, before it and after it. A trial is a change
 -- with both sides' fields, or only its own, under the arrival number of the later one: the event that its failure would be
 -- blamed on. A stored row takes part as a change that arrived at 0.
-CREATE OR REPLACE FUNCTION pgjoin._trials(_changes anyarray, OUT trial anyelement) RETURNS SETOF anyelement
+CREATE OR REPLACE FUNCTION pgjoin._trials(
+    _changes anyarray, OUT trial anyelement,
+    -- These are variables, which DECLARE could not give this type.
+    _last anyelement DEFAULT NULL, _other anyelement DEFAULT NULL
+) RETURNS SETOF anyelement
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     _forwards boolean;
-    _last trial%TYPE;
-    _other trial%TYPE;
 BEGIN
     FOREACH _forwards IN ARRAY ARRAY[true, false] LOOP
         _last := NULL;

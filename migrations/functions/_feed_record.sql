@@ -3,14 +3,13 @@ CREATE OR REPLACE FUNCTION pgjoin._feed_record(_row anyelement, _fields jsonb) R
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _nulls jsonb := _fields -> '_json_nulls';
-    _base _row%TYPE;
 BEGIN
     IF _nulls IS NOT NULL THEN
         -- jsonb_populate_record would read them as SQL's null, but leaves alone a column that it is not given.
-        _base := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
-                  FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
+        _row := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
+                 FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
         _fields := _fields - ARRAY(SELECT jsonb_array_elements_text(_nulls));
     END IF;
-    RETURN jsonb_populate_record(_base, _fields);
+    RETURN jsonb_populate_record(_row, _fields);
 END
 $$;

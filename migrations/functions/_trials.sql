@@ -1,12 +1,14 @@
 -- Pairs each change with the nearest change of the other side and the same key, before it and after it. A trial is a change
 -- with both sides' fields, or only its own, under the arrival number of the later one: the event that its failure would be
 -- blamed on. A stored row takes part as a change that arrived at 0.
-CREATE OR REPLACE FUNCTION pgjoin._trials(_changes anyarray, OUT trial anyelement) RETURNS SETOF anyelement
+CREATE OR REPLACE FUNCTION pgjoin._trials(
+    _changes anyarray, OUT trial anyelement,
+    -- These are variables, which DECLARE could not give this type.
+    _last anyelement DEFAULT NULL, _other anyelement DEFAULT NULL
+) RETURNS SETOF anyelement
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     _forwards boolean;
-    _last trial%TYPE;
-    _other trial%TYPE;
 BEGIN
     FOREACH _forwards IN ARRAY ARRAY[true, false] LOOP
         _last := NULL;

@@ -13,12 +13,16 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
 //go:embed grants.sql
 var grantsSQL string
+
+//go:embed revoke.sql
+var revokeSQL string
 
 // Kind is what a role is for.
 type Kind string
@@ -84,7 +88,10 @@ func Read(ctx context.Context, url string, roles []Role) (script Script, err err
 		if _, err := tx.Exec(ctx, "SET LOCAL search_path = pg_catalog; SET LOCAL jit = off"); err != nil {
 			return err
 		}
-		script.SQL = "-- Run this as the joins' owner. It only adds privileges, so it may be run again.\nBEGIN;\n"
+		script.SQL = "-- Run this as the joins' owner. It takes nothing from the roles, so it may be run again.\nBEGIN;\n"
+		if err := script.revoke(ctx, tx, procedures.Names(joins)); err != nil {
+			return fmt.Errorf("list the functions that anyone may run: %w", err)
+		}
 		for _, role := range roles {
 			if err := script.add(ctx, tx, role, procedures.Names(joins)); err != nil {
 				return fmt.Errorf("list the %s's grants: %w", role.Kind, err)
@@ -94,6 +101,18 @@ func Read(ctx context.Context, url string, roles []Role) (script Script, err err
 		return script.checkPublicSchema(ctx, tx)
 	})
 	return script, err
+}
+
+// revoke repairs what a restore without privileges leaves: functions that run with their owner's rights, for anyone.
+func (s *Script) revoke(ctx context.Context, tx pgx.Tx, joins []string) error {
+	rows, _ := tx.Query(ctx, revokeSQL, joins)
+	statements, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if len(statements) > 0 {
+		s.SQL += "\n-- These run with their owner's rights, and are not for every role.\n" + strings.Join(statements, "\n") + "\n"
+		s.Warnings = append(s.Warnings, fmt.Sprintf("any role may run %s with the owner's rights, as after a restore without "+
+			"privileges; this script revokes that", term.Count(int64(len(statements)), "function")))
+	}
+	return err
 }
 
 func (s *Script) add(ctx context.Context, tx pgx.Tx, role Role, joins []string) error {
