@@ -80,7 +80,14 @@ func NewData(address net.Addr, token string) (*Data, error) {
 
 // Connect opens a small pool with the settings of the worker's, and returns what closes it.
 func (d *Data) Connect(ctx context.Context, worker *pgxpool.Pool, conn *nats.Conn, log *slog.Logger) (disconnect func(), err error) {
-	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(publishTimeout))
+	return d.ConnectWithAPIPrefix(ctx, worker, conn, jetstream.DefaultAPIPrefix, log)
+}
+
+// ConnectWithAPIPrefix is Connect for a JetStream in another domain or account.
+func (d *Data) ConnectWithAPIPrefix(
+	ctx context.Context, worker *pgxpool.Pool, conn *nats.Conn, prefix string, log *slog.Logger,
+) (disconnect func(), err error) {
+	js, err := jetstream.NewWithAPIPrefix(conn, prefix, jetstream.WithPublishAsyncTimeout(publishTimeout))
 	if err != nil {
 		return nil, err
 	}

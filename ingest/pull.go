@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +11,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 const (
 	requestTimeout = 3 * time.Second
 	pullMessages   = 1000
-	// A byte limit below one message would stall the consumer without an error.
+	// pullPayloads gives a request's byte limit, in messages of the largest size.
 	pullPayloads = 3
 	pullExpiry   = 30 * time.Second
 	// consumerExpiry removes the consumers of workers that were killed.
@@ -39,7 +39,10 @@ type puller struct {
 	// inbox has room for all that is asked for, and for the heartbeats that come while nobody reads.
 	inbox   chan *nats.Msg
 	subject string
-	request []byte
+	// batch is the messages in one request.
+	batch int
+	// extraBytes raises a request's byte limit for a message that was stored under a higher max_payload.
+	extraBytes int64
 	// owed counts the messages asked for and not yet taken.
 	owed int
 	// taken is the consumer's sequence of the last message.
@@ -47,16 +50,13 @@ type puller struct {
 }
 
 func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream, filters []string, after uint64) (*puller, error) {
-	conn, name := js.Conn(), stream.CachedInfo().Config.Name
-	p := &puller{conn: conn, reconnects: conn.Stats().Reconnects, stream: stream, inbox: make(chan *nats.Msg, 3*pullMessages)}
+	nc, name := js.Conn(), stream.CachedInfo().Config.Name
+	p := &puller{conn: nc, reconnects: nc.Stats().Reconnects, stream: stream, inbox: make(chan *nats.Msg, 3*pullMessages)}
 	config := jetstream.ConsumerConfig{
 		Description:       "pgjoin",
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       after + 1,
-		AckPolicy:         jetstream.AckNonePolicy,
-		MemoryStorage:     true,
-		Replicas:          1,
-		InactiveThreshold: min(consumerExpiry, cmp.Or(stream.CachedInfo().Config.ConsumerLimits.InactiveThreshold, consumerExpiry)),
+		InactiveThreshold: consumerExpiry,
 	}
 	if len(filters) == 1 {
 		config.FilterSubject = filters[0]
@@ -66,23 +66,20 @@ func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Str
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var err error
-	if p.consumer, err = stream.CreateConsumer(ctx, config); err != nil {
-		return nil, fmt.Errorf("create a consumer of stream %s: %w", name, err)
+	if p.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
+		return nil, err
 	}
-	if p.sub, err = conn.ChanSubscribe(conn.NewInbox(), p.inbox); err != nil {
+	if p.sub, err = nc.ChanSubscribe(nc.NewInbox(), p.inbox); err != nil {
 		return nil, fmt.Errorf("subscribe to stream %s: %w", name, err)
 	}
-	p.subject = apiPrefix(js.Options()) + "CONSUMER.MSG.NEXT." + name + "." + p.consumer.CachedInfo().Name
-	p.request = fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
-		pullMessages, pullPayloads*conn.MaxPayload(), pullExpiry, time.Second)
-	return p, nil
-}
-
-func apiPrefix(opts jetstream.JetStreamOptions) string {
-	if opts.Domain != "" {
-		return "$JS." + opts.Domain + ".API."
+	// Each consumer is checked, since each may be on another server.
+	if err := conn.CheckConsumer(ctx, nc, p.consumer); err != nil {
+		p.close(ctx)
+		return nil, err
 	}
-	return strings.TrimSuffix(cmp.Or(opts.APIPrefix, jetstream.DefaultAPIPrefix), ".") + "."
+	p.subject = conn.APIPrefix(js.Options()) + "CONSUMER.MSG.NEXT." + name + "." + p.consumer.CachedInfo().Name
+	p.batch = conn.BatchSize(p.consumer, pullMessages)
+	return p, nil
 }
 
 // close does its best; the consumer expires in any case.
@@ -97,8 +94,10 @@ func (p *puller) close(ctx context.Context) {
 
 // ask keeps a second request waiting, so that the server does not idle between two.
 func (p *puller) ask() error {
-	for ; p.owed <= pullMessages; p.owed += pullMessages {
-		if err := p.conn.PublishRequest(p.subject, p.sub.Subject, p.request); err != nil {
+	for ; p.owed <= p.batch; p.owed += p.batch {
+		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
+			p.batch, pullPayloads*p.conn.MaxPayload()+p.extraBytes, pullExpiry, time.Second)
+		if err := p.conn.PublishRequest(p.subject, p.sub.Subject, request); err != nil {
 			return fmt.Errorf("ask NATS for messages: %w", err)
 		}
 	}
@@ -119,13 +118,13 @@ func (p *puller) take(msg *nats.Msg) (stored Stored, ok bool, err error) {
 		return stored, false, fmt.Errorf("NATS sent delivery %d after %d", meta.Sequence.Consumer, p.taken)
 	}
 	p.taken++
-	p.owed--
+	p.owed, p.extraBytes = p.owed-1, 0
 	message := catalog.Message{Subject: msg.Subject, Header: msg.Header, Body: msg.Data}
 	return Stored{Message: message, Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp, Backlog: meta.NumPending > backlogRows}, true, nil
 }
 
 func (p *puller) notice(header nats.Header) error {
-	const heartbeat = "100"
+	const heartbeat, tooLarge = "100", "Message Size Exceeds MaxBytes"
 	status := header.Get("Status")
 	if status == heartbeat {
 		return nil
@@ -133,6 +132,9 @@ func (p *puller) notice(header nats.Header) error {
 	// A request that ran out of time or bytes says how many messages it did not bring.
 	if unsent, err := strconv.Atoi(header.Get("Nats-Pending-Messages")); err == nil {
 		p.owed -= unsent
+		if unsent == p.batch && header.Get("Description") == tooLarge {
+			p.extraBytes = max(2*p.extraBytes, 1<<20)
+		}
 		return nil
 	}
 	return fmt.Errorf("NATS ended the consumer: %s", strings.TrimSpace(status+" "+header.Get("Description")))

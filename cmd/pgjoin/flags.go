@@ -7,6 +7,8 @@ import (
 	"regexp"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 const (
@@ -33,6 +35,16 @@ func databaseURL(cmd *cobra.Command) string {
 
 func addNATSFlag(cmd *cobra.Command) {
 	cmd.PersistentFlags().String(natsFlag, "", "NATS `URL` (default: $NATS_URL, then nats://127.0.0.1:4222)")
+	addJetStreamFlags(cmd)
+}
+
+// addJetStreamFlags has each flag set its variable, which is how it also reaches the workers that a command starts.
+func addJetStreamFlags(cmd *cobra.Command) {
+	add := func(name, variable, usage string) {
+		cmd.PersistentFlags().Func(name, usage+" (default: $"+variable+")", func(value string) error { return os.Setenv(variable, value) })
+	}
+	add("js-domain", conn.DomainVariable, "the JetStream `domain` to use, as from a leaf node")
+	add("js-api-prefix", conn.APIPrefixVariable, "the subject `prefix` under which JetStream's API is imported")
 }
 
 func natsURL(cmd *cobra.Command) string {
@@ -43,6 +55,7 @@ func natsURL(cmd *cobra.Command) string {
 func addOutsideFlags(cmd *cobra.Command, database, nats *string) {
 	cmd.Flags().StringVar(database, databaseFlag, "", "use the Postgres at this `URL` in place of a private one")
 	cmd.Flags().StringVar(nats, natsFlag, "", "use the NATS at this `URL` in place of a private one")
+	addJetStreamFlags(cmd)
 }
 
 // needArgs says what is missing, where cobra would only count.

@@ -4,35 +4,57 @@ package conn
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Consumers with several subject filters came with nats-server 2.10.
-const minMajor, minMinor = 2, 10
+// These variables say where JetStream is, if not on the servers that are dialled.
+const (
+	DomainVariable    = "NATS_JS_DOMAIN"
+	APIPrefixVariable = "NATS_JS_API_PREFIX"
+)
 
-// NATS reaches a server with the credentials in the environment. The caller closes the result's Conn.
+// NATS reaches a server with the credentials, and the JetStream domain or API prefix, in the environment.
+// The caller closes the result's Conn.
 func NATS(url string) (jetstream.JetStream, error) {
+	place := jetstream.JetStreamOptions{Domain: os.Getenv(DomainVariable), APIPrefix: os.Getenv(APIPrefixVariable)}
+	if place.Domain != "" && place.APIPrefix != "" {
+		return nil, fmt.Errorf("give --js-domain (%s) or --js-api-prefix (%s), not both", DomainVariable, APIPrefixVariable)
+	}
 	credentials, err := FromEnv()
 	if err != nil {
 		return nil, err
 	}
-	return JetStream(url, credentials...)
+	return dialJetStream(url, place, credentials)
 }
 
 // JetStream is NATS with only the options given, as a private server needs.
 func JetStream(url string, opts ...nats.Option) (jetstream.JetStream, error) {
+	return dialJetStream(url, jetstream.JetStreamOptions{}, opts)
+}
+
+func dialJetStream(url string, place jetstream.JetStreamOptions, opts []nats.Option) (jetstream.JetStream, error) {
 	conn, err := Connect(url, opts...)
 	if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(conn)
+	js, err := jetstream.NewWithAPIPrefix(conn, APIPrefix(place))
 	if err != nil {
 		conn.Close()
 	}
 	return js, err
+}
+
+// APIPrefix gives the start of the subjects of a JetStream's API, with its last dot.
+func APIPrefix(opts jetstream.JetStreamOptions) string {
+	if opts.Domain != "" {
+		return "$JS." + opts.Domain + ".API."
+	}
+	return strings.TrimSuffix(cmp.Or(opts.APIPrefix, jetstream.DefaultAPIPrefix), ".") + "."
 }
 
 // Connect dials a server, or a comma-separated list of them. The first attempt fails at once, so that a wrong
@@ -58,16 +80,4 @@ func Connect(url string, opts ...nats.Option) (*nats.Conn, error) {
 		return nil, fmt.Errorf("connect to NATS at %s: %w", Redact(url), err)
 	}
 	return conn, nil
-}
-
-func checkVersion(version string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
-		return fmt.Errorf("the server gives its version as %q; pgjoin needs nats-server %d.%d or later",
-			version, minMajor, minMinor)
-	}
-	if major < minMajor || major == minMajor && minor < minMinor {
-		return fmt.Errorf("the server is version %s; pgjoin needs nats-server %d.%d or later", version, minMajor, minMinor)
-	}
-	return nil
 }

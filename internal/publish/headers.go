@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 const headersPerFetch = 2048
@@ -15,9 +17,8 @@ var errHeadersLost = errors.New("some of its messages were lost on the way here"
 
 // readHeaders visits every message from sequence first to last. It fails rather than miss one.
 func readHeaders(ctx context.Context, stream jetstream.Stream, first, last uint64, visit func(nats.Header)) error {
-	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first, HeadersOnly: true,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+	consumer, err := conn.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first, HeadersOnly: true, InactiveThreshold: time.Minute,
 	})
 	if err != nil {
 		return err
@@ -27,7 +28,7 @@ func readHeaders(ctx context.Context, stream jetstream.Stream, first, last uint6
 
 	var received uint64
 	for ctx.Err() == nil {
-		batch, err := consumer.FetchNoWait(headersPerFetch)
+		batch, err := consumer.FetchNoWait(conn.BatchSize(consumer, headersPerFetch))
 		if err != nil {
 			return err
 		}

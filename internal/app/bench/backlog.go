@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
 )
 
 // backlog is a stream that holds a job's events and nothing else. Its subjects are <stream>.<event>.
@@ -22,7 +24,7 @@ type backlog struct {
 func (s *servers) newStream(ctx context.Context, events int, maxAge time.Duration) (backlog, error) {
 	b := backlog{stream: newName(), events: events}
 	// An interruption must not leave it unknown whether there is a stream to delete.
-	_, err := s.js.CreateStream(context.WithoutCancel(ctx), jetstream.StreamConfig{
+	_, err := conn.CreateStream(context.WithoutCancel(ctx), s.js, jetstream.StreamConfig{
 		Name: b.stream, Subjects: []string{b.stream + ".>"}, Storage: jetstream.FileStorage, MaxAge: maxAge,
 	})
 	if err != nil {
@@ -59,13 +61,15 @@ func (s *servers) deleteStream(name string) error {
 
 // follow reads the stream from its start, for a baseline. The caller stops the result.
 func (b backlog) follow(ctx context.Context, js jetstream.JetStream) (jetstream.MessagesContext, error) {
-	consumer, err := js.CreateConsumer(ctx, b.stream, jetstream.ConsumerConfig{
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 5 * time.Minute,
-	})
+	stream, err := js.Stream(ctx, b.stream)
 	if err != nil {
-		return nil, fmt.Errorf("create a consumer: %w", err)
+		return nil, fmt.Errorf("look up stream %s: %w", b.stream, err)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(floorPrefetch))
+	consumer, err := conn.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{InactiveThreshold: 5 * time.Minute})
+	if err != nil {
+		return nil, err
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(conn.BatchSize(consumer, floorPrefetch)))
 	if err != nil {
 		return nil, fmt.Errorf("read stream %s: %w", b.stream, err)
 	}

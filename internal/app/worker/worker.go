@@ -136,7 +136,8 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 		defer config.JetStream.Conn().Close()
 	}
 	if opts.HTTP != nil && opts.HTTP.data != nil {
-		disconnect, err := opts.HTTP.data.Connect(ctx, config.Pool, config.JetStream.Conn(), opts.Log)
+		js := config.JetStream
+		disconnect, err := opts.HTTP.data.ConnectWithAPIPrefix(ctx, config.Pool, js.Conn(), conn.APIPrefix(js.Options()), opts.Log)
 		if err != nil {
 			return err
 		}
