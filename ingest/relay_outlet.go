@@ -20,30 +20,22 @@ const (
 	partitionHeader, seqHeader, omittedHeader = "Pgjoin-Partition", "Pgjoin-Seq", "Pgjoin-Omitted"
 	// maxFeedMessage is well within what a stream's files can hold, whatever the server's max_payload.
 	maxFeedMessage = 16 << 20
-	// linkBytes is room for the header that links a message to the one before it.
-	linkBytes = 160
+	// storeBytes is room for what a stream adds to a message that it stores.
+	storeBytes = 160
 	// maxFlight is how many messages may await their acknowledgement.
 	maxFlight = 500
-	// unlinkedFlights go by before links are tried again on a stream that has another writer.
-	unlinkedFlights = 200
-
-	errCodeWrongLastMsgID jetstream.ErrorCode = 10070
 )
 
 var errNoFeedStream = errors.New("pgjoin leaves that stream, with its limits and replicas, to you")
 
 // outlet sends one feed's rows to the stream that takes its subject.
 //
-// A row must never be stored unless the one before it was. So a flight of messages is either linked, each naming the
-// one before as the last that the stream must hold, or has just one row of each partition.
+// A row must never be stored unless the one before it was, so a flight of messages has just one row of each partition.
+// A Nats-Expected header could link many, but it is stored, and mirrors on older servers stop at one that they cannot meet.
 type outlet struct {
 	js                    jetstream.JetStream
 	join, subject, feedID string
 	maxBytes              int
-	// A replicated stream notes a message's id before it checks the link, so it could drop a retry as a repeat.
-	canLink bool
-	// unlinked counts down the flights that go without links.
-	unlinked int
 }
 
 // feedMessage is the body of a published change.
@@ -100,10 +92,7 @@ func openOutlet(ctx context.Context, shared jetstream.JetStream, join *procedure
 			maxBytes = min(maxBytes, limit)
 		}
 	}
-	return &outlet{
-		js: js, join: join.Name, subject: join.Spec.Publish.Subject, feedID: feedID,
-		maxBytes: int(maxBytes), canLink: config.Replicas <= 1,
-	}, nil
+	return &outlet{js: js, join: join.Name, subject: join.Spec.Publish.Subject, feedID: feedID, maxBytes: int(maxBytes)}, nil
 }
 
 func (o *outlet) close() { o.js.CleanupPublisher() }
@@ -111,22 +100,18 @@ func (o *outlet) close() { o.js.CleanupPublisher() }
 // send publishes a page, and notes in acked the last row of each partition that NATS has stored, also when it fails.
 func (o *outlet) send(ctx context.Context, page []procedures.Change, acked []uint64) error {
 	for len(page) > 0 {
-		linked := o.canLink && o.unlinked == 0
-		o.unlinked = max(o.unlinked-1, 0)
 		flight := page[:min(len(page), maxFlight)]
 		// The partitions take turns in a page, so rows of one place are all of different partitions.
-		for i := 1; !linked && i < len(flight); i++ {
+		for i := 1; i < len(flight); i++ {
 			if flight[i].Place != flight[0].Place {
 				flight = flight[:i]
 			}
 		}
-		stored, err := o.fly(ctx, flight, linked)
+		stored, err := o.fly(ctx, flight)
 		for _, c := range flight[:stored] {
 			acked[c.Partition] = c.Seq
 		}
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == errCodeWrongLastMsgID {
-			o.unlinked = unlinkedFlights
-		} else if err != nil {
+		if err != nil {
 			return fmt.Errorf("publish row %d of partition %d to %s: %w", flight[stored].Seq, flight[stored].Partition, o.subject, err)
 		}
 		page = page[stored:]
@@ -135,15 +120,12 @@ func (o *outlet) send(ctx context.Context, page []procedures.Change, acked []uin
 }
 
 // fly sends rows without waiting in between, and counts those that were stored before the first that was not.
-func (o *outlet) fly(ctx context.Context, rows []procedures.Change, linked bool) (stored int, err error) {
+func (o *outlet) fly(ctx context.Context, rows []procedures.Change) (stored int, err error) {
 	acks := make([]jetstream.PubAckFuture, 0, len(rows))
-	for i, c := range rows {
+	for _, c := range rows {
 		var msg *nats.Msg
 		if msg, err = o.message(c); err != nil {
 			break
-		}
-		if linked && i > 0 {
-			msg.Header.Set(jetstream.ExpectedLastMsgIDHeader, o.idOf(rows[i-1]))
 		}
 		var ack jetstream.PubAckFuture
 		if ack, err = o.js.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
@@ -163,17 +145,13 @@ func (o *outlet) fly(ctx context.Context, rows []procedures.Change, linked bool)
 	return len(acks), err
 }
 
-func (o *outlet) idOf(c procedures.Change) string {
-	return fmt.Sprintf("%s.%d.%d", o.feedID, c.Partition, c.Seq)
-}
-
 // message gives a row that is too large a message without its fields, so that it neither blocks the feed nor goes unseen.
 func (o *outlet) message(c procedures.Change) (*nats.Msg, error) {
 	body := feedMessage{
 		Join: o.join, Feed: o.feedID, Partition: c.Partition, Seq: c.Seq, Relation: c.Relation, Diff: c.Diff, At: c.At, Fields: c.Fields,
 	}
 	msg := &nats.Msg{Subject: o.subject, Header: nats.Header{
-		jetstream.MsgIDHeader: {o.idOf(c)},
+		jetstream.MsgIDHeader: {fmt.Sprintf("%s.%d.%d", o.feedID, c.Partition, c.Seq)},
 		decode.FeedHeader:     {o.join},
 		partitionHeader:       {strconv.Itoa(c.Partition)},
 		seqHeader:             {strconv.FormatUint(c.Seq, 10)},
@@ -187,7 +165,7 @@ func (o *outlet) message(c procedures.Change) (*nats.Msg, error) {
 		return nil, err
 	}
 	// Fields fail to marshal only if they are nested deeper than Go's JSON allows.
-	if c.Fields != nil && (err != nil || msg.Size()+linkBytes > o.maxBytes) {
+	if c.Fields != nil && (err != nil || msg.Size()+storeBytes > o.maxBytes) {
 		c.Fields = nil
 		return o.message(c)
 	}
