@@ -13,14 +13,16 @@ import (
 // may be a little older or newer than they are.
 type audit struct {
 	Epoch int `json:"epoch"`
-	// Created is when this epoch's stream was created, and CreatedBefore when the last epoch's was.
+	// Created is when this epoch's stream last said that it was created, and CreatedBefore the same of the last epoch's.
 	Created       time.Time `json:"created,omitzero"`
 	CreatedBefore time.Time `json:"created_before,omitzero"`
 	// Head is the stream's last sequence at the last look, and HeadTime when that message was stored.
 	Head     uint64    `json:"head"`
 	HeadTime time.Time `json:"head_time"`
 	Deleted  int       `json:"deleted"`
-	First    uint64    `json:"first"`
+	// First is the stream's first sequence at the last look, and FirstTime when that message was stored, if it had one.
+	First     uint64    `json:"first"`
+	FirstTime time.Time `json:"first_time,omitzero"`
 	// Started is false until the lane's first look. What the stream dropped before that was never the lane's.
 	Started bool `json:"started"`
 	// Losses up to Counted have been reported.
@@ -28,6 +30,8 @@ type audit struct {
 	// The stream had nothing for the lane after EmptyFrom, up to EmptyTo.
 	EmptyFrom uint64 `json:"empty_from"`
 	EmptyTo   uint64 `json:"empty_to"`
+	// HeldAt is where stream time waits for a sourced stream's late copies, or zero.
+	HeldAt time.Time `json:"held_at,omitzero"`
 }
 
 // createdIn gives the creation time of an epoch's stream, or zero if that is not known.
@@ -118,7 +122,10 @@ func (a *auditor) look(state jetstream.StreamState, last uint64, caughtUp bool) 
 		a.Counted = a.passed
 	}
 	a.Head, a.HeadTime, a.Deleted = state.LastSeq, state.LastTime, state.NumDeleted
-	a.First, a.passedBefore = state.FirstSeq, a.passed
+	a.First, a.FirstTime, a.passedBefore = state.FirstSeq, time.Time{}, a.passed
+	if state.Msgs > 0 {
+		a.FirstTime = state.FirstTime
+	}
 	a.skipped, a.wasBehind = 0, !caughtUp
 	return lost
 }

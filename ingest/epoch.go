@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
@@ -17,16 +18,23 @@ type history struct {
 	known  audit
 }
 
-// recreated reports whether the stream is known to be another than the one read in an epoch.
-func (h history) recreated(epoch int) bool {
-	created := h.known.createdIn(epoch)
-	return !created.IsZero() && !created.Equal(h.info.Created)
+// backdated reports whether the stream is another than the one read in an epoch, although it says that it was created
+// by a time of that epoch. Its server's clock may be behind, but its Created may also have moved, as conn.Began tells.
+// So a new Created counts only along with other evidence.
+func (h history) backdated(epoch int, at time.Time) bool {
+	info, created := h.info, h.known.createdIn(epoch)
+	if created.IsZero() || created.Equal(info.Created) || storedAfter(info.Created, at) || conn.Began(info).Before(info.Created) {
+		return false
+	}
+	otherStart := !h.known.FirstTime.IsZero() && info.State.Msgs > 0 &&
+		info.State.FirstSeq <= h.known.First && storedAfter(info.State.FirstTime, h.known.FirstTime)
+	return otherStart || storedAfter(at, info.TimeStamp)
 }
 
 // oldUntil gives the time up to which the stream's messages may be those that an epoch had stored by a time. What a
 // re-created stream stored itself is new even if its server's clock is behind; what a mirror copied keeps its time.
 func (h history) oldUntil(epoch int, at time.Time) time.Time {
-	if h.recreated(epoch) && !storedAfter(h.info.Created, at) {
+	if h.backdated(epoch, at) {
 		return h.info.Created.Add(-time.Microsecond)
 	}
 	return at
@@ -42,7 +50,7 @@ func (h history) relocate(ctx context.Context, saved []catalog.Position) ([]cata
 		var err error
 		if i > 0 && at.Seq == saved[i-1].Seq && at.StoredAt.Equal(saved[i-1].StoredAt) {
 			holds[i] = holds[i-1]
-		} else if holds[i], err = h.holds(ctx, at); err != nil {
+		} else if holds[i], err = h.holds(ctx, at, saved); err != nil {
 			return nil, err
 		}
 		if !holds[i] && at.Epoch == newest {
@@ -74,7 +82,7 @@ func (h history) relocate(ctx context.Context, saved []catalog.Position) ([]cata
 }
 
 // holds reports whether a position's sequence still means the message that it meant.
-func (h history) holds(ctx context.Context, at catalog.Position) (bool, error) {
+func (h history) holds(ctx context.Context, at catalog.Position, saved []catalog.Position) (bool, error) {
 	state := h.info.State
 	if at.Seq == 0 {
 		// Its stored time, if it has one, is that of the last message of an earlier epoch.
@@ -90,9 +98,36 @@ func (h history) holds(ctx context.Context, at catalog.Position) (bool, error) {
 	if msg != nil && msg.Sequence == at.Seq {
 		return msg.Time.UnixMicro() == at.StoredAt.UnixMicro(), nil
 	}
-	// The message is gone. It was this stream's unless the stream, or a message before it, is younger.
-	refilled := state.Msgs > 0 && state.FirstSeq < at.Seq && storedAfter(state.FirstTime, at.StoredAt)
-	return !refilled && !h.recreated(at.Epoch) && !storedAfter(h.info.Created, at.StoredAt), nil
+	switch {
+	case h.backdated(at.Epoch, at.StoredAt):
+		return false, nil
+	case state.Msgs > 0 && state.FirstSeq < at.Seq:
+		// The message is gone. It was this stream's unless a message before it is younger.
+		return !storedAfter(state.FirstTime, at.StoredAt), nil
+	}
+	return h.continues(at.Epoch, saved), nil
+}
+
+// continues reports whether a stream that has dropped all up to a position is the one that was read in its epoch.
+func (h history) continues(epoch int, saved []catalog.Position) bool {
+	info := h.info
+	// A stream with messages from before its Created says nothing by it.
+	if h.known.createdIn(epoch).Equal(info.Created) || conn.Began(info).Before(info.Created) {
+		return true
+	}
+	// The epoch's stream was still there at seenAt, and had come as far as head.
+	var head uint64
+	var seenAt time.Time
+	if h.known.Epoch == epoch {
+		head, seenAt = h.known.Head, h.known.HeadTime
+	}
+	for _, at := range saved {
+		if at.Epoch == epoch {
+			head, seenAt = max(head, at.Seq), later(seenAt, later(at.StoredAt, at.StreamTime))
+		}
+	}
+	// Only by chance would a new stream start just where the old one ended.
+	return !storedAfter(info.Created, seenAt) || info.State.Msgs > 0 && info.State.FirstSeq == head+1
 }
 
 // lastStoredBy finds the last message stored at or before a time, or nil.

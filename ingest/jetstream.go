@@ -2,11 +2,13 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
@@ -60,7 +62,10 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 	if info, err = r.withHoles(ctx, info); err != nil {
 		return err
 	}
-	r.record(info, puller.consumer.CachedInfo().NumPending, false)
+	unread := puller.consumer.CachedInfo().NumPending
+	// A hold on stream time must be in place before the first message.
+	r.completeUntil(info, unread)
+	r.record(info, unread, false)
 
 	err = r.run(ctx)
 	if r.auditor.exact && r.auditor.skipped > 0 {
@@ -72,6 +77,10 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 
 // checkHistory returns a *MovedError if the stream is not the one that the positions were saved in.
 func (l *jetStreamLog) checkHistory(ctx context.Context, h history, saved []catalog.Position) error {
+	furthest := slices.MaxFunc(saved, comparePositions)
+	if err := h.awaitCopy(ctx, furthest); err != nil {
+		return err
+	}
 	moved, err := h.relocate(ctx, saved)
 	if moved == nil {
 		return err
@@ -81,7 +90,6 @@ func (l *jetStreamLog) checkHistory(ctx context.Context, h history, saved []cata
 		return &MovedError{moved}
 	}
 
-	furthest := slices.MaxFunc(saved, comparePositions)
 	if furthest.Seq > before.Head {
 		before.Head, before.HeadTime = furthest.Seq, furthest.StoredAt
 	}
@@ -97,6 +105,8 @@ func (l *jetStreamLog) checkHistory(ctx context.Context, h history, saved []cata
 	after := audit{
 		Epoch: epoch, Started: true, Deleted: h.info.State.NumDeleted,
 		Created: h.info.Created, CreatedBefore: before.createdIn(epoch - 1),
+		// Until the new epoch's first look, these still tell the old stream from the new.
+		First: before.First, FirstTime: before.FirstTime,
 	}
 	l.status.metrics.resets.Inc()
 	l.status.lose(after, lost, describeReset(l.source.Stream, epoch, lost))
@@ -118,6 +128,14 @@ func (l *jetStreamLog) End(ctx context.Context) (End, error) {
 	lane, err := findLane(ctx, stream, l.source, l.spec)
 	if err != nil {
 		return nil, err
+	}
+	// Only a consumer shows its server's version, and a drain must not wait for a lane that refuses that server.
+	if len(lane.Filters) > 1 {
+		if probe, err := newPuller(ctx, l.js, stream, lane.Filters, stream.CachedInfo().State.LastSeq); err == nil {
+			probe.close(ctx)
+		} else if errors.Is(err, conn.ErrUnsafeServer) {
+			return nil, permanentError{err}
+		}
 	}
 	info, err := streamInfo(ctx, stream)
 	return &jetStreamEnd{l, info, lane.Filters}, err

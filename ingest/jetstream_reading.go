@@ -28,8 +28,9 @@ type reading struct {
 	last, lastAtLook uint64
 	// These are counted in ticks, not by the clock, so that a pause of this process is not blamed on the server.
 	silent, withheld time.Duration
-	// A replicated stream had its quorum at every look from quorumSince to lookedAt, by the server's clock.
-	quorumSince, lookedAt time.Time
+	// quorum is the run of looks at which a replicated stream had one.
+	quorum  streak
+	copying copying
 }
 
 func (r *reading) run(ctx context.Context) error {
@@ -90,7 +91,7 @@ func (r *reading) deliver(msg *nats.Msg) error {
 			r.last, r.withheld = max(r.last, stored.Seq), 0
 			r.auditor.delivered(stored.Seq)
 			subject, own := r.lane.TakeAt(stored.Subject, stored.Seq)
-			stored.Subject, stored.foreign = subject, !own
+			stored.Subject, stored.foreign, stored.heldAt = subject, !own, r.auditor.HeldAt
 			flush = r.sink.Add(stored)
 		}
 		if flush || len(r.puller.inbox) == 0 {
@@ -146,8 +147,9 @@ func (r *reading) look(ctx context.Context) error {
 		return errors.New("the consumer has gone silent")
 	}
 
+	at, known := r.completeUntil(info, unread)
 	r.record(info, unread, !behind)
-	if at, known := r.completeUntil(info); known && !behind {
+	if known && !behind {
 		r.sink.CaughtUp(at)
 	}
 	r.sink.Tick()

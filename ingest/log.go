@@ -19,6 +19,8 @@ type Stored struct {
 	Backlog bool
 	// foreign marks another lane's message, which only moves the position.
 	foreign bool
+	// heldAt, unless zero, is as far as the message may take its lane's stream time.
+	heldAt time.Time
 	// ready is set on a row of a feed, which needs no decoding.
 	ready *readyMessage
 }
@@ -32,6 +34,9 @@ type readyMessage struct {
 func (s Stored) streamTime() time.Time {
 	if s.ready != nil {
 		return s.ready.streamTime
+	}
+	if !s.heldAt.IsZero() {
+		return earlier(s.StoredAt, s.heldAt)
 	}
 	return s.StoredAt
 }

@@ -21,7 +21,13 @@ type gate struct {
 	open bool
 }
 
-func (g *gate) Add(msg Stored) bool { return g.passes(msg.streamTime()) && g.Sink.Add(msg) }
+func (g *gate) Add(msg Stored) bool {
+	at := msg.StoredAt
+	if msg.ready != nil {
+		at = msg.streamTime()
+	}
+	return g.passes(at) && g.Sink.Add(msg)
+}
 
 func (g *gate) CaughtUp(at time.Time) {
 	if g.passes(at) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
@@ -27,22 +28,38 @@ func hasQuorum(info *jetstream.StreamInfo) bool {
 	return heard >= info.Config.Replicas/2
 }
 
+// streak is a run of looks, with no long pause, that all found something in order. Its times are the server's.
+type streak struct{ since, lookedAt time.Time }
+
+// reachesBack adds a look, and reports whether the run had begun by a time.
+func (s *streak) reachesBack(now time.Time, inOrder bool, to time.Time) bool {
+	if !inOrder {
+		*s = streak{}
+		return false
+	}
+	if now.Sub(s.lookedAt) > maxPeerSilence {
+		s.since = now
+	}
+	s.lookedAt = now
+	return !to.Before(s.since)
+}
+
 // completeUntil gives the time before which the stream will date no further message, if that is known. A follower is
 // heard from before it has caught up, so the quorum must have stood for the whole margin.
-func (r *reading) completeUntil(info *jetstream.StreamInfo) (at time.Time, known bool) {
-	if info.Config.Replicas <= 1 {
-		return info.TimeStamp.Add(-r.margin), true
+func (r *reading) completeUntil(info *jetstream.StreamInfo, unread uint64) (at time.Time, known bool) {
+	at, known = info.TimeStamp.Add(-r.margin), true
+	if info.Config.Replicas > 1 {
+		at = info.TimeStamp.Add(-r.replicatedMargin)
+		known = r.quorum.reachesBack(info.TimeStamp, hasQuorum(info), at)
 	}
-	if !hasQuorum(info) {
-		r.quorumSince = time.Time{}
-		return at, false
+	if !hasOrigins(info.Config) {
+		// An edit may have taken the last origin away.
+		r.auditor.HeldAt = time.Time{}
+		r.showHold("")
+		return at, known
 	}
-	if r.quorumSince.IsZero() || info.TimeStamp.Sub(r.lookedAt) > maxPeerSilence {
-		r.quorumSince = info.TimeStamp
-	}
-	r.lookedAt = info.TimeStamp
-	at = info.TimeStamp.Add(-r.replicatedMargin)
-	return at, !at.Before(r.quorumSince)
+	copied, level := r.followOrigins(info, unread)
+	return earlier(at, copied), known && level
 }
 
 // settledInfo gives a replicated stream's leader some time to reach a position that was read from another replica.
@@ -54,7 +71,7 @@ func settledInfo(ctx context.Context, stream jetstream.Stream, at catalog.Positi
 		if err != nil {
 			return nil, err
 		}
-		if info.Config.Replicas <= 1 || info.State.LastSeq >= at.Seq || storedAfter(info.Created, at.StoredAt) || patience <= 0 {
+		if info.Config.Replicas <= 1 || info.State.LastSeq >= at.Seq || storedAfter(conn.Began(info), at.StoredAt) || patience <= 0 {
 			return info, nil
 		}
 		if !sleep(ctx, pause) {

@@ -99,7 +99,7 @@ func widened(has, wanted []string) []string {
 
 // storesOwnSubjects reports whether the stream's configuration lists all the subjects that it can hold.
 func storesOwnSubjects(config jetstream.StreamConfig) bool {
-	return config.Mirror == nil && len(config.Sources) == 0 && config.SubjectTransform == nil
+	return !hasOrigins(config) && config.SubjectTransform == nil
 }
 
 // readsAll reports whether the filters pass every message of the stream.

@@ -51,10 +51,13 @@ func (t *tail) include(l *deadLetter, bySeq bool) {
 
 func (t *tail) covers(l *deadLetter) bool {
 	switch {
-	case t.stream == nil || t.info.State.NumDeleted > 0 || t.info.Created.After(l.at):
+	case t.stream == nil || t.info.State.NumDeleted > 0:
 		return false
 	case l.fields == nil:
 		return t.hasSeq(l) && t.info.State.FirstSeq <= l.seq+1
+	case t.epoch > 0 && conn.Began(t.info).After(l.at):
+		// The letter came from an earlier stream.
+		return false
 	default:
 		return t.info.State.FirstSeq <= 1 || t.info.State.Msgs > 0 && t.info.State.FirstTime.Before(l.at)
 	}
@@ -68,20 +71,17 @@ func (t *tail) open(ctx context.Context, js jetstream.JetStream, end catalog.Pos
 	} else if err != nil {
 		return err
 	}
-	if t.info = stream.CachedInfo(); end.Seq > 0 && t.info.Created.After(end.StoredAt) {
+	if t.info = stream.CachedInfo(); end.Seq > 0 && conn.Began(t.info).UnixMicro() > end.StoredAt.UnixMicro() {
 		return nil
 	}
 	t.stream = stream
 	if t.lane, err = conn.FindLane(ctx, stream, t.source, t.spec); err != nil {
 		return err
 	}
-	config := jetstream.ConsumerConfig{
-		Description: "pgjoin replay", AckPolicy: jetstream.AckNonePolicy,
-		InactiveThreshold: 5 * time.Minute, MemoryStorage: true, Replicas: 1,
-	}
+	config := jetstream.ConsumerConfig{Description: "pgjoin replay", InactiveThreshold: 5 * time.Minute}
 	if !t.since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &t.since
-		if t.consumer, err = stream.CreateConsumer(ctx, config); err != nil {
+		if t.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
 			return err
 		}
 		t.last = min(t.last, t.consumer.CachedInfo().Delivered.Stream)
@@ -89,8 +89,10 @@ func (t *tail) open(ctx context.Context, js jetstream.JetStream, end catalog.Pos
 	}
 	config.DeliverPolicy, config.OptStartTime, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, nil, t.last+1
 	config.FilterSubjects = t.lane.FiltersAfter(t.last)
-	t.consumer, err = stream.CreateConsumer(ctx, config)
-	return err
+	if t.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
+		return err
+	}
+	return conn.CheckConsumer(ctx, js.Conn(), t.consumer)
 }
 
 // readTo visits the messages up to a position, and perhaps some more.
@@ -136,7 +138,7 @@ func (t *tail) readTo(ctx context.Context, js jetstream.JetStream, end catalog.P
 }
 
 func (t *tail) fetch(visit func(catalog.Message, moment) error) error {
-	batch, err := t.consumer.FetchNoWait(fetchSize)
+	batch, err := t.consumer.FetchNoWait(conn.BatchSize(t.consumer, fetchSize))
 	if err != nil {
 		return err
 	}
