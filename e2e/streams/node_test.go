@@ -20,7 +20,7 @@ type node struct {
 }
 
 // startNodes starts one server, or a cluster.
-func startNodes(t *testing.T, count int) []*node {
+func startNodes(t *testing.T, count int, configure ...func(*server.Options)) []*node {
 	nodes := make([]*node, count)
 	var routes []string
 	for i := range nodes {
@@ -35,6 +35,9 @@ func startNodes(t *testing.T, count int) []*node {
 	for _, n := range nodes {
 		if count > 1 {
 			n.options.Routes = server.RoutesFromStr(strings.Join(routes, ","))
+		}
+		for _, change := range configure {
+			change(&n.options)
 		}
 		n.start()
 		t.Cleanup(n.stop)
