@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/Shopify/toxiproxy/v2"
-
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -33,6 +31,7 @@ var faults = []fault{
 	{"Postgres crashed", (*rig).crashPostgres, 5},
 	{"Postgres restored from a backup", (*rig).restorePostgres, 2},
 	{"Postgres read-only", (*rig).makeReadOnly, 5},
+	{"database settings changed", (*rig).changeSettings, 10},
 	{"partition locked", func(r *rig) { r.lockPartition(r.linger) }, 10},
 	{"cut before a commit", (*rig).cutBeforeCommit, 30},
 	{"cut after a commit", (*rig).cutAfterCommit, 30},
@@ -41,6 +40,8 @@ var faults = []fault{
 	{"Postgres link reset", func(r *rig) { r.reset(r.postgresLink) }, 8},
 	{"NATS restarted", (*rig).restartNATS, 5},
 	{"NATS crashed", (*rig).crashNATS, 5},
+	{"stream edited between restarts", (*rig).editBetweenRestarts, 5},
+	{"mirror lagging", (*rig).lagMirror, 5},
 	{"NATS link cut", (*rig).cutNATS, 5},
 	{"NATS link stalled", func(r *rig) { r.stall(r.natsLink) }, 8},
 	{"NATS link reset", func(r *rig) { r.reset(r.natsLink) }, 8},
@@ -181,14 +182,14 @@ func (r *rig) deliverLate() {
 }
 
 // stall delays one direction, and loses nothing.
-func (r *rig) stall(link *toxiproxy.Proxy) {
+func (r *rig) stall(link testenv.Link) {
 	direction := [...]string{"upstream", "downstream"}[r.random.IntN(2)]
-	defer r.poison(link, fmt.Sprintf(`"type": "latency", "stream": %q, "attributes": {"latency": 4000}`, direction))()
+	defer link.Poison(fmt.Sprintf(`"type": "latency", "stream": %q, "attributes": {"latency": 4000}`, direction))()
 	r.linger()
 }
 
-func (r *rig) reset(link *toxiproxy.Proxy) {
-	cure := r.poison(link, `"type": "reset_peer"`)
+func (r *rig) reset(link testenv.Link) {
+	cure := link.Poison(`"type": "reset_peer"`)
 	r.linger()
 	cure()
 }

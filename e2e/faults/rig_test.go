@@ -8,8 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-
-	"github.com/Shopify/toxiproxy/v2"
+	"time"
 
 	"github.com/pgjoin/pgjoin/e2e/workload"
 	"github.com/pgjoin/pgjoin/internal/app/stack"
@@ -26,8 +25,11 @@ type rig struct {
 	postgresPort, natsPort int
 	postgres               *stack.Postgres
 	nats                   *workload.Process
-	postgresLink, natsLink *toxiproxy.Proxy
-	trapper                *trapper
+	natsStarted            time.Time
+	postgresLink, natsLink testenv.Link
+	// hubLink carries what the mirror copies.
+	hubLink testenv.Link
+	trapper *trapper
 
 	workerFlags []string
 	workers     [2]worker
@@ -46,10 +48,12 @@ func newRig(t *testing.T, workerFlags ...string) *rig {
 		postgresPort: testenv.FreePort(t), natsPort: testenv.FreePort(t), workerFlags: workerFlags,
 	}
 	r.startPostgres()
+	r.OriginURL = r.startHub()
 	r.startNATS()
-	r.postgresLink, r.natsLink = r.startLink(r.postgresPort), r.startLink(r.natsPort)
+	r.postgresLink, r.natsLink = testenv.StartLink(t, address(r.postgresPort)), testenv.StartLink(t, address(r.natsPort))
 	r.trapper = r.startTrapper(r.postgresLink.Listen)
 	r.Deploy(r.postgres.URL(), address(r.natsPort))
+	r.ignoreSettings()
 	for i := range r.workers {
 		r.startWorker(i)
 	}

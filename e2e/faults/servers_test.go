@@ -6,17 +6,17 @@ import (
 	"io"
 	"log"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
+	"time"
 
-	"github.com/Shopify/toxiproxy/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"github.com/rs/zerolog"
 
+	"github.com/pgjoin/pgjoin/e2e/workload"
 	"github.com/pgjoin/pgjoin/internal/app/stack"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
@@ -27,7 +27,8 @@ const (
 	syncAlways  = "sync-always"
 )
 
-// serveNATS takes a directory, a port and perhaps syncAlways. It ends on SIGTERM, or when the test does.
+// serveNATS takes a directory, a port, the address of its hub and perhaps syncAlways. It ends on SIGTERM, or when the
+// test does.
 func serveNATS(args []string) {
 	port, err := strconv.Atoi(args[1])
 	if err != nil {
@@ -35,6 +36,10 @@ func serveNATS(args []string) {
 	}
 	srv, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: port, JetStream: true, StoreDir: args[0], SyncAlways: args[len(args)-1] == syncAlways,
+		JetStreamDomain: "leaf", LeafNode: server.LeafNodeOpts{
+			ReconnectInterval: 50 * time.Millisecond,
+			Remotes:           []*server.RemoteLeafOpts{{URLs: []*url.URL{{Scheme: "nats", Host: args[2]}}}},
+		},
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -45,11 +50,28 @@ func serveNATS(args []string) {
 
 func address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
+func (r *rig) natsStore() string { return filepath.Join(r.Dir, "nats") }
+
+// startHub starts the server that holds the origin of a mirror. The workers' server is its leaf node.
+func (r *rig) startHub() (url string) {
+	leafPort := testenv.FreePort(r.t)
+	hub, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, JetStreamDomain: workload.OriginDomain, StoreDir: r.t.TempDir(),
+		LeafNode: server.LeafNodeOpts{Host: "127.0.0.1", Port: leafPort}, NoSigs: true,
+	})
+	testenv.Must(r.t, err)
+	hub.Start()
+	r.t.Cleanup(func() { hub.Shutdown(); hub.WaitForShutdown() })
+	r.Await("the hub to start", func() bool { return hub.ReadyForConnections(time.Second) })
+	r.hubLink = testenv.StartLink(r.t, address(leafPort))
+	return hub.ClientURL()
+}
+
 func (r *rig) startNATS(options ...string) {
 	self, err := os.Executable()
 	testenv.Must(r.t, err)
-	args := append([]string{natsCommand, filepath.Join(r.Dir, "nats"), strconv.Itoa(r.natsPort)}, options...)
-	r.nats = r.Start(exec.Command(self, args...))
+	args := append([]string{natsCommand, r.natsStore(), strconv.Itoa(r.natsPort), r.hubLink.Listen}, options...)
+	r.nats, r.natsStarted = r.Start(exec.Command(self, args...)), time.Now()
 	r.Await("NATS to start", func() bool {
 		conn, err := nats.Connect(address(r.natsPort))
 		if err == nil {
@@ -71,20 +93,4 @@ func (r *rig) startPostgres() {
 	if r.Pool != nil {
 		r.Pool.Reset()
 	}
-}
-
-// startLink returns a proxy to a port, which can be made to fail.
-func (r *rig) startLink(port int) *toxiproxy.Proxy {
-	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	link := toxiproxy.NewProxy(api, strconv.Itoa(port), testenv.FreeAddress(r.t), address(port))
-	testenv.Must(r.t, link.Start())
-	r.t.Cleanup(link.Stop)
-	return link
-}
-
-// poison adds a toxic, given as the members of its JSON object, until cure is called.
-func (r *rig) poison(link *toxiproxy.Proxy, toxic string) (cure func()) {
-	added, err := link.Toxics.AddToxicJson(strings.NewReader("{" + toxic + "}"))
-	testenv.Must(r.t, err)
-	return func() { testenv.Must(r.t, link.Toxics.RemoveToxic(r.t.Context(), added.Name)) }
 }

@@ -43,12 +43,13 @@ func (s stream) subject(e event) string {
 type publisher struct {
 	stream
 	*traffic
+	js jetstream.JetStream
 	// stored is how many events the stream is known to hold.
 	stored atomic.Int64
 }
 
 // send makes each message name the sequence that it must follow, so NATS drops any that comes twice or after a gap.
-func (p *publisher) send(ctx context.Context, js jetstream.JetStream) error {
+func (p *publisher) send(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for i := int(p.stored.Load()); i < len(p.log); i++ {
@@ -59,9 +60,9 @@ func (p *publisher) send(ctx context.Context, js jetstream.JetStream) error {
 		}
 		var err error
 		if i < len(p.log)-1 {
-			err = js.Conn().PublishMsg(msg)
+			err = p.js.Conn().PublishMsg(msg)
 		} else {
-			_, err = js.PublishMsg(ctx, msg)
+			_, err = p.js.PublishMsg(ctx, msg)
 		}
 		if err != nil {
 			return err
@@ -72,14 +73,14 @@ func (p *publisher) send(ctx context.Context, js jetstream.JetStream) error {
 }
 
 // publish returns once the stream holds count more events.
-func (p *publisher) publish(ctx context.Context, js jetstream.JetStream, count int) error {
+func (p *publisher) publish(ctx context.Context, count int) error {
 	p.extend(len(p.log) + count)
-	for int(p.stored.Load()) < len(p.log) && p.send(ctx, js) != nil {
+	for int(p.stored.Load()) < len(p.log) && p.send(ctx) != nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		time.Sleep(50 * time.Millisecond)
-		length, err := streamLength(ctx, js, p.name)
+		length, err := streamLength(ctx, p.js, p.name)
 		if err != nil {
 			continue
 		}
@@ -97,7 +98,7 @@ func streamLength(ctx context.Context, js jetstream.JetStream, name string) (int
 	if err != nil {
 		return 0, err
 	}
-	return int64(s.CachedInfo().State.Msgs), nil
+	return int64(s.CachedInfo().State.LastSeq), nil
 }
 
 // Published counts the events that the streams hold.
@@ -122,7 +123,7 @@ func (r *Rig) StartLoad(backlog int64) (stop func()) {
 				pace = flood
 			}
 			for _, p := range r.publishers {
-				if err := p.publish(ctx, r.js, pace*p.weight); err != nil {
+				if err := p.publish(ctx, pace*p.weight); err != nil {
 					if ctx.Err() == nil {
 						r.t.Error(err)
 					}

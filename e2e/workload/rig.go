@@ -24,6 +24,9 @@ var definitionText string
 
 var definition = template.Must(template.New("joins.yaml").Parse(definitionText))
 
+// The stream that may be a mirror, and the JetStream domain of its origin.
+const Mirrored, OriginDomain = "paired", "hub"
+
 // Options vary the joins and their traffic.
 type Options struct {
 	Seed       uint64
@@ -36,6 +39,8 @@ type Rig struct {
 	// Project's Binary is also the pgjoin that new workers run.
 	testenv.Project
 	testenv.DB
+	// OriginURL, if set before Deploy, is a NATS server in OriginDomain. The stream Mirrored is then a mirror of one there.
+	OriginURL string
 
 	t       *testing.T
 	options Options
@@ -83,11 +88,39 @@ func (r *Rig) Deploy(databaseURL, natsURL string) {
 		r.Write("totals.sql", string(sql))
 	}
 	for i, s := range wanted {
-		_, err := r.js.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: s.name, Subjects: []string{s.name + ".>"}})
+		p := &publisher{stream: s, traffic: newTraffic(r.options.Seed, uint64(i)), js: r.js}
+		if s.name == Mirrored && r.OriginURL != "" {
+			p.js = testenv.JetStream(r.t, r.OriginURL)
+		}
+		_, err := p.js.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: s.name, Subjects: []string{s.name + ".>"}})
 		testenv.Must(r.t, err)
-		r.publishers = append(r.publishers, &publisher{stream: s, traffic: newTraffic(r.options.Seed, uint64(i))})
+		if p.js != r.js {
+			_, err = r.js.CreateStream(r.t.Context(), jetstream.StreamConfig{
+				Name: s.name, Mirror: &jetstream.StreamSource{Name: s.name, Domain: OriginDomain},
+			})
+			testenv.Must(r.t, err)
+		}
+		r.publishers = append(r.publishers, p)
 	}
 	r.Migrate()
+}
+
+// Stream finds a stream that the workers read, once NATS answers.
+func (r *Rig) Stream(name string) (found jetstream.Stream) {
+	r.Await("NATS to find stream "+name, func() bool {
+		var err error
+		found, err = r.js.Stream(r.t.Context(), name)
+		return err == nil
+	})
+	return found
+}
+
+// EditStream changes a stream in a way that means nothing to its readers.
+func (r *Rig) EditStream(name string) {
+	config := r.Stream(name).CachedInfo().Config
+	config.Description += "edited "
+	_, err := r.js.UpdateStream(r.t.Context(), config)
+	testenv.Must(r.t, err)
 }
 
 // Joins names the joins that read a stream. The one other is the chain "shares".

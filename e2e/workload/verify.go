@@ -29,8 +29,11 @@ func (r *Rig) Verify() {
 	if lost := r.Number("SELECT sum(messages_lost) FROM pgjoin.lanes"); lost > 0 {
 		r.t.Errorf("the lanes report %d lost messages", lost)
 	}
+	if resets := r.Number("SELECT sum(epoch) FROM pgjoin.lanes"); resets > 0 {
+		r.t.Errorf("the lanes found a stream re-created or rewound %d times", resets)
+	}
 	for _, p := range r.publishers {
-		length, err := streamLength(r.t.Context(), r.js, p.name)
+		length, err := streamLength(r.t.Context(), p.js, p.name)
 		testenv.Must(r.t, err)
 		if int(length) != len(p.log) {
 			r.t.Errorf("stream %s has %d messages of the %d published", p.name, length, len(p.log))
