@@ -61,7 +61,8 @@ func (c *clocks) hear(p *catalog.Position, e *catalog.Event) {
 	if c.QuietAfter == nil {
 		return
 	}
-	q, now := quietOf(*p), p.StreamTime.UnixMicro()
+	// Stream time may be held behind the message, and its later jump must not pass for a silence.
+	q, now := quietOf(*p), later(p.StreamTime, p.StoredAt).UnixMicro()
 	q.begin(now)
 	if e != nil {
 		q.since[e.Input] = now

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
@@ -81,7 +82,7 @@ func (r *reading) followOrigins(info *jetstream.StreamInfo, unread uint64) (at t
 	added, committed, _ := r.status.queues.progress()
 	switch held := &r.auditor.HeldAt; {
 	case cause != "" && held.IsZero() && info.Config.Mirror == nil:
-		*held, r.copying.lateUntil = later(heardAt, time.Unix(0, 0)), math.MaxUint64
+		*held, r.copying.lateUntil = later(heardAt, conn.Began(info)), math.MaxUint64
 	case !known:
 		r.copying.lateUntil = math.MaxUint64
 	default:
