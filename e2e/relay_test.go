@@ -136,7 +136,7 @@ func TestASubscriberRebuildsTheResultsAcrossWorkerKills(t *testing.T) {
 			testenv.Must(t, err)
 			if strings.Contains(string(msg.Data), fmt.Sprint(`"r`, round, "-")) {
 				seen++
-				// Another writer to the stream breaks the links between messages under way.
+				// The stream has another writer too.
 				testenv.Must(t, s.js.Conn().Publish(s.otherStream+".noise", nil))
 			}
 		}

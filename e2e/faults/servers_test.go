@@ -57,7 +57,7 @@ func (r *rig) startHub() (url string) {
 	leafPort := testenv.FreePort(r.t)
 	hub, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, JetStreamDomain: workload.OriginDomain, StoreDir: r.t.TempDir(),
-		LeafNode: server.LeafNodeOpts{Host: "127.0.0.1", Port: leafPort}, NoSigs: true,
+		LeafNode: server.LeafNodeOpts{Host: "127.0.0.1", Port: leafPort, NoAdvertise: true}, NoSigs: true,
 	})
 	testenv.Must(r.t, err)
 	hub.Start()

@@ -65,7 +65,7 @@ func startNode(t *testing.T, options *server.Options) *node {
 func startHub(t *testing.T, leafOptions *server.Options) (hub, leaf *node, link testenv.Link) {
 	port := testenv.FreePort(t)
 	hub = startNode(t, &server.Options{
-		ServerName: "hub", JetStream: true, JetStreamDomain: "hub", LeafNode: server.LeafNodeOpts{Host: loopback, Port: port},
+		ServerName: "hub", JetStream: true, JetStreamDomain: "hub", LeafNode: server.LeafNodeOpts{Host: loopback, Port: port, NoAdvertise: true},
 	})
 	link = testenv.StartLink(t, fmt.Sprint(loopback, ":", port))
 	leafOptions.ServerName, leafOptions.LeafNode = "leaf", server.LeafNodeOpts{
