@@ -83,15 +83,12 @@ func (r *feedReading) gap(seq uint64) error {
 	return fmt.Errorf("partition %d of the feed of %s lacks row %d; %w", r.spec().Partition, r.spec().Upstream, seq, errFeedGap)
 }
 
-// page reads the rows that follow a sequence below the head.
+// page reads rows that follow a sequence. They may go beyond the head.
 func (r *feedReading) page(ctx context.Context, after uint64) (page []procedures.FeedRow, err error) {
 	err = r.caller.call(ctx, func(ctx context.Context) (err error) {
 		page, err = r.join.ReadFeed(ctx, r.lane, after, r.limit, pageBytes)
 		return err
 	})
-	if err == nil && len(page) == 0 {
-		return nil, r.gap(after + 1)
-	}
 	return page, err
 }
 
@@ -99,6 +96,9 @@ func (r *feedReading) readPage(ctx context.Context) error {
 	page, err := r.page(ctx, r.last)
 	if err != nil {
 		return err
+	}
+	if len(page) == 0 {
+		return r.gap(r.last + 1)
 	}
 	// Postgres works on every row asked for, also those that do not fit in a page.
 	r.limit = min(max(len(page)+len(page)/4+1, r.limit/2), pageRows)

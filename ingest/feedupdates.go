@@ -68,7 +68,8 @@ func (r *feedReading) lookAhead(ctx context.Context, rows []procedures.FeedRow) 
 				u.returns[identity], missing = true, missing-1
 			}
 		}
-		if u.until >= r.head.Seq || adding && missing == 0 {
+		// A write ends at the head, but a page that goes beyond that can end anywhere.
+		if u.until == r.head.Seq || adding && missing == 0 {
 			return nil
 		}
 		if rows, err = r.page(ctx, u.until); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -168,11 +169,11 @@ func (l *lane) apply(session, stop context.Context, batch *procedures.Batch) (mo
 }
 
 // needsOperator reports whether Postgres refused a call for a fault of the join's functions or of their privileges,
-// a feed lacks rows, or the join is too new.
+// a feed lacks rows, the join is too new, or NATS is too old.
 func needsOperator(err error) bool {
 	cause, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		return errors.Is(err, errFeedGap) || errors.Is(err, procedures.ErrTooNew)
+		return errors.Is(err, errFeedGap) || errors.Is(err, procedures.ErrTooNew) || errors.Is(err, conn.ErrUnsafeServer)
 	}
 	_, data := errors.AsType[*procedures.DataError](err)
 	return data || cause.ConstraintName != "" || strings.HasPrefix(cause.Code, "42") || cause.Code == "3F000"

@@ -61,7 +61,9 @@ func (r *Rig) verifyChain(upstream *model) {
 	r.verifyFeedNumbers("shares")
 	r.verifyRelation("shares", "results", shareColumns, upstream.shares())
 	fed := r.Number("SELECT count(*) FROM billed.changes")
-	r.verifyLedger("shares", reference.Ledger{Read: fed, Applied: fed})
+	// These are the first halves of updates, whose number depends on the upstream's batches.
+	ignored := r.Number("SELECT ignored FROM pgjoin.ledger WHERE join_name = 'shares'")
+	r.verifyLedger("shares", reference.Ledger{Read: fed, Applied: fed - ignored, Ignored: ignored})
 }
 
 func (r *Rig) verifyLedger(join string, want reference.Ledger) {

@@ -1,0 +1,58 @@
+//go:build released
+
+package upgrade
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
+)
+
+const daysYAML = `
+events:
+  order: {fields: {order_id: text, day: date}}
+  payment: {id: payment_id, fields: {payment_id: text, order_id: text, amount: bigint}}
+joins:
+  j:
+    kind: one_to_many
+    left: order
+    right: payment
+    key: order_id
+    partitions: 1
+    store_results: false
+    aggregates:
+      by_day: {group_by: {order_id: l.order_id, day: l.day}, values: {paid: {sum: r.amount}}}
+      by_text: {group_by: {day: l.day::text}, values: {largest: {max: r.amount}}}
+  chain: {kind: equi, left: {join: j, aggregate: by_day}, right: order, key: order_id, partitions: 1, select: {paid: l.paid}}
+`
+
+func TestAnUpgradedJoinKeepsTheFormatsAndTheValuesThatItHad(t *testing.T) {
+	t.Parallel()
+	released, this := testenv.ReleasedBinary(t), testenv.Binary(t)
+	d := deployment{newDatabase(t), testenv.NewProject(t)}
+	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	d.project.Write("joins.yaml", daysYAML)
+	setStyle := func(style string) {
+		d.Exec(fmt.Sprintf("ALTER DATABASE %s SET datestyle = '%s'", d.Query("SELECT quote_ident(current_database())"), style))
+	}
+	pay := func(binary string, amount int) {
+		t.Helper()
+		d.project.Write("events.jsonl", fmt.Sprintf(`{"type":"order","order_id":"o","day":"2024-03-04"}
+{"type":"payment","payment_id":"p","order_id":"o","amount":%d}`, amount))
+		d.pgjoin(binary, "publish --definition joins.yaml events.jsonl", "worker --drain")
+		d.Expect("SELECT * FROM j.by_text, chain.results", fmt.Sprintf("04/03/2024|%d|%[1]d", amount))
+	}
+
+	d.pgjoin(released, "generate", "migrate up")
+	setStyle("SQL, DMY")
+	pay(released, 9)
+	d.pgjoin(this, "generate", "migrate up")
+	setStyle("German")
+	pay(this, 8)
+	d.Expect("SELECT _value, isfinite(_at) FROM j._by_text_values_1", "8|t")
+
+	setStyle("SQL, DMY")
+	d.pgjoin(this, "migrate down", "migrate down --schema 13")
+	pay(released, 7)
+}
