@@ -11,7 +11,7 @@ import (
 
 const daysYAML = `
 events:
-  order: {fields: {order_id: text, day: date}}
+  order: {id: order_id, fields: {order_id: text, day: date}}
   payment: {id: payment_id, fields: {payment_id: text, order_id: text, amount: bigint}}
 joins:
   j:

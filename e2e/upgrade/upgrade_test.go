@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -119,10 +120,11 @@ func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
 func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
-		// An upgrade gives this table a replica identity, which undoing it leaves.
-		d.Exec("ALTER TABLE by_hand._expiring REPLICA IDENTITY FULL")
+		// An upgrade gives these tables a replica identity, which undoing it leaves.
+		const identify = "ALTER TABLE by_hand._expiring REPLICA IDENTITY %s; ALTER TABLE by_hand.largest REPLICA IDENTITY %[1]s"
+		d.Exec(fmt.Sprintf(identify, "FULL"))
 		released := d.objects()
-		d.Exec("ALTER TABLE by_hand._expiring REPLICA IDENTITY DEFAULT")
+		d.Exec(fmt.Sprintf(identify, "DEFAULT"))
 		d.upgrade(p)
 		fresh := freshDatabase(t, p).objects()
 		d.expect(fresh, "after the upgrade")
