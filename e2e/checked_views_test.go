@@ -59,7 +59,7 @@ func feedViews(j *randomJoin, schema string, h history) []view {
 		HAVING min(seq) <> 1 OR max(seq) <> count(*) OR count(DISTINCT seq) <> count(*)`, schema)}}
 
 	unexpiring := *j
-	unexpiring.storeResults, unexpiring.TTL.Results = true, ref.Forever
+	unexpiring.storeResults, unexpiring.TTL.Results, unexpiring.AsFed = true, ref.Forever, true
 	for _, v := range expectedViews(&unexpiring, schema, h) {
 		// A group that expires and starts afresh is in the feed twice.
 		if v.name == "results" || j.Aggregates[v.name].Keyed && j.TTL.Results == ref.Forever {

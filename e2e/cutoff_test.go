@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/procedures"
@@ -98,4 +99,13 @@ func (s *system) storage() (stored storage) {
 	const ids = "SELECT coalesce(sum(cardinality(ids)), 0) FROM pgjoin._expiry"
 	testenv.Must(s.t, s.Pool.QueryRow(s.t.Context(), ids).Scan(&stored.expiryIDs))
 	return stored
+}
+
+func TestAWaitingRowExpiresWithinABatchAfterTheSweeperForgotOthersOfItsDate(t *testing.T) {
+	t.Parallel()
+	p := newPlayer(t, pricesYAML("kind: interval", "between: [0, 1]", "cutoff: 5", "partitions: 1", "ttl: {state: 10s}"))
+	waiting := func(cents int) event { return event{"price", fmt.Sprintf(`{"sku":"b","t":100,"cents":%d}`, cents)} }
+	p.add(0, price(0, 1), waiting(1)).add(8*time.Second, waiting(2), sale(100)).sweepAt(8 * time.Second)
+	p.add(9*time.Second, waiting(2)).add(11*time.Second, waiting(2)).play()
+	p.Expect("SELECT fields ->> 'cents' FROM j.pending WHERE event = 'price'", "2")
 }

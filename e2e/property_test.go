@@ -100,6 +100,12 @@ func drawTrial(d dice, kind ref.Kind) trial {
 		s := setting{batchSize: 1000, partitions: 1, sweepOften: log%2 == 1, lookEvery: pick(d, 0, 4, 9)}
 		tr.runs = append(tr.runs, run{drawHistory(d, tr.join), s})
 	}
+	// A look is a tick, at which a quiet clock releases rows sooner than it does in the reference.
+	for i := range tr.runs {
+		if tr.join.QuietAfter.Valid && tr.join.Delay.N > 0 && min(tr.join.TTL.Pending, tr.join.TTL.State) < time.Hour {
+			tr.runs[i].lookEvery = 0
+		}
+	}
 	return tr
 }
 

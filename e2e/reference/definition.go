@@ -154,6 +154,8 @@ type Definition struct {
 	DropResults          bool
 	EmitAfter            time.Duration
 	EmitFinal            bool
+	// AsFed asks for aggregates as their feed has them, which is without a row over nothing.
+	AsFed bool
 }
 
 // Reason is why a dead letter was written.

@@ -48,7 +48,7 @@ func (j *Join) Aggregate(name string) []Record {
 		groups[group] = append(groups[group], row)
 	}
 
-	if len(aggregate.GroupBy) == 0 && len(groups) == 0 {
+	if len(aggregate.GroupBy) == 0 && len(groups) == 0 && !j.def.AsFed {
 		groups[""] = nil
 	}
 

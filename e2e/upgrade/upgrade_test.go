@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,11 +121,11 @@ func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
 func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
-		// An upgrade gives these tables a replica identity, which undoing it leaves.
-		const identify = "ALTER TABLE by_hand._expiring REPLICA IDENTITY %s; ALTER TABLE by_hand.largest REPLICA IDENTITY %[1]s"
-		d.Exec(fmt.Sprintf(identify, "FULL"))
+		// An upgrade gives hand-written tables a replica identity, which undoing it leaves.
+		const identify = "SELECT format('ALTER TABLE by_hand.%%I REPLICA IDENTITY %s', tablename) FROM pg_tables WHERE schemaname = 'by_hand' AND tablename <> '_changes'"
+		d.Exec(strings.Join(d.lines(fmt.Sprintf(identify, "FULL")), ";"))
 		released := d.objects()
-		d.Exec(fmt.Sprintf(identify, "DEFAULT"))
+		d.Exec(strings.Join(d.lines(fmt.Sprintf(identify, "DEFAULT")), ";"))
 		d.upgrade(p)
 		fresh := freshDatabase(t, p).objects()
 		d.expect(fresh, "after the upgrade")

@@ -909,11 +909,11 @@ BEGIN
             WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(stored.whole) INTO _right_rows
+        SELECT array_agg(ROW(stored._row, stored._seq, listed.at, stored._t, stored._part, stored._deleted, stored._held, stored._key,
+                             stored._id, stored._fields)::"asof_backward"._f_rows) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT ROW(stored.*)::"asof_backward"._f_rows AS whole, * FROM "asof_backward"._f_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
-                   AND stored._at <= listed.at OFFSET 0) stored;
+        LATERAL (SELECT * FROM "asof_backward"._f_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
+        WHERE stored._at <= listed.at;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -940,17 +940,19 @@ BEGIN
     IF _keys IS NOT NULL THEN
         PERFORM "asof_backward"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
+        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
+        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
         WITH entries AS (
             DELETE FROM pgjoin._expiry
             WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(stored.whole) INTO _left_rows
+        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._partner, stored._partner_t, stored._part,
+                             stored._matches, stored._met, stored._deleted, stored._held, stored._key, stored._id, stored._partner_id,
+                             stored._fields)::"asof_backward"._e_rows) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT ROW(stored.*)::"asof_backward"._e_rows AS whole, * FROM "asof_backward"._e_rows stored
-                 WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
-                   AND stored._at <= listed.at OFFSET 0) stored;
+        LATERAL (SELECT * FROM "asof_backward"._e_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
+        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 

@@ -686,11 +686,11 @@ BEGIN
             WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(stored.whole) INTO _right_rows
+        SELECT array_agg(ROW(stored._row, stored._seq, listed.at, stored._t, stored._part, stored._deleted, stored._held, stored._key,
+                             stored._id, stored._fields)::"latest_of_stream"._f_rows) INTO _right_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT ROW(stored.*)::"latest_of_stream"._f_rows AS whole, * FROM "latest_of_stream"._f_rows stored
-                 WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id
-                   AND stored._at <= listed.at OFFSET 0) stored;
+        LATERAL (SELECT * FROM "latest_of_stream"._f_rows stored WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id OFFSET 0) stored
+        WHERE stored._at <= listed.at;
         PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
     END IF;
 
@@ -723,11 +723,11 @@ BEGIN
             WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
             RETURNING at, keys, ids
         )
-        SELECT array_agg(stored.whole) INTO _left_rows
+        SELECT array_agg(ROW(stored._row, stored._seq, listed.at, stored._t, stored._part, stored._deleted, stored._held, stored._key,
+                             stored._id, stored._fields)::"latest_of_stream"._e_rows) INTO _left_rows
         FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT ROW(stored.*)::"latest_of_stream"._e_rows AS whole, * FROM "latest_of_stream"._e_rows stored
-                 WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id
-                   AND stored._at <= listed.at OFFSET 0) stored;
+        LATERAL (SELECT * FROM "latest_of_stream"._e_rows stored WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id OFFSET 0) stored
+        WHERE stored._at <= listed.at;
         PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
     END IF;
 
