@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/publish"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -103,6 +104,7 @@ func readEvents(from io.Reader, mostBytes int) (events [][]byte, err error) {
 		return nil, refuse(http.StatusBadRequest, "read the body: %v", err)
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	body = decode.StandardJSON(body)
 	decoder, array := json.NewDecoder(bytes.NewReader(body)), bytes.HasPrefix(body, []byte("["))
 	if array {
 		_, _ = decoder.Token() // The bracket.

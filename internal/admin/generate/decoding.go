@@ -42,7 +42,7 @@ func bare(event definition.Event) definition.Event {
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		f.From, f.Formats, f.Timezone = nil, nil, ""
+		f.From, f.Formats, f.Timezone, f.StripNUL = nil, nil, "", false
 	}
 	return event
 }

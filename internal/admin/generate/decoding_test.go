@@ -19,6 +19,8 @@ joins:
 		{"t: timestamptz", `t: {type: timestamptz, format: "%d.%m.%Y"}`, "in place: events.a.fields.t"},
 		{"t: timestamptz", "t: {type: timestamptz, from: at}", "in place: events.a.fields.t"},
 		{"u: timestamptz", "u: {type: timestamptz, timezone: Asia/Tokyo}", "in place: events.b.fields.u"},
+		{"t: timestamptz", "t: {type: timestamptz, format: excel}", "in place: events.a.fields.t"},
+		{"k: text, u", "k: {type: text, strip_nul: true}, u", "in place: events.b.fields.k"},
 		{"time: t,", "time: t, null_values: [none],", "in place: events.a.null_values"},
 		{"reject", "ignore", "in place: sources.default.unknown_types"},
 		{"1h", "1h, max_ahead: 2h", "in place: joins.j.max_ahead"},

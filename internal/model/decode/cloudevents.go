@@ -3,12 +3,20 @@ package decode
 import (
 	"encoding/base64"
 	"net/url"
+	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
 const attributePrefix = "ce-"
+
+// These are HTTP's, in which a backslash stands before any character that is meant as it is.
+var (
+	quotedString = regexp.MustCompile(`^"(?:\\.|[^"\\])*"$`)
+	quotedPair   = regexp.MustCompile(`\\(.)`)
+)
 
 // cloudEvents reads CloudEvents 1.0 with JSON data, in structured or binary mode.
 type cloudEvents struct {
@@ -77,17 +85,25 @@ func (c *cloudEvents) readAttributes(header map[string][]string) (isBinary bool)
 		if !ok {
 			continue
 		}
-		// Not every producer encodes its percent signs.
-		if unescaped, err := url.PathUnescape(text); err == nil {
-			text = unescaped
-		}
 		if isBinary {
 			out = append(out, ',')
 		}
-		out, isBinary = appendJSONString(append(appendJSONString(out, attribute), ':'), text), true
+		out, isBinary = appendJSONString(append(appendJSONString(out, attribute), ':'), attributeValue(text)), true
 	}
 	c.attributes = append(out, '}')
 	return isBinary
+}
+
+// attributeValue reads a header's value as the bindings say: it is unquoted, and then percent-decoded once.
+func attributeValue(text string) string {
+	if strings.HasPrefix(text, `"`) && quotedString.MatchString(text) {
+		text = quotedPair.ReplaceAllString(text[1:len(text)-1], "$1")
+	}
+	// Not every producer encodes its percent signs.
+	if unescaped, err := url.PathUnescape(text); err == nil && utf8.ValidString(unescaped) {
+		return unescaped
+	}
+	return text
 }
 
 // declaredEnding gives the longest run of a type's last segments that names an event, or else the whole type.

@@ -95,24 +95,26 @@ func (c *columns) translate(f *field, column string, v value) (value, error) {
 		return v, errUnavailable
 	}
 	schema, described := c.types[column]
-	isNumber := f.typ == definition.Numeric || f.typ == definition.Double || f.typ == definition.Bigint
 	switch unit := timeUnits[schema.Name]; {
 	case schema.Name == "org.apache.kafka.connect.data.Decimal" && v.isString():
 		return decimalFrom(v.raw, schema.Parameters.Scale)
-	case v.kind == composite && (schema.Name == "io.debezium.data.VariableScaleDecimal" || !described && isNumber):
+	case v.kind == composite && (schema.Name == "io.debezium.data.VariableScaleDecimal" || !described && f.isNumber):
 		members := membersOf(v.raw)
 		return decimalFrom(members["value"], json.Number(members["scale"]))
 	case schema.Name == "io.debezium.data.Json" && f.typ == definition.JSONB && v.isString():
 		text, err := v.text(new([]byte))
+		if f.stripNUL {
+			text = appendWithoutNUL(nil, text)
+		}
 		return value{composite, text}, err
-	case unit != 0 && v.kind == number && !isNumber && !f.hasFormat:
+	case unit != 0 && v.kind == number && !f.isNumber && !f.hasFormat:
 		return timeFrom(v, unit)
 	case !described && v.kind == number && f.typ == definition.Date && !f.hasFormat:
 		// Any finer unit would put a real date far past the year 9999.
 		if date, err := timeFrom(v, 24*time.Hour); err == nil {
 			return date, nil
 		}
-	case !described && v.isString() && isNumber:
+	case !described && v.isString() && f.isNumber:
 		text, _ := v.text(&f.scratch)
 		text = bytes.TrimSpace(text)
 		if _, err := parseDecimal(text); errors.Is(err, errNotNumber) && !f.meansNull(text) {

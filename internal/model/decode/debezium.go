@@ -68,7 +68,9 @@ func isBookkeeping(object []byte) bool {
 }
 
 func membersOf(object []byte) (members map[string]json.RawMessage) {
-	_ = json.Unmarshal(object, &members) // The scanner has checked it.
+	if json.Unmarshal(object, &members) != nil {
+		_ = json.Unmarshal(StandardJSON(object), &members) // The scanner has checked it.
+	}
 	return members
 }
 

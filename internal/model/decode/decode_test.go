@@ -168,7 +168,7 @@ func TestADetailQuotesTheValueShortAndSafe(t *testing.T) {
 	d := newDecoder(t, valueSpec(definition.Numeric))
 	for msg, want := range map[*catalog.Message]string{
 		new(valueMessage(`"five"`)):                             `"five" is not a number`,
-		new(valueMessage("\"\xff\"")):                           `"\xff" is not valid UTF-8`,
+		new(valueMessage("\"\xff\"")):                           `"\xff" is not valid UTF-8; if it comes from a file, name the file's encoding with --encoding`,
 		new(valueMessage(`"` + strings.Repeat("é", 99) + `"`)):  `"` + strings.Repeat("é", 59) + "… is not a number",
 		new(valueMessage("1\x00")):                              `the message is not JSON from byte 7: \x00}`,
 		new(message("events.e", "", ErrorHeader, "a\x00 cell")): `a\x00 cell`,

@@ -21,7 +21,7 @@ var (
 // parser appends the Postgres binary form of a value's text. Its errors read on from the quoted value.
 type parser func(dst, text []byte) ([]byte, error)
 
-// fieldTypes has no parser for times, which depend on the field's options.
+// fieldTypes has no parser for times and jsonb, whose parsers belong to the field.
 var fieldTypes = map[definition.Type]struct {
 	oid   uint32
 	parse parser
@@ -34,7 +34,7 @@ var fieldTypes = map[definition.Type]struct {
 	definition.Timestamptz: {1184, nil},
 	definition.Date:        {1082, nil},
 	definition.UUID:        {2950, appendUUID},
-	definition.JSONB:       {3802, appendJSONB},
+	definition.JSONB:       {3802, nil},
 }
 
 var defaultNullTexts = []string{"", "NA", "N/A", "NULL"}
@@ -57,8 +57,10 @@ type field struct {
 	parse     parser
 	places    []place
 	nullTexts []string
-	hasFormat bool
-	columns   *columns
+	// anyCase says that nullTexts match in any letter case. In text and jsonb, "Na" may well be a value.
+	anyCase, isNumber   bool
+	hasFormat, stripNUL bool
+	columns             *columns
 	// parseISO is set for a time with a `format`, and ignores it.
 	parseISO parser
 
@@ -66,8 +68,10 @@ type field struct {
 	// raw is the value as it was written, for a rejection to quote.
 	raw []byte
 	// encoded is the value's binary form, if state is fieldSet.
-	encoded         []byte
-	scratch, joined []byte
+	encoded                   []byte
+	scratch, joined, stripped []byte
+	// growth is how many bytes longer Postgres prints the numbers inside a jsonb value.
+	growth int
 }
 
 func newField(declared definition.Field, nullValues []string, from origin) (*field, error) {
@@ -79,8 +83,12 @@ func newField(declared definition.Field, nullValues []string, from origin) (*fie
 		nullValues = defaultNullTexts
 	}
 	f := &field{name: declared.Name, typ: declared.Type, oid: fieldType.oid, parse: fieldType.parse, nullTexts: nullValues}
-	f.hasFormat, f.columns = len(declared.Formats) > 0, from.columns
-	if f.parse == nil {
+	f.hasFormat, f.stripNUL, f.columns = len(declared.Formats) > 0, declared.StripNUL, from.columns
+	f.anyCase = f.typ != definition.Text && f.typ != definition.JSONB
+	f.isNumber = f.typ == definition.Numeric || f.typ == definition.Double || f.typ == definition.Bigint
+	if f.typ == definition.JSONB {
+		f.parse = f.appendJSONB
+	} else if f.parse == nil {
 		times, err := newTimeParser(declared)
 		if err != nil {
 			return nil, err
@@ -142,6 +150,10 @@ func (f *field) readPart(at *place) ([]byte, error) {
 		f.state = fieldAbsent
 		return nil, nil
 	}
+	if f.stripNUL {
+		f.stripped = appendWithoutNUL(f.stripped[:0], v.raw)
+		v.raw = f.stripped
+	}
 	if f.columns != nil && at.literal.value.kind > null {
 		var err error
 		if v, err = f.columns.translate(f, at.literal.name, v); err != nil {
@@ -184,7 +196,12 @@ func (f *field) readParts() ([]byte, error) {
 }
 
 func (f *field) meansNull(text []byte) bool {
-	return slices.ContainsFunc(f.nullTexts, func(s string) bool { return s == string(text) })
+	for _, word := range f.nullTexts {
+		if len(word) == len(text) && (word == string(text) || f.anyCase && equalFold(text, word)) {
+			return true
+		}
+	}
+	return f.isNumber && isNaN(text)
 }
 
 func appendText(dst, text []byte) ([]byte, error) { return append(dst, text...), nil }
@@ -231,24 +248,4 @@ func appendUUID(dst, text []byte) ([]byte, error) {
 		return dst, errNotUUID
 	}
 	return dst, nil
-}
-
-// appendJSONB holds every string and number inside a value to the rules of text and numeric.
-func appendJSONB(dst, raw []byte) ([]byte, error) {
-	var fault error
-	var scratch []byte
-	s := scanner{visit: func(v value) {
-		switch {
-		case fault != nil:
-		case v.kind == codedString:
-			_, fault = v.text(&scratch)
-		case v.kind == number:
-			_, fault = parseDecimal(v.raw)
-		}
-	}}
-	if err := s.scanValue(raw, nil); err != nil {
-		return dst, err
-	}
-	const version = 1
-	return append(append(dst, version), raw...), fault
 }

@@ -19,6 +19,7 @@ func FuzzDecode(f *testing.F) {
 		`{"v":1.5e3}`, `{"v":"2024-02-29 23:59:60.1234567+05:30"}`, `{"v":{"a":["\ud83d\ude00",-0,true]}}`, ` { } `,
 		`{"v":"0e05c002-7e31-a0a9-cf10-74ec1b95c8da"}`, `{"v":01}`, `{"v":1,}`, `{"v":"\x"}`, `{"v":[1 2]}`, `{"v":nul}`,
 		`{"v":1.}`, `{"v":-}`, "{\"v\":\"\t\"}", `{"v" 1}`, `{"v":"\u12"}`, `{"v":[}]`, `{"v":"a`, "{}\x00", `{"v":1,"_op":7}`,
+		`{"v":[NaN,-inf,"nan\u0000"]}`, `{"v":+Infinity}`, `{"v":nano}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -40,7 +41,11 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var s scanner
 		err := s.scanObject(body, &member{})
-		isObject := json.Valid(body) && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{"))
+		standard := body
+		if err == nil {
+			standard = StandardJSON(body)
+		}
+		isObject := json.Valid(standard) && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{"))
 		if !s.tooDeep && (err == nil) != isObject {
 			t.Fatalf("the scanner says %v, but encoding/json %v", err, isObject)
 		}
@@ -80,11 +85,13 @@ func fuzzedSpecs() (specs []catalog.Spec) {
 		for _, envelope := range []definition.Envelope{definition.Plain, definition.CloudEvents, definition.Debezium} {
 			spec := valueSpec(typ)
 			spec.Sources[0].Envelope, spec.Inputs[0].KeyIsIdentity = envelope, true
+			spec.Inputs[0].Event.Fields[0].StripNUL = envelope != definition.CloudEvents
 			specs = append(specs, spec)
 		}
 	}
 	for _, f := range []definition.Field{
 		{Timezone: "Pacific/Apia"},
+		{Timezone: "Pacific/Apia", Formats: []string{"excel"}},
 		{Timezone: "Pacific/Kiritimati", Formats: []string{"epoch_s", "epoch_ns", "%d/%m/%y %H%M", "%a %b %d %Y %I%p"}},
 		{Timezone: "America/New_York", From: []string{"a.b.0", "$.c"}, Formats: []string{"%Y %j %T.%f %z"}},
 	} {

@@ -61,6 +61,9 @@ func (d *Decoder) readHeaders(msg catalog.Message) (h headers) {
 			h.event, h.fromPublisher = values[0], true
 		case strings.EqualFold(name, d.naming.Header):
 			ownName = values[0]
+			if d.source.Envelope == definition.CloudEvents && strings.HasPrefix(strings.ToLower(name), attributePrefix) {
+				ownName = attributeValue(ownName)
+			}
 		}
 	}
 	if h.event == "" {

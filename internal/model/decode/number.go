@@ -31,7 +31,9 @@ type decimal struct {
 func parseDecimal(text []byte) (decimal, error) {
 	var d decimal
 	d.negative, text = cutSign(text)
-	d.whole, text = cutDigits(text)
+	if d.whole, text = cutDigits(text); len(d.whole) == 0 && isInfinity(text) {
+		return d, errInfinite
+	}
 	if len(text) > 0 && text[0] == '.' {
 		d.fraction, text = cutDigits(text[1:])
 	}

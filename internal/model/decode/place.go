@@ -1,9 +1,10 @@
 package decode
 
-import "strings"
+import (
+	"strings"
 
-// messagePrefix starts a `from` that is read from the whole message, and not from the row inside its envelope.
-const messagePrefix = "$."
+	"github.com/pgjoin/pgjoin/internal/model/definition"
+)
 
 // origin is what fields are read from.
 type origin struct {
@@ -27,7 +28,7 @@ func (r origin) place(from string) place {
 		return p
 	}
 	m := r.row
-	if rest, ok := strings.CutPrefix(from, messagePrefix); ok {
+	if rest, ok := strings.CutPrefix(from, definition.EnvelopePrefix); ok {
 		m, from = r.message, rest
 	}
 	for name := range strings.SplitSeq(from, ".") {

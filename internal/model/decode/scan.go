@@ -30,8 +30,8 @@ type value struct {
 
 func (v value) isString() bool { return v.kind == plainString || v.kind == codedString }
 
-// scanner checks a body against RFC 8259 and fills the wanted members, in one pass and without allocating.
-// It leaves the content of strings unjudged, so that a fault in an undeclared field rejects nothing.
+// scanner checks a body against RFC 8259, but for NaN and infinity, and fills the wanted members, in one pass and without
+// allocating. It leaves the content of strings unjudged, so that a fault in an undeclared field rejects nothing.
 type scanner struct {
 	data []byte
 	pos  int
@@ -97,7 +97,9 @@ func (s *scanner) value(wanted *member, depth int) bool {
 	case 'f':
 		k = s.literal("false", boolean)
 	case 'n':
-		k = s.literal("null", null)
+		if k = s.literal("null", null); k == absent {
+			k = s.nonFinite()
+		}
 	default:
 		k = s.number()
 	}
@@ -226,9 +228,11 @@ func (s *scanner) literal(word string, k kind) kind {
 }
 
 func (s *scanner) number() kind {
+	start := s.pos
 	s.accept('-')
 	if !s.accept('0') && !s.digits() {
-		return absent
+		s.pos = start
+		return s.nonFinite()
 	}
 	if s.accept('.') && !s.digits() {
 		return absent

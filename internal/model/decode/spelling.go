@@ -9,7 +9,8 @@ import (
 )
 
 var (
-	errBareNumber = errors.New("is a bare number; give the field a `format` such as epoch_s, epoch_ms or \"%Y%m%d\"")
+	errBareNumber = errors.New("is a bare number; give the field a `format` such as epoch_s, epoch_ms, \"%Y%m%d\", " +
+		"or excel for a spreadsheet's day numbers")
 	errDayOrMonth = errors.New("could have its day or its month first; give the field a `format` such as \"%d/%m/%Y\" or \"%m/%d/%Y\"")
 )
 

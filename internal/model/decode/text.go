@@ -13,8 +13,8 @@ import (
 
 var (
 	errEmpty     = errors.New("the message is empty")
-	errBadUTF8   = errors.New("is not valid UTF-8")
-	errNUL       = errors.New("holds a NUL character, which Postgres cannot store")
+	errBadUTF8   = errors.New("is not valid UTF-8; if it comes from a file, name the file's encoding with --encoding")
+	errNUL       = errors.New("holds a NUL character, which Postgres cannot store; to drop it, give the field `strip_nul: true`")
 	errSurrogate = errors.New("holds half of a surrogate pair")
 )
 
@@ -68,6 +68,25 @@ func appendUnescaped(dst, src []byte) ([]byte, error) {
 		}
 		dst = utf8.AppendRune(dst, r)
 	}
+}
+
+// appendWithoutNUL copies a JSON value without the NULs in its strings.
+func appendWithoutNUL(dst, raw []byte) []byte {
+	for {
+		i := bytes.IndexByte(raw, '\\')
+		if i < 0 {
+			return append(dst, raw...)
+		}
+		end := i + max(escapeLength(raw[i:]), 1)
+		if string(raw[i:end]) != `\u0000` {
+			i = end
+		}
+		dst, raw = append(dst, raw[:i]...), raw[end:]
+	}
+}
+
+func equalFold(text []byte, word string) bool {
+	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
 }
 
 // escapeLength measures the escape that b starts with, and is 0 if there is none.

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,6 +43,10 @@ func newTimeParser(declared definition.Field) (*timeParser, error) {
 	for _, format := range declared.Formats {
 		if shift, ok := epochShifts[format]; ok {
 			p.formats = append(p.formats, func(text []byte) (moment, error) { return p.epoch(text, shift) })
+			continue
+		}
+		if format == definition.Excel {
+			p.formats = append(p.formats, parseExcel)
 			continue
 		}
 		compiled, err := compilePattern(format)
@@ -149,4 +155,31 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 	m.micros = (local%microsPerDay + microsPerDay) % microsPerDay
 	m.days = (local - m.micros) / microsPerDay
 	return m, nil
+}
+
+// parseExcel reads a spreadsheet's count of days, in which 1 is 1900-01-01. The fraction is rounded to milliseconds,
+// which is all that a spreadsheet keeps: it writes 12:30 as .5208333333.
+func parseExcel(text []byte) (moment, error) {
+	const (
+		// Spreadsheets count a 29 February in 1900, which had none.
+		falseLeapDay = 60
+		unixEpoch    = 25_569
+		millisPerDay = secondsPerDay * 1000
+	)
+	if _, err := parseDecimal(text); err != nil {
+		return moment{}, errNotTime
+	}
+	serial, _ := strconv.ParseFloat(string(text), 64) // One that is out of range is refused below.
+	millis := math.Round(serial * millisPerDay)
+	if millis < millisPerDay || millis >= unixEpoch*millisPerDay+endMicros/1000 {
+		return moment{}, errNoSuchTime
+	}
+	day := int64(millis) / millisPerDay
+	if day == falseLeapDay {
+		return moment{}, errNoSuchTime
+	}
+	if day < falseLeapDay {
+		day++
+	}
+	return moment{days: day - unixEpoch, micros: int64(millis) % millisPerDay * 1000}, nil
 }

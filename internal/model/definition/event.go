@@ -14,7 +14,7 @@ var (
 	timeTypes    = []Type{Timestamptz, Date, Bigint}
 	versionTypes = []Type{Text, Bigint, Numeric, Double, Timestamptz, Date}
 	keyTypes     = []Type{Text, Bigint, Numeric, Double, Boolean, Timestamptz, Date, UUID}
-	epochFormats = []string{"epoch_s", "epoch_ms", "epoch_us", "epoch_ns"}
+	namedFormats = []string{"epoch_s", "epoch_ms", "epoch_us", "epoch_ns", Excel}
 )
 
 // declaredEvent keeps an event with its place, for the problems that only a join brings out.
@@ -46,8 +46,9 @@ func (p *parser) readEvent(o object) Event {
 		Where:      o.get("where").expr(),
 		NullValues: readNullValues(o.get("null_values")),
 	}
+	isPlain := slices.ContainsFunc(p.sources, func(s Source) bool { return s.Name == e.Source && s.Envelope == Plain })
 	for _, entry := range o.need("fields", "list them with their types, such as {id: text, amount: numeric}").filledEntries() {
-		e.Fields = append(e.Fields, readField(entry))
+		e.Fields = append(e.Fields, readField(entry, isPlain))
 	}
 	if len(e.Fields) == 0 {
 		return e
@@ -60,17 +61,20 @@ func (p *parser) readEvent(o object) Event {
 	return e
 }
 
-func readField(v value) Field {
+func readField(v value, isPlain bool) Field {
 	v.checkIdentifier(maxIdentifier)
 	f := Field{Name: v.name}
 	if !v.is(yaml.MappingNode) {
 		f.Type = choice(v, "", fieldTypes...)
 		return f
 	}
-	o := v.object("type", "from", "format", "timezone")
+	o := v.object("type", "from", "format", "timezone", "strip_nul")
 	f.Type = choice(o.need("type", "use "+alternatives(fieldTypes)), "", fieldTypes...)
 	for _, item := range o.get("from").filledList() {
 		from, _ := item.text()
+		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && isPlain {
+			item.fail("%s reads from an envelope, but the event's source has none; give the source an `envelope`, or write %s", from, path)
+		}
 		f.From = append(f.From, from)
 	}
 	if len(f.From) > 1 && f.Type == JSONB {
@@ -79,7 +83,7 @@ func readField(v value) Field {
 	for _, item := range o.get("format").filledList() {
 		f.Formats = append(f.Formats, readFormat(item))
 	}
-	f.Timezone = readTimezone(o.get("timezone"))
+	f.Timezone, f.StripNUL = readTimezone(o.get("timezone")), o.get("strip_nul").boolean(false)
 	for _, key := range []string{"format", "timezone"} {
 		if option := o.get(key); option.present() && f.Type != "" && f.Type != Timestamptz && f.Type != Date {
 			option.failKey("does not apply to a %s field; remove it, or make the field a timestamptz or date", f.Type)
@@ -90,11 +94,11 @@ func readField(v value) Field {
 
 func readFormat(v value) string {
 	format, ok := v.text()
-	if !ok || slices.Contains(epochFormats, format) {
+	if !ok || slices.Contains(namedFormats, format) {
 		return format
 	}
 	if !strings.Contains(format, "%") {
-		v.fail(`%q is not a format; write a strftime pattern such as "%%Y-%%m-%%d", or %s`, format, alternatives(epochFormats))
+		v.fail(`%q is not a format; write a strftime pattern such as "%%Y-%%m-%%d", or %s`, format, alternatives(namedFormats))
 	} else if err := checkPattern(format); err != nil {
 		v.fail("%q %v", format, err)
 	}

@@ -70,7 +70,14 @@ type Field struct {
 	From     []string `json:"from,omitempty"`
 	Formats  []string `json:"formats,omitempty"`
 	Timezone string   `json:"timezone,omitempty"`
+	StripNUL bool     `json:"strip_nul,omitempty"`
 }
+
+// Excel is the format of a spreadsheet's day numbers.
+const Excel = "excel"
+
+// EnvelopePrefix starts a `from` that is read from the whole message, and not from the row inside its envelope.
+const EnvelopePrefix = "$."
 
 // Type is a field's type as the definition file spells it.
 type Type string

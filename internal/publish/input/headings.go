@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
@@ -89,5 +90,9 @@ func (h headings) String() string {
 	if more := len(h) - mostShown; more > 0 {
 		shown = append(shown, fmt.Sprintf("and %d more", more))
 	}
-	return "the headings are " + strings.Join(shown, ", ")
+	text := "the headings are " + strings.Join(shown, ", ")
+	if !utf8.ValidString(strings.Join(h, ",")) {
+		text += "; they are not UTF-8, so name the file's encoding with --encoding"
+	}
+	return text
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
@@ -97,11 +98,12 @@ func newMember(key string, column int, s shape) member {
 }
 
 func spellingOf(field definition.Field, isID bool, s shape, opts Options) spelling {
-	switch {
-	case len(field.Formats) > 0:
-	case field.Type == definition.Timestamptz, field.Type == definition.Date:
+	// A spreadsheet writes its day numbers with the decimal mark of its other numbers.
+	switch isSerial := slices.Contains(field.Formats, definition.Excel); {
+	case len(field.Formats) > 0 && !isSerial:
+	case !isSerial && (field.Type == definition.Timestamptz || field.Type == definition.Date):
 		return &dateColumn{}
-	case field.Type == definition.Bigint, field.Type == definition.Numeric, field.Type == definition.Double:
+	case isSerial, field.Type == definition.Bigint, field.Type == definition.Numeric, field.Type == definition.Double:
 		whole := field.Type == definition.Bigint
 		column := &numberColumn{commas: s.commas, whole: whole, exact: whole || isID}
 		if opts.DecimalMark != "" {
@@ -198,6 +200,9 @@ func (p *plan) checkTwin(m *member, r row) (err error) {
 // cell returns the member's text, without the ="007" that keeps a spreadsheet from taking it for a number.
 func (m *member) cell(r row) []byte {
 	cell := r.cells[m.column]
+	if m.field.StripNUL {
+		cell = bytes.ReplaceAll(cell, []byte{0}, nil)
+	}
 	if n := len(cell); r.typed == nil && n > 3 && cell[0] == '=' && cell[1] == '"' && bytes.IndexByte(cell[2:], '"') == n-3 {
 		return cell[2 : n-1]
 	}
@@ -223,7 +228,7 @@ func (m *member) appendValue(dst []byte, r row) ([]byte, error) {
 	}
 	isText := m.field.Type == definition.Text
 	switch {
-	case r.typed != nil && r.typed[m.column], m.field.Type == definition.JSONB && json.Valid(cell):
+	case r.typed != nil && r.typed[m.column], m.field.Type == definition.JSONB && isJSON(cell):
 		return append(dst, cell...), nil
 	case r.typed != nil:
 	case len(cell) == 0 && (!isText || m.nullTexts == nil):
@@ -232,4 +237,9 @@ func (m *member) appendValue(dst []byte, r row) ([]byte, error) {
 		return appendString(dst, cell), checkUnrounded(string(bytes.TrimSpace(cell)))
 	}
 	return appendString(dst, cell), nil
+}
+
+// isJSON also admits an object or an array that holds a bare NaN or infinity.
+func isJSON(cell []byte) bool {
+	return json.Valid(cell) || bytes.ContainsAny(cell, "{[") && json.Valid(decode.StandardJSON(cell))
 }
