@@ -12,9 +12,10 @@ import (
 
 // parquetTable reads a Parquet file a page of each column at a time.
 type parquetTable struct {
-	file    *file
-	content *parquet.File
-	columns []*parquet.Column
+	file     *file
+	content  *parquet.File
+	columns  []*parquet.Column
+	rowCount int64
 
 	groups []parquet.RowGroup
 	rows   parquet.Rows
@@ -33,9 +34,19 @@ func newParquet(f *file, content io.Reader, opts Options) (_ recordReader, err e
 	}
 	t := &parquetTable{file: f, buffer: make([]parquet.Row, 64)}
 	f.cleanups = append(f.cleanups, t.closeGroup)
-	if t.content, err = parquet.OpenFile(f.stored, f.size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
+	t.content, err = parquet.OpenFile(f.stored, f.size,
+		parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.FileCompressionCodecs(sparingCodecs()...))
+	if err != nil {
 		return nil, damaged(err)
 	}
+	if err := t.checkPages(); err != nil {
+		return nil, err
+	}
+	// Some writers leave the file's own count at 0.
+	for _, group := range t.content.RowGroups() {
+		t.rowCount += group.NumRows()
+	}
+	t.rowCount = max(t.rowCount, t.content.NumRows())
 	t.columns = append(t.columns, t.content.Root().Columns()...)
 	top := len(t.columns)
 	var s shape
@@ -102,8 +113,8 @@ func (t *parquetTable) fill() error {
 }
 
 func (t *parquetTable) end() error {
-	if want := t.content.NumRows(); int64(t.row.line) != want {
-		return damaged(fmt.Errorf("it holds %d of its %d rows", t.row.line, want))
+	if int64(t.row.line) != t.rowCount {
+		return damaged(fmt.Errorf("it holds %d of its %d rows", t.row.line, t.rowCount))
 	}
 	t.file.read = t.file.size
 	return io.EOF
@@ -131,7 +142,7 @@ func (t *parquetTable) next() (_ row, err error) {
 		}
 	}
 	t.row.line++
-	t.file.read = int64(float64(t.file.size) * min(1, float64(t.row.line)/float64(max(1, t.content.NumRows()))))
+	t.file.read = int64(float64(t.file.size) * min(1, float64(t.row.line)/float64(max(1, t.rowCount))))
 	return t.row, nil
 }
 

@@ -1,7 +1,7 @@
 package input
 
 import (
-	"encoding/json"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/big"
@@ -89,6 +89,10 @@ func (a *assembler) appendPresent(dst []byte, c *parquet.Column) []byte {
 		}
 		return a.appendRepeated(dst, inner, "[]", func(dst []byte) []byte { return a.appendColumn(dst, parts[0]) })
 	case *format.MapType:
+		// A map without values is a set.
+		if len(parts) == 1 {
+			return a.appendRepeated(dst, inner, "[]", func(dst []byte) []byte { return a.appendColumn(dst, parts[0]) })
+		}
 		return a.appendRepeated(dst, inner, "{}", func(dst []byte) []byte {
 			key := a.appendColumn(nil, parts[0])
 			if key[0] != '"' {
@@ -126,8 +130,10 @@ func appendLeaf(dst []byte, c *parquet.Column, v parquet.Value) []byte {
 	case *format.UUIDType:
 		b := v.ByteArray()
 		return fmt.Appendf(dst, `"%x-%x-%x-%x-%x"`, b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+	case *format.Float16Type:
+		return appendFloat(dst, halfFloat(binary.LittleEndian.Uint16(v.ByteArray())), 32)
 	case *format.JsonType:
-		if json.Valid(v.ByteArray()) {
+		if isJSON(v.ByteArray()) {
 			return append(dst, v.ByteArray()...)
 		}
 	case *format.IntType:
@@ -181,9 +187,26 @@ func appendTime(dst []byte, at time.Time, layout string) []byte {
 	return append(at.UTC().AppendFormat(append(dst, '"'), layout), '"')
 }
 
-// appendFloat quotes NaN and the infinities, which JSON has no numbers for.
+// halfFloat reads IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction.
+func halfFloat(bits uint16) float64 {
+	sign, exponent, fraction := 1-2*float64(bits>>15), int(bits>>10&0x1f), float64(bits&0x3ff)
+	switch {
+	case exponent == 0:
+		return sign * math.Ldexp(fraction, -24)
+	case exponent < 0x1f:
+		return sign * math.Ldexp(0x400+fraction, exponent-25)
+	case fraction == 0:
+		return math.Inf(int(sign))
+	}
+	return math.NaN()
+}
+
+// appendFloat writes NaN as null and quotes the infinities, since JSON has no numbers for them.
 func appendFloat(dst []byte, f float64, bits int) []byte {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
+	if math.IsNaN(f) {
+		return append(dst, "null"...)
+	}
+	if math.IsInf(f, 0) {
 		return fmt.Appendf(dst, `"%v"`, f)
 	}
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)
