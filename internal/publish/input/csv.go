@@ -29,7 +29,11 @@ type csvTable struct {
 	limit int
 	// notUTF8 says that some of the text read so far is not.
 	notUTF8 bool
-	ending  byte
+	// doubtful says that a row may be data or totals. Only then is it worth summing the columns, which tells.
+	doubtful, summing bool
+	// takenAsData is the first row with a label of totals that was not taken for them.
+	takenAsData sighting
+	ending      byte
 	layout
 	rows    rowReader
 	names   headingIndex
@@ -52,22 +56,36 @@ func newCSV(f *file, text *bufio.Reader, opts Options) (recordReader, error) {
 	}
 	t := &csvTable{file: f, limit: opts.MaxBytes}
 	records, err := t.open(opts)
-	if !t.notUTF8 || opts.Encoding.Name != "" {
-		return records, err
-	}
-
-	// The one guess: what older spreadsheets save in western Europe and the Americas.
-	if text, err := f.rewind(); err != nil {
-		return nil, err
-	} else if guess, err := isWindows1252(text); err != nil {
-		return nil, err
-	} else if guess {
-		f.encoding, _ = charset.Named("windows-1252") // The name is known.
-		if opts.Warn != nil {
-			opts.Warn(f.name() + " is not UTF-8, so it is read as Windows-1252; if it has another encoding, name that with --encoding")
+	guessing := t.notUTF8 && opts.Encoding.Name == ""
+	if guessing {
+		if err := guessEncoding(f, opts); err != nil {
+			return nil, err
 		}
 	}
-	return (&csvTable{file: f, limit: opts.MaxBytes}).open(opts)
+	// The first pass may have ended early, so another encoding can still bring a doubtful row to light.
+	for again := guessing || t.doubtful; again; again = t.doubtful && !t.summing {
+		t = &csvTable{file: f, limit: opts.MaxBytes, summing: t.doubtful}
+		records, err = t.open(opts)
+	}
+	if err == nil && t.takenAsData.seen() {
+		opts.warn(fmt.Sprintf("%s: %s is taken as data, since its numbers are not the sums of the rows above; "+
+			"if it is a row of totals, remove it", f.name(), t.takenAsData))
+	}
+	return records, err
+}
+
+// guessEncoding makes the one guess: what older spreadsheets save in western Europe and the Americas.
+func guessEncoding(f *file, opts Options) error {
+	text, err := f.rewind()
+	if err != nil {
+		return err
+	}
+	guess, err := isWindows1252(text)
+	if guess && err == nil {
+		f.encoding, _ = charset.Named("windows-1252") // The name is known.
+		opts.warn(f.name() + " is not UTF-8, so it is read as Windows-1252; if it has another encoding, name that with --encoding")
+	}
+	return err
 }
 
 // open finds the headings, and reads the rows through once.

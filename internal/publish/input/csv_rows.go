@@ -3,22 +3,17 @@ package input
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-var totalsLabel = regexp.MustCompile(
-	`(?i)^((grand |sub[- ]?)?totals?|sum|(zwischen)?summe|gesamt(summe|ergebnis)?|(sub)?totaal|totale|sous-total)( ?:)?$`)
-
 // section is the rows under one row of headings. Files that were joined end to end have several.
 type section struct {
 	headings []string
 	// order gives, for each of the file's first headings, its column here or -1. It is nil if none has moved.
-	order []int
-	// hasRows says that there is something to total, and inSummary that a line "Summary" has been passed.
-	hasRows, afterTotals, inSummary bool
+	order  []int
+	report report
 }
 
 func (t *csvTable) next() (row, error) {
@@ -41,37 +36,11 @@ func (t *csvTable) next() (row, error) {
 		} else if isSeam {
 			continue
 		}
-		if r.fault = t.section.summarises(r.cells[first:], len(r.cells)); r.fault == "" {
+		if r.fault = t.summarises(r, first); r.fault == "" {
 			r.fault = t.section.fit(&r)
 		}
 		return r, nil
 	}
-}
-
-// summarises finds the rows that a report adds to its data. The cells start at the first filled one.
-func (s *section) summarises(cells [][]byte, width int) (fault string) {
-	label := bytes.TrimSpace(cells[0])
-	alone := !slices.ContainsFunc(cells[1:], isFilled)
-	switch {
-	case !s.hasRows || len(s.headings) < 2:
-	case width > 1 && label[0] > '9' && totalsLabel.Match(label) && onlyNumbers(cells[1:]):
-		s.afterTotals = true
-		return "the row looks like a row of totals, so it is not taken as an event"
-	case alone && bytes.EqualFold(label, []byte("summary")) && width < len(s.headings):
-		s.inSummary = true
-		fallthrough
-	case alone && s.afterTotals, s.inSummary && onlyNumbers(cells[1:]):
-		return "the row looks like a report's footer, so it is not taken as an event"
-	}
-	s.hasRows, s.afterTotals, s.inSummary = true, false, false
-	return ""
-}
-
-func onlyNumbers(cells [][]byte) bool {
-	return !slices.ContainsFunc(cells, func(cell []byte) bool {
-		_, isNumber := parseAmount(string(bytes.TrimSpace(cell)))
-		return isFilled(cell) && !isNumber
-	})
 }
 
 func isFilled(cell []byte) bool { return len(bytes.TrimSpace(cell)) > 0 }

@@ -33,6 +33,12 @@ type Options struct {
 	Warn func(string)
 }
 
+func (o Options) warn(text string) {
+	if o.Warn != nil {
+		o.Warn(text)
+	}
+}
+
 // recordReader is one file format. It returns io.EOF at the end, and leaves Place.File, Input and Number to its caller.
 type recordReader interface {
 	next() (Record, error)
