@@ -87,6 +87,7 @@ type joinSummary struct {
 	LagEvents  *int64        `json:"lag_events"`
 	LagSeconds *float64      `json:"lag_seconds"`
 	Errors     []string      `json:"errors"`
+	Warnings   []string      `json:"warnings"`
 	TTLs       status.TTLs   `json:"ttls"`
 }
 
@@ -103,6 +104,9 @@ func (j join) summary(ctx context.Context, tx pgx.Tx) (joinSummary, error) {
 	err := tx.QueryRow(ctx, query("progress.sql", ""), j.Name).Scan(
 		&l.Read, &l.Applied, &l.Duplicate, &l.Filtered, &l.Ignored, &l.Rejected, &s.LagEvents, &s.LagSeconds, &s.Errors,
 		&t.Pending, &t.State, &t.Results, &t.Changes, &t.DeadLetters)
+	if err == nil {
+		s.Warnings, err = status.Warnings(ctx, tx, j.Name)
+	}
 	return s, err
 }
 

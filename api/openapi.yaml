@@ -209,6 +209,7 @@ components:
         lag_events: {type: [integer, "null"]}
         lag_seconds: {type: [number, "null"]}
         errors: {type: array, items: {type: string}}
+        warnings: {type: array, items: {type: string}, description: Where data goes missing though no message is rejected}
         ttls:
           description: In seconds. Null is for ever
           propertyNames: {enum: [pending, state, results, changes, dead_letters]}

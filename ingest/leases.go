@@ -32,6 +32,8 @@ type supervisor struct {
 	stopped chan struct{}
 	// stopping holds lanes that are finishing their calls.
 	stopping []*lane
+	// warned holds each warning that has been logged.
+	warned sync.Map
 
 	// Only the supervisor's goroutine writes these.
 	mu    sync.Mutex
@@ -202,7 +204,7 @@ func (s *supervisor) startLane(ctx context.Context, join *procedures.Join, last 
 		worker: w, id: id, join: join, caller: s.callerOf(join), metrics: w.metrics.open(id),
 		log: w.config.Log.With("join", id.Join, "lane", id.Lane), stopped: make(chan struct{}),
 	}
-	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, report: last, changed: true}
+	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, warn: s.warnOnce(id.Join), report: last, changed: true}
 	ctx, l.stop = context.WithCancel(ctx)
 	s.mu.Lock()
 	s.lanes[id] = l

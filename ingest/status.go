@@ -28,7 +28,7 @@ type report struct {
 	LastLoss  string    `json:"last_loss,omitempty"`
 	LastError string    `json:"last_error,omitempty"`
 	Stuck     bool      `json:"stuck"`
-	Audit     audit     `json:"audit"`
+	Notes     notes     `json:"audit"`
 }
 
 // loadReport reads what a lane's owner last said. Only a live owner can be stuck.
@@ -38,7 +38,7 @@ func loadReport(ctx context.Context, pool *pgxpool.Pool, id laneID) (report, err
 	err := pool.QueryRow(ctx, `
 		SELECT looked_at, lost, coalesce(last_error, ''), stuck AND coalesce(expires_at >= now(), false), audit
 		FROM pgjoin._leases LEFT JOIN pgjoin._workers ON id = owner WHERE join_name = $1 AND lane = $2`,
-		id.Join, id.Lane).Scan(&lookedAt, &r.Lost, &r.LastError, &r.Stuck, &r.Audit)
+		id.Join, id.Lane).Scan(&lookedAt, &r.Lost, &r.LastError, &r.Stuck, &r.Notes)
 	if lookedAt != nil {
 		r.LookedAt = *lookedAt
 	}
@@ -54,6 +54,7 @@ type status struct {
 	metrics *laneMetrics
 	// urgent asks for a heartbeat now.
 	urgent chan struct{}
+	warn   func(text string)
 
 	mu      sync.Mutex
 	report  report
@@ -84,16 +85,23 @@ func (s *status) takeChange() (r report, changed bool) {
 	return s.report, changed
 }
 
-func (s *status) audit() audit { return s.current().Audit }
+func (s *status) audit() audit { return s.current().Notes.audit }
 
 func (s *status) lookedSince(at time.Time) bool { return !storedAfter(at, s.current().LookedAt) }
 
-// watch makes a session's queues part of the lag, until the function that it returns is called.
+// watch makes a session's queues part of the lag, and its decoder's warnings part of the report, until the
+// function that it returns is called.
 func (s *status) watch(q *queues) (unwatch func()) {
-	s.update(func(*report) { s.queues, s.known = q, nil })
+	s.update(func(r *report) {
+		s.queues, s.known = q, nil
+		if decoder := q.router.decoder; decoder != nil {
+			decoder.Resume(r.Notes.Fields)
+		}
+	})
 	return func() {
 		s.update(func(r *report) {
 			s.measureLag(r)
+			s.noteWarnings(r)
 			s.queues = nil
 		})
 	}
@@ -108,12 +116,13 @@ func (s *status) level() {
 	}
 }
 
-// looked records a look at the stream, at a time by the stream's clock.
+// looked records a look at the stream, at a time by the stream's clock. Only the lane's reader calls it.
 func (s *status) looked(a audit, at time.Time, unread uint64) {
 	s.update(func(r *report) {
 		added, _, _ := s.queues.progress()
-		r.Audit, r.LookedAt, s.known = a, at, new(added+unread)
+		r.Notes.audit, r.LookedAt, s.known = a, at, new(added+unread)
 		s.measureLag(r)
+		s.noteWarnings(r)
 	})
 }
 
@@ -135,7 +144,7 @@ func (s *status) measureLag(r *report) {
 func (s *status) lose(a audit, count uint64, cause string) {
 	s.log.Error("messages may be lost", "count", count, "cause", cause)
 	s.metrics.lost.Add(float64(count))
-	s.update(func(r *report) { r.Audit, r.Lost, r.LastLoss = a, r.Lost+count, cause })
+	s.update(func(r *report) { r.Notes.audit, r.Lost, r.LastLoss = a, r.Lost+count, cause })
 	signal(s.urgent)
 }
 

@@ -39,6 +39,8 @@ type Config struct {
 	Pool      *pgxpool.Pool
 	JetStream jetstream.JetStream
 	Log       *slog.Logger
+	// QuietInput keeps the warnings about missing fields and rounded times out of the log. pgjoin.warnings still has them.
+	QuietInput bool
 	// ID names the worker in pgjoin.lanes, and must differ between workers. It defaults to the host name and a suffix.
 	ID string
 	// BatchSize caps the messages in one call. It defaults to 8,000.

@@ -24,6 +24,7 @@ BEGIN
 END
 $$;
 
+DROP VIEW pgjoin.warnings;
 DROP TRIGGER fence_workers ON pgjoin._own_migrations;
 DROP TRIGGER admit_worker ON pgjoin._workers;
 

@@ -19,6 +19,25 @@ CREATE TABLE pgjoin._replaced_functions (
     PRIMARY KEY (join_name, version)
 );
 
+-- Where data goes missing though no message is rejected, as of each lane's last report.
+CREATE VIEW pgjoin.warnings AS
+SELECT join_name, lane, warning FROM pgjoin._leases, jsonb_array_elements_text(audit -> 'warnings') warning;
+
+-- `pgjoin status` reads it beside pgjoin.lanes, so the roles that may read one may read the other.
+DO $$
+DECLARE
+    _role text;
+BEGIN
+    FOR _role IN
+        SELECT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_class, aclexplode(relacl)
+        WHERE oid = 'pgjoin.lanes'::regclass AND privilege_type = 'SELECT' AND grantee <> relowner
+    LOOP
+        EXECUTE 'GRANT SELECT ON pgjoin.warnings TO ' || _role;
+    END LOOP;
+END
+$$;
+
 -- BEGIN FUNCTIONS. `go test ./migrations -update` writes this part from the files in functions/.
 SET LOCAL check_function_bodies = off;
 

@@ -25,8 +25,8 @@ type Place = input.Place
 // Options are all optional. The callbacks run on the goroutine that called Publish, in the order of the input.
 type Options struct {
 	Mode Mode
-	// Absent is called at the end for each declared field that no message had.
-	Absent func(Absence)
+	// Warn is called at the end for each field that messages lacked, or whose times lost digits.
+	Warn func(text string)
 	// Rejected is called once for each record that will become a dead letter on being decoded.
 	Rejected func(Problem)
 	// Progress is called a few times a second while records come, and once at the end.
@@ -210,9 +210,9 @@ func (p *publisher) taken(r routed) {
 
 func (p *publisher) finish(err error) (Summary, error) {
 	p.report()
-	if err == nil && p.opts.Absent != nil {
-		for _, absence := range p.census.absences() {
-			p.opts.Absent(absence)
+	if err == nil && p.opts.Warn != nil {
+		for _, text := range p.warnings() {
+			p.opts.Warn(text)
 		}
 	}
 	return p.progress.Summary, err

@@ -12,6 +12,7 @@
  * @property {?number} lag_events Null until a worker has measured it.
  * @property {?number} lag_seconds
  * @property {string[]} errors
+ * @property {string[]} warnings
  * @property {Record<'pending'|'state'|'results'|'changes'|'dead_letters', ?number>} ttls Seconds; null is for ever.
  */
 

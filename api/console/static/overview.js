@@ -62,7 +62,8 @@ export function showOverview(join) {
   if (join.aggregates.length > 0) about.push(`aggregates: ${join.aggregates.join(', ')}`);
   show('heading', html('h1', {}, join.name), html('span', { class: `badge ${tone}` }, word),
     html('p', { class: 'note' }, about.join(' · ')));
-  show('errors', ...join.errors.map((error) => problem(`Lane error: ${error}`)));
+  show('errors', ...join.errors.map((error) => problem(`Lane error: ${error}`)),
+    ...join.warnings.map((warning) => html('p', { class: 'problem wait' }, `Warning: ${warning}`)));
   showCharts(join);
 
   const { read, applied, duplicate, filtered, ignored, rejected } = join.ledger;

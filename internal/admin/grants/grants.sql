@@ -6,6 +6,7 @@ WITH joins AS (
         ('_own_migrations', '{worker,reader,operator}'::text[]),
         ('ledger', '{worker,reader,operator}'),
         ('lanes', '{worker,reader,operator}'),
+        ('warnings', '{worker,reader,operator}'),
         ('feeds', '{worker,reader,operator}'),
         ('ttls', '{reader,operator}'),
         ('_joins', '{worker,reader,operator}'),

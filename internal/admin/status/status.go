@@ -49,6 +49,8 @@ type Join struct {
 	DeadLetters map[string]int64 `json:"dead_letters"`
 	TTLs        TTLs             `json:"ttl_seconds"`
 	Lanes       []Lane           `json:"lanes"`
+	// Warnings say where data goes missing though no message is rejected. They do not fail Check.
+	Warnings []string `json:"warnings"`
 	// Feed is nil unless the join publishes its changes.
 	Feed *Feed `json:"feed,omitempty"`
 }
@@ -173,6 +175,9 @@ func (j *Join) read(ctx context.Context, db migrations.Querier, spec catalog.Spe
 		if readOnly && j.Lanes[i].Owner == nil && !j.Paused {
 			j.Lanes[i].LastError = new("this Postgres is read-only")
 		}
+	}
+	if j.Warnings, err = Warnings(ctx, db, j.Name); err != nil {
+		return err
 	}
 	rows, _ = db.Query(ctx, ttlsSQL, j.Name)
 	if j.TTLs, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[TTLs]); err != nil {

@@ -94,6 +94,9 @@ func (j Join) section(rebuilding bool) string {
 			line("  error", *lane.LastError)
 		}
 	}
+	for _, warning := range j.Warnings {
+		line("warning", warning)
+	}
 	if j.Feed != nil {
 		line("feed", j.Feed.String())
 		if j.Feed.LastError != nil {

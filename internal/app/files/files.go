@@ -122,7 +122,7 @@ func outcome(s publish.Summary) string {
 func (l *Loader) publish(ctx context.Context, js jetstream.JetStream) (publish.Summary, error) {
 	opts := publish.Options{
 		Mode:     l.Mode,
-		Absent:   func(a publish.Absence) { l.warn(a.String()) },
+		Warn:     l.warn,
 		Rejected: func(p publish.Problem) { l.rejects.add(p.Place.String(), p.Rejection) },
 		Progress: func(p publish.Progress) { l.latest.Store(&p) },
 	}

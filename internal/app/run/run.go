@@ -141,7 +141,8 @@ func (job Job) execute(ctx context.Context, s *session.Session, loader *files.Lo
 func (job Job) load(ctx context.Context, s *session.Session, loader *files.Loader) error {
 	defer job.Stderr.Show(func() string { return loader.Progress() + worker.Joined(ctx, s.Pool) })()
 
-	w := ingest.New(ingest.Config{Pool: s.Pool, JetStream: s.JetStream, Log: job.Log})
+	// The loader gives the same warnings, and for the whole input.
+	w := ingest.New(ingest.Config{Pool: s.Pool, JetStream: s.JetStream, Log: job.Log, QuietInput: true})
 	group, groupCtx := errgroup.WithContext(ctx)
 	whileLoading, loaded := context.WithCancel(groupCtx)
 	group.Go(func() error { return w.Run(whileLoading) })

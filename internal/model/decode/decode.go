@@ -182,8 +182,12 @@ func (d *Decoder) scan(body []byte, h headers) fault {
 
 func (d *Decoder) event(reader *eventReader, h headers) (result Result) {
 	problem := reader.readFields(h.iso)
+	isDelete, badOp := d.isDelete(h)
+	if result.Event.Delete = isDelete; !isDelete {
+		reader.tally()
+	}
 	if !problem.found() {
-		result.Event.Delete, problem = d.isDelete(h)
+		problem = badOp
 	}
 	if !problem.found() {
 		problem = reader.build(&result.Event)

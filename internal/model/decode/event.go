@@ -21,6 +21,8 @@ type eventReader struct {
 	needsTime     bool
 	keyIsIdentity bool
 	scratch       []byte
+	// tallied counts the messages that were not deletes.
+	tallied int
 }
 
 type route struct {

@@ -72,6 +72,12 @@ type field struct {
 	scratch, joined, stripped []byte
 	// growth is how many bytes longer Postgres prints the numbers inside a jsonb value.
 	growth int
+
+	watch Watch
+	// lacks is the path at which the field was last absent.
+	lacks string
+	// rounded says that a time has lost digits since the last tally, and roundedUntold since the last call of Warnings.
+	rounded, roundedUntold bool
 }
 
 func newField(declared definition.Field, nullValues []string, from origin) (*field, error) {
@@ -93,10 +99,11 @@ func newField(declared definition.Field, nullValues []string, from origin) (*fie
 		if err != nil {
 			return nil, err
 		}
+		times.rounded = &f.rounded
 		if f.parse = times.appendTimestamptz; f.typ == definition.Date {
 			f.parse = times.appendDate
 		}
-		if plain := (&timeParser{zone: times.zone}); f.hasFormat {
+		if plain := (&timeParser{zone: times.zone, rounded: &f.rounded}); f.hasFormat {
 			if f.parseISO = plain.appendTimestamptz; f.typ == definition.Date {
 				f.parseISO = plain.appendDate
 			}
@@ -147,7 +154,7 @@ func (f *field) readPart(at *place) ([]byte, error) {
 	v := at.value()
 	f.raw, f.state = v.raw, fieldSet
 	if v.kind == absent {
-		f.state = fieldAbsent
+		f.state, f.lacks = fieldAbsent, at.literal.name
 		return nil, nil
 	}
 	if f.stripNUL {

@@ -218,6 +218,7 @@ func (r *calendarReader) moment() (moment, error) {
 	}
 	midnight := time.Date(int(r.year), time.Month(r.month), int(day), 0, 0, 0, 0, time.UTC)
 	m := r.written
+	m.rounded = r.rounded
 	m.days = midnight.Unix() / secondsPerDay
 	m.micros = (hour*3600+r.minute*60+r.second)*microsPerSecond + r.micros
 	if r.outOfRange || m.micros > microsPerDay || int64(midnight.Year()) != r.year || !r.byDays && int64(midnight.Day()) != day {

@@ -25,6 +25,8 @@ type moment struct {
 	// days counts from the Unix epoch, micros from midnight, and offset in seconds east of UTC.
 	days, micros, offset int64
 	hasOffset            bool
+	// rounded says that it had digits below a microsecond, other than zeros.
+	rounded bool
 	// abbreviation is a zone's name such as CEST, which only the field's timezone can give a meaning.
 	abbreviation []byte
 }
@@ -43,6 +45,7 @@ func parseISO(text []byte) (moment, error) {
 	m := moment{days: r.date()}
 	if r.accept('T') || r.accept(' ') || r.accept('t') {
 		m.micros = r.timeOfDay()
+		m.rounded = r.rounded
 		r.accept(' ')
 		m.offset, m.hasOffset = r.zone()
 	}
@@ -57,8 +60,8 @@ func parseISO(text []byte) (moment, error) {
 
 // timeReader remembers its faults, so that a caller checks once at the end.
 type timeReader struct {
-	rest                  []byte
-	malformed, outOfRange bool
+	rest                           []byte
+	malformed, outOfRange, rounded bool
 }
 
 func (r *timeReader) accept(c byte) bool {
@@ -135,7 +138,8 @@ func (r *timeReader) fraction() (micros int64) {
 			micros += int64(digits[i] - '0')
 		}
 	}
-	if len(digits) > 6 && digits[6] >= '5' {
+	r.rounded = len(digits) > 6 && len(bytes.TrimRight(digits[6:], "0")) > 0
+	if r.rounded && digits[6] >= '5' {
 		tie := digits[6] == '5' && len(bytes.TrimRight(digits[7:], "0")) == 0
 		if !tie || micros%2 == 1 {
 			micros++

@@ -23,12 +23,14 @@ var epochShifts = map[string]int{"epoch_s": 6, "epoch_ms": 3, "epoch_us": 0, "ep
 
 var errZoneName = errors.New("names its zone by an abbreviation; give the field a `timezone` that uses it at that time")
 
-// timeParser reads times by one field's `format` and `timezone`. It keeps no state.
+// timeParser reads times by one field's `format` and `timezone`.
 type timeParser struct {
 	formats  []func(text []byte) (moment, error)
 	mismatch error
 	// zone is nil for UTC.
 	zone *time.Location
+	// rounded is set when a timestamptz loses digits.
+	rounded *bool
 }
 
 func newTimeParser(declared definition.Field) (*timeParser, error) {
@@ -62,6 +64,9 @@ func (p *timeParser) appendTimestamptz(dst, text []byte) ([]byte, error) {
 	m, err := p.parse(text)
 	if err != nil {
 		return dst, err
+	}
+	if m.rounded {
+		*p.rounded = true
 	}
 	micros, err := p.instant(m)
 	return binary.BigEndian.AppendUint64(dst, uint64(micros-postgresEpochDays*microsPerDay)), err
@@ -137,7 +142,7 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 			return moment{}, errNoSuchTime
 		}
 	}
-	_, end := d.significant()
+	first, end := d.significant()
 	if next := d.digit(point); next > 5 || next == 5 && (end > point+1 || micros%2 == 1) {
 		micros++
 	}
@@ -147,7 +152,7 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 	if micros < minMicros || micros >= endMicros {
 		return moment{}, errNoSuchTime
 	}
-	m := moment{hasOffset: true}
+	m := moment{hasOffset: true, rounded: first < end && end > point}
 	if p.zone != nil {
 		_, m.offset = p.zoneAt(time.UnixMicro(micros).Unix())
 	}

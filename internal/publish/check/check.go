@@ -22,7 +22,7 @@ type Report struct {
 	Events, Rejected int64
 	groups           []*group
 	byCause          map[cause]*group
-	absences         []publish.Absence
+	warnings         []string
 }
 
 type cause struct {
@@ -42,7 +42,7 @@ func Files(ctx context.Context, inputs *publish.Inputs, progress func(events int
 	r := &Report{byCause: map[cause]*group{}}
 	summary, err := inputs.Inspect(ctx, publish.Options{
 		Rejected: r.add,
-		Absent:   func(a publish.Absence) { r.absences = append(r.absences, a) },
+		Warn:     func(text string) { r.warnings = append(r.warnings, text) },
 		Progress: func(p publish.Progress) { progress(p.Sent) },
 	})
 	if err != nil {
@@ -91,8 +91,8 @@ func (r *Report) String() string {
 		fmt.Fprintf(&text, "%s (%s)\n  first at %s\n", term.Printable(g.title), term.Count(g.count, "event"),
 			term.Printable(g.first.Place.String()+": "+g.first.Detail))
 	}
-	for _, absence := range r.absences {
-		fmt.Fprintln(&text, term.Printable("warning: "+absence.String()))
+	for _, warning := range r.warnings {
+		fmt.Fprintln(&text, term.Printable("warning: "+warning))
 	}
 	fmt.Fprintf(&text, "checked %s, %s would be rejected\n", term.Count(r.Events, "event"), term.Number(r.Rejected))
 	return text.String()
