@@ -10,6 +10,8 @@
 
 x-citus: &citus
   image: ${PGJOIN_CITUS_IMAGE:-citusdata/citus:13.2.0}
+  # The official image has no other platform, so an arm64 machine emulates it.
+  platform: ${PGJOIN_CITUS_PLATFORM:-linux/amd64}
   # Shards move by logical replication.
   command: [postgres, -c, shared_preload_libraries=citus, -c, wal_level=logical]
   restart: unless-stopped
@@ -17,6 +19,8 @@ x-citus: &citus
   environment:
     POSTGRES_PASSWORD: ${PGJOIN_POSTGRES_PASSWORD:-pgjoin}
     POSTGRES_DB: pgjoin
+    # From Postgres 18 on, the image has another default, and refuses a volume at this path unless it is named.
+    PGDATA: /var/lib/postgresql/data
     # The servers log in to each other with this.
     PGPASSWORD: ${PGJOIN_POSTGRES_PASSWORD:-pgjoin}
   healthcheck:
@@ -74,6 +78,7 @@ services:
   # Runs at every `up`, and changes nothing after the first. The official image has created the extension already.
   register:
     image: ${PGJOIN_CITUS_IMAGE:-citusdata/citus:13.2.0}
+    platform: ${PGJOIN_CITUS_PLATFORM:-linux/amd64}
     entrypoint: [sh, -ec]
     command:
       - |

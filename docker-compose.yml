@@ -42,6 +42,8 @@ services:
     environment:
       POSTGRES_PASSWORD: ${PGJOIN_POSTGRES_PASSWORD:-pgjoin}
       POSTGRES_DB: pgjoin
+      # From Postgres 18 on, the image has another default, and refuses a volume at this path unless it is named.
+      PGDATA: /var/lib/postgresql/data
     ports:
       - "127.0.0.1:${PGJOIN_POSTGRES_PORT:-5432}:5432"
     volumes:

@@ -53,6 +53,10 @@ func cacheDir() string {
 
 // platform is the name that the builds give to this system.
 func platform() string {
+	if runtime.GOOS == "windows" {
+		// There is no build for arm64, where Windows 11 emulates this one.
+		return "windows-amd64"
+	}
 	name := runtime.GOOS + "-" + runtime.GOARCH
 	if runtime.GOARCH == "arm64" {
 		name += "v8"
