@@ -66,7 +66,7 @@ func TestTheReadRoutesReportAJoin(t *testing.T) {
 	tx := must(s.pool.Begin(t.Context()))
 	defer func() { _ = tx.Rollback(t.Context()) }()
 	must(tx.Exec(t.Context(), "SET LOCAL enable_seqscan = off"))
-	rows, _ := tx.Query(t.Context(), "EXPLAIN "+query("page.sql.tmpl", lookUp), []string{"o1"}, nil, "", 10)
+	rows, _ := tx.Query(t.Context(), "EXPLAIN "+query("page.sql.tmpl", lookUp), []string{"o1"}, nil, "", 10, rowBytes)
 	testenv.Contains(s, strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"), "order_id = 'o1'::text", "Index Cond")
 }
 

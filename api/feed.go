@@ -18,7 +18,8 @@ const (
 	feedHeartbeat = 10 * time.Second
 	// feedPatience is how long a client may leave a write unread before it loses its slot.
 	feedPatience = 30 * time.Second
-	feedBatch    = 1000
+	// A batch of changes ends at either of these.
+	feedBatch, feedBatchBytes = 1000, 1 << 20
 )
 
 // feedCursor holds the last sequence given out of each partition of one feed.
@@ -84,6 +85,8 @@ type change struct {
 	Partition int
 	Seq       int64
 	JSON      string
+	// Bytes is the size of the whole change, even if JSON lacks its fields.
+	Bytes int
 }
 
 // readFeed gives the place that from stands for, and the next changes after it.
@@ -121,19 +124,33 @@ func changesBetween(ctx context.Context, tx pgx.Tx, join string, cursor, heads f
 		}
 	}
 	var changes []change
+	var bytes int
 	for _, partition := range behind {
-		next := cursor.seqs[partition] + 1
-		rows, _ := tx.Query(ctx, query("changes.sql.tmpl", join), partition, next-1, 1+feedBatch/len(behind))
-		page, err := pgx.CollectRows(rows, pgx.RowToStructByPos[change])
-		if err != nil {
-			return nil, err
+		after, share := cursor.seqs[partition], min(bytes+1+feedBatchBytes/len(behind), feedBatchBytes)
+		last := min(heads.seqs[partition], after+int64(1+feedBatch/len(behind)))
+		// Only reading a change tells its size, so the pages start small.
+		for limit := int64(1); after < last && bytes < share; limit *= 4 {
+			rows, _ := tx.Query(ctx, query("changes.sql.tmpl", join), partition, after, min(limit, last-after), rowBytes)
+			var c change
+			from := after
+			_, err := pgx.ForEachRow(rows, []any{&c.Partition, &c.Seq, &c.JSON, &c.Bytes}, func() error {
+				if c.Seq == after+1 && bytes < share {
+					changes, after, bytes = append(changes, c), c.Seq, bytes+c.Bytes
+				}
+				return nil
+			})
+			if err != nil {
+				return nil, err
+			}
+			// A feed has no gaps, and expires from its oldest end.
+			if after == cursor.seqs[partition] {
+				return nil, refuse(http.StatusGone, "the cursor has expired: ttl.changes has removed change %d of partition %d; %s",
+					after+1, partition, remedy)
+			}
+			if after == from {
+				break
+			}
 		}
-		// A feed has no gaps, and expires from its oldest end.
-		if len(page) == 0 || page[0].Seq != next {
-			return nil, refuse(http.StatusGone, "the cursor has expired: ttl.changes has removed change %d of partition %d; %s",
-				next, partition, remedy)
-		}
-		changes = append(changes, page...)
 	}
 	return changes, nil
 }

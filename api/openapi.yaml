@@ -130,6 +130,7 @@ paths:
         "200":
           description: >-
             A `ready` event, then a message for each change, with its partition, seq, relation, diff, fields and at.
+            A change of more than 8 MiB has `omitted`, its size, in place of fields.
             An `expired` or `failed` event ends the stream.
           content: {text/event-stream: {schema: {type: string}}}
         "410": {$ref: "#/components/responses/Error", description: "The cursor has expired, or is of another feed"}
@@ -184,7 +185,7 @@ components:
       description: What went wrong
       content: {application/json: {schema: {properties: {error: {type: string}}}}}
     Page:
-      description: Rows, whose numbers have every digit
+      description: Rows, whose numbers have every digit. One of more than 8 MiB has only `_omitted`, its size
       content:
         application/json:
           schema:

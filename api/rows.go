@@ -19,6 +19,8 @@ const (
 	mostRows    = 1000
 	// pageBytes ends a page of wide rows early.
 	pageBytes = 8 << 20
+	// rowBytes is the most that Postgres may send of one row or change. An expression can make one of any size.
+	rowBytes = 8 << 20
 )
 
 type page struct {
@@ -132,7 +134,7 @@ func (q *pageQuery) run(ctx context.Context, tx pgx.Tx) (page, error) {
 		last = *q.After
 	}
 	found, skip, size := page{Rows: []json.RawMessage{}}, int64(last.Given), 0
-	rows, _ := tx.Query(ctx, query("page.sql.tmpl", q), q.values, last.Lead, last.Tie, skip+int64(q.limit)+1)
+	rows, _ := tx.Query(ctx, query("page.sql.tmpl", q), q.values, last.Lead, last.Tie, skip+int64(q.limit)+1, rowBytes)
 	defer rows.Close()
 	for rows.Next() {
 		var (

@@ -25,7 +25,9 @@ var ErrRefused = errors.New("refused")
 // DataError means that Postgres refused an event's data, so the same batch would fail again.
 type DataError struct{ Cause *pgconn.PgError }
 
-func (e *DataError) Error() string { return e.Cause.Message }
+// Error is cut short, since Postgres quotes a value that it cannot convert in full.
+func (e *DataError) Error() string { return fmt.Sprintf("%.1000s", e.Cause.Message) }
+
 func (e *DataError) Unwrap() error { return e.Cause }
 
 // Join calls the functions of one generation of one join. It is safe for concurrent use.

@@ -19,6 +19,9 @@ import (
 //go:embed explain.sql
 var explainSQL string
 
+// mostFieldBytes bounds the fields of one story, which a worker may be holding in memory.
+const mostFieldBytes = 8 << 20
+
 // Story is all that a join knows of a key, oldest first. Its JSON names are a public format.
 type Story struct {
 	Rows []Row `json:"rows"`
@@ -46,7 +49,7 @@ type Row struct {
 
 // Key explains a key, given as one value for each of its fields.
 func Key(ctx context.Context, db migrations.Querier, join string, key []string) (Story, error) {
-	rows, _ := db.Query(ctx, explainSQL, join, key)
+	rows, _ := db.Query(ctx, explainSQL, join, key, mostFieldBytes)
 	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Row])
 	for _, row := range found {
 		for _, moment := range []*time.Time{row.At, row.Until} {
