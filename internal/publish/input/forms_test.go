@@ -131,6 +131,7 @@ func TestAWholeColumnDecidesHowItsValuesAreRead(t *testing.T) {
 		{number, "", "1.234|0,5|1 000 000", "1234|0.5|1000000"},
 		{number, "", "1,234|12,34,567.80|1'000.5|NA", "1234|1234567.80|1000.5|NA"},
 		{number, "", "($1,200.50)|−3|4-|-$5|1.5E+15|5%", "-1200.50|-3|-4|-5|1.5E+15|5%"},
+		{number, "", "１，２３４．５０|－３|￥５", "1234.50|-3|5"},
 		{number, "", "1.234|7", `column "v" (field e.v): the mark in "1.234" on line 2 may set off`},
 		{number, ",", "1.234|1.5", `1234|1.5 ! column "v": "1.5" is not a number with a decimal comma`},
 		{number, "", "1.5|1,5", "--decimal-mark"},

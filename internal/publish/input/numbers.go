@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 const markAdvice = `pass --decimal-mark "." or --decimal-mark ","`
@@ -27,7 +29,8 @@ func parseAmount(value string) (a amount, ok bool) {
 	if digits := strings.TrimPrefix(value, "-"); digits != "" && strings.Trim(digits, "0123456789.,") == "" {
 		return amount{sign: value[:len(value)-len(digits)], digits: digits}, true
 	}
-	if !strings.ContainsAny(value, "0123456789") {
+	// Chinese and Japanese keyboards type full-width digits and marks.
+	if value = width.Fold.String(value); !strings.ContainsAny(value, "0123456789") {
 		return a, false
 	}
 	value = strings.Map(plainSign, value)
