@@ -104,8 +104,7 @@ func readEvents(from io.Reader, mostBytes int) (events [][]byte, err error) {
 		return nil, refuse(http.StatusBadRequest, "read the body: %v", err)
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
-	body = decode.StandardJSON(body)
-	decoder, array := json.NewDecoder(bytes.NewReader(body)), bytes.HasPrefix(body, []byte("["))
+	decoder, array := json.NewDecoder(bytes.NewReader(decode.MaskNonFinite(body))), bytes.HasPrefix(body, []byte("["))
 	if array {
 		_, _ = decoder.Token() // The bracket.
 	}
@@ -113,7 +112,11 @@ func readEvents(from io.Reader, mostBytes int) (events [][]byte, err error) {
 		var out bytes.Buffer
 		var event json.RawMessage
 		if err = decoder.Decode(&event); err == nil {
-			err = json.Compact(&out, event)
+			end := int(decoder.InputOffset())
+			// It fails only on a bare NaN or infinity, and such an event goes as it was written.
+			if written := body[end-len(event) : end]; json.Compact(&out, written) != nil {
+				out.Write(written)
+			}
 		}
 		switch {
 		case err != nil:

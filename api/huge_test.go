@@ -11,7 +11,7 @@ import (
 func TestAHugeRowIsLeftOutOfEveryAnswerAndHidesNoOther(t *testing.T) {
 	s := newSite(t)
 	s.join(`{"type":"order","order_id":"o1"}
-		{"type":"payment","payment_id":"p1","order_id":"o1","amount":5,"fee":NaN}
+		{"type":"payment","payment_id":"p1","order_id":"o1","amount":5}
 		{"type":"payment","payment_id":"p2","order_id":"o1","amount":"much"}
 		{"type":"payment","payment_id":"p3","order_id":"o1","amount":6}`)
 	// The decoder refuses such values, but an expression can make them, and an earlier release stored them.

@@ -82,7 +82,7 @@ func (c census) add(record input.Record) {
 		return
 	}
 	e.messages++
-	walk(decode.StandardJSON(record.Body), "", deepestName, func(path string) {
+	walk(decode.MaskNonFinite(record.Body), "", deepestName, func(path string) {
 		for _, wrapper := range e.wrappers {
 			if inner, ok := strings.CutPrefix(path, wrapper); ok {
 				path = inner

@@ -69,7 +69,7 @@ func isBookkeeping(object []byte) bool {
 
 func membersOf(object []byte) (members map[string]json.RawMessage) {
 	if json.Unmarshal(object, &members) != nil {
-		_ = json.Unmarshal(StandardJSON(object), &members) // The scanner has checked it.
+		_ = json.Unmarshal(standardJSON(object), &members) // The scanner has checked it.
 	}
 	return members
 }

@@ -174,7 +174,7 @@ func (f *field) readPart(at *place) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case v.kind == null, v.kind != composite && f.meansNull(text):
+	case v.kind == null && (!f.isNumber || !isNaN(text)), v.kind != composite && f.meansNull(text):
 		f.state = fieldNull
 	case f.typ == definition.JSONB:
 		return v.raw, nil
@@ -208,7 +208,7 @@ func (f *field) meansNull(text []byte) bool {
 			return true
 		}
 	}
-	return f.isNumber && isNaN(text)
+	return f.typ == definition.Double && isNaN(text)
 }
 
 func appendText(dst, text []byte) ([]byte, error) { return append(dst, text...), nil }

@@ -43,7 +43,7 @@ func FuzzDecode(f *testing.F) {
 		err := s.scanObject(body, &member{})
 		standard := body
 		if err == nil {
-			standard = StandardJSON(body)
+			standard = standardJSON(body)
 		}
 		isObject := json.Valid(standard) && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{"))
 		if !s.tooDeep && (err == nil) != isObject {

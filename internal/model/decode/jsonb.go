@@ -23,7 +23,7 @@ func (f *field) appendJSONB(dst, raw []byte) ([]byte, error) {
 		return dst, err
 	}
 	if !standard {
-		raw = StandardJSON(raw)
+		raw = standardJSON(raw)
 	}
 	const version = 1
 	return append(append(dst, version), raw...), fault

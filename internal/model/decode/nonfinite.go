@@ -2,31 +2,46 @@ package decode
 
 import (
 	"errors"
-	"strconv"
+	"strings"
 )
 
-// JSON has no NaN and no infinity, yet Python, Jackson and printf write them bare. NaN stands for a missing value, so
-// it is null. An infinity is a value: null would hide it, and no sum could ever take it out again.
+// JSON has no NaN and no infinity, yet Python, Jackson and printf write them bare. NaN stands for a missing value, so it
+// is null, except in an exact number such as an amount. An infinity is a value: null would hide it, and no sum could ever
+// take it out again.
 
-var errInfinite = errors.New("is infinite; to read it as null, list it in the event's `null_values`")
+var (
+	errNaN      = errors.New("is not a number; to read it as null, list it in the event's `null_values`")
+	errInfinite = errors.New("is infinite; to read it as null, list it in the event's `null_values`")
+)
 
-// StandardJSON gives JSON with each bare NaN as null and each bare infinity as a string, which the decoder reads alike.
-func StandardJSON(text []byte) []byte {
+// MaskNonFinite writes a blank string of the same length over each bare NaN and infinity, so that encoding/json can
+// check the rest and find its parts.
+func MaskNonFinite(text []byte) []byte {
+	return replaceNonFinite(text, func(word []byte) string { return `"` + strings.Repeat(" ", len(word)-2) + `"` })
+}
+
+// standardJSON writes each bare NaN as null, and each bare infinity as a string.
+func standardJSON(text []byte) []byte {
+	return replaceNonFinite(text, func(word []byte) string {
+		if isNaN(word) {
+			return "null"
+		}
+		return `"` + string(word) + `"`
+	})
+}
+
+func replaceNonFinite(text []byte, replacement func(word []byte) string) []byte {
 	out := make([]byte, 0, len(text))
 	for s := (scanner{data: text}); s.pos < len(text); {
-		start, k := s.pos, absent
-		if text[start] == '"' {
+		switch start := s.pos; {
+		case text[start] == '"':
 			s.string()
-		} else if k = s.nonFinite(); k == absent {
-			s.pos++
-		}
-		switch token := text[start:s.pos]; k {
-		case null:
-			out = append(out, "null"...)
-		case number:
-			out = strconv.AppendQuote(out, string(token))
+			out = append(out, text[start:s.pos]...)
+		case s.nonFinite() != absent:
+			out = append(out, replacement(text[start:s.pos])...)
 		default:
-			out = append(out, token...)
+			out = append(out, text[start])
+			s.pos++
 		}
 	}
 	return out

@@ -31,8 +31,12 @@ type decimal struct {
 func parseDecimal(text []byte) (decimal, error) {
 	var d decimal
 	d.negative, text = cutSign(text)
-	if d.whole, text = cutDigits(text); len(d.whole) == 0 && isInfinity(text) {
+	switch d.whole, text = cutDigits(text); {
+	case len(d.whole) > 0:
+	case isInfinity(text):
 		return d, errInfinite
+	case isNaN(text):
+		return d, errNaN
 	}
 	if len(text) > 0 && text[0] == '.' {
 		d.fraction, text = cutDigits(text[1:])

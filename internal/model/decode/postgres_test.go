@@ -154,7 +154,7 @@ func TestValuesThatWouldFailABatchOrMisleadAreInvalid(t *testing.T) {
 		definition.Text: {`"\u0000"`, `"\ud83d"`, `"\ude00\ud83d"`, `"\ud83d\u0041"`, "\"\xff\"", "\"\xed\xa0\x80\"", `{}`, `[]`},
 		definition.Bigint: {`42.5`, `4e-1`, `9223372036854775808`, `-9223372036854775809`, `18446744073709551617`, `1e19`,
 			`true`, `"1 2"`, `"0x10"`},
-		definition.Numeric: {`"Infinity"`, `1e131072`, `0e-20000`, `1e99999999999999999999`, `"1,5"`, `"."`, `"1e"`, `"-"`},
+		definition.Numeric: {`"NaN"`, `"Infinity"`, `1e131072`, `0e-20000`, `1e99999999999999999999`, `"1,5"`, `"."`, `"1e"`, `"-"`},
 		definition.Double:  {`"-Inf"`, `1e309`, `"0x1p2"`, `"1_0"`},
 		definition.Boolean: {`2`, `"maybe"`, `"falsely"`},
 		definition.Timestamptz: {`"yesterday"`, `"infinity"`, `1700000000`, `"0000-01-01"`, `"10000-01-01"`, `"2023-02-29"`,

@@ -11,14 +11,13 @@ import (
 func TestNaNAndNullWordsAreNull(t *testing.T) {
 	o := newOracle(t)
 	for typ := range postgresTypes {
-		for _, bare := range []string{`NaN`, `nan`, `-nan`, `null,"other":[NaN,{"a":-Infinity},inf]`} {
-			o.check(t, typ, bare, nil)
+		o.check(t, typ, `null,"other":[NaN,{"a":-Infinity},inf]`, nil)
+		if typ != definition.Numeric && typ != definition.Bigint {
+			o.check(t, typ, `NaN`, nil)
 		}
 	}
-	for _, typ := range []definition.Type{definition.Double, definition.Numeric, definition.Bigint} {
-		for _, quoted := range []string{`"NaN"`, `" nan "`, `"-NAN"`} {
-			o.check(t, typ, quoted, nil)
-		}
+	for _, spelling := range []string{`nan`, `-nan`, `"NaN"`, `" nan "`, `"-NAN"`} {
+		o.check(t, definition.Double, spelling, nil)
 	}
 	for _, word := range []string{`"n/a"`, `"Na"`, `"null"`} {
 		for _, typ := range []definition.Type{definition.Numeric, definition.Boolean, definition.Date, definition.UUID} {
@@ -31,14 +30,17 @@ func TestNaNAndNullWordsAreNull(t *testing.T) {
 	o.check(t, definition.JSONB, `{"NaN":[NaN,"a \" NaN",-Infinity]}`, []byte(`{"NaN":[null,"a \" NaN","-Infinity"]}`))
 }
 
-func TestAnInfinityIsRefusedUnlessItIsListedAsNull(t *testing.T) {
-	for _, typ := range []definition.Type{definition.Double, definition.Numeric} {
-		for _, value := range []string{`Infinity`, `-Infinity`, `"+Inf"`} {
+func TestAnInfinityOrAnExactNaNIsRefusedUnlessItIsListedAsNull(t *testing.T) {
+	for typ, values := range map[definition.Type][]string{
+		definition.Double:  {`Infinity`, `-Infinity`, `"+Inf"`},
+		definition.Numeric: {`Infinity`, `NaN`, `"NaN"`},
+		definition.Bigint:  {`NaN`},
+	} {
+		for _, value := range values {
 			spec := valueSpec(typ)
-			testenv.Contains(t, keyOrDetail(t, spec, valueMessage(value)), value+" is infinite", "`null_values`")
-			spec.Inputs[0].Event.NullValues = []string{"infinity", "-infinity", "+inf"}
+			testenv.Contains(t, keyOrDetail(t, spec, valueMessage(value)), value+" is ", "`null_values`")
+			spec.Inputs[0].Event.NullValues = []string{"infinity", "-infinity", "+inf", "nan"}
 			testenv.Contains(t, keyOrDetail(t, spec, valueMessage(value)), `{"v":null}`)
-			testenv.Contains(t, keyOrDetail(t, spec, valueMessage(`"NaN"`)), `{"v":null}`)
 		}
 	}
 }

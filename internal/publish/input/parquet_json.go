@@ -201,12 +201,9 @@ func halfFloat(bits uint16) float64 {
 	return math.NaN()
 }
 
-// appendFloat writes NaN as null and quotes the infinities, since JSON has no numbers for them.
+// appendFloat quotes NaN and the infinities, which JSON has no numbers for.
 func appendFloat(dst []byte, f float64, bits int) []byte {
-	if math.IsNaN(f) {
-		return append(dst, "null"...)
-	}
-	if math.IsInf(f, 0) {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return fmt.Appendf(dst, `"%v"`, f)
 	}
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)

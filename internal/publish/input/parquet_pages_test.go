@@ -51,7 +51,7 @@ func TestParquetIsReadAsOtherWritersLeaveIt(t *testing.T) {
 	set := keysOnly{parquet.Group{"key_value": parquet.Repeated(parquet.Group{"key": parquet.Int(32)})}}
 	nulls := parquet.Compressed(parquet.Optional(parquet.Leaf(parquet.FloatType)), sparkSnappy{&parquet.Snappy})
 	for want, content := range map[string][]byte{
-		`1.5 -2 65504 0.000030517578 null "-Inf"`: columnFile(t, parquet.Leaf(halfType{parquet.FixedLenByteArrayType(2)}), halves...),
+		`1.5 -2 65504 0.000030517578 "NaN" "-Inf"`: columnFile(t, parquet.Leaf(halfType{parquet.FixedLenByteArrayType(2)}), halves...),
 		`[1,2]`: columnFile(t, set, parquet.Row{parquet.Int32Value(1).Level(0, 1, 0), parquet.Int32Value(2).Level(1, 1, 0)}),
 		`null`:  columnFile(t, nulls, parquet.Row{parquet.NullValue().Level(0, 0, 0)}),
 	} {

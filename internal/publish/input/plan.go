@@ -241,5 +241,5 @@ func (m *member) appendValue(dst []byte, r row) ([]byte, error) {
 
 // isJSON also admits an object or an array that holds a bare NaN or infinity.
 func isJSON(cell []byte) bool {
-	return json.Valid(cell) || bytes.ContainsAny(cell, "{[") && json.Valid(decode.StandardJSON(cell))
+	return json.Valid(cell) || bytes.ContainsAny(cell, "{[") && json.Valid(decode.MaskNonFinite(cell))
 }
