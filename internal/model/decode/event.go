@@ -116,12 +116,14 @@ func (r *eventReader) build(event *catalog.Event) fault {
 	if problem.found() {
 		return problem
 	}
-	if problem := r.checkSize(); problem.found() {
-		return problem
-	}
 
 	buf := r.appendRecord(r.scratch[:0])
 	recordEnd := len(buf)
+	if recordEnd > maxPrintedBytes/maxGrowth {
+		if problem := r.checkSize(); problem.found() {
+			return problem
+		}
+	}
 	if hasID {
 		buf = appendKey(buf, r.id)
 	}

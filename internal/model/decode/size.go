@@ -13,6 +13,9 @@ import (
 // The message's own size is no bound: 1e999 prints as 1,000 digits, and several fields may read one member.
 const maxPrintedBytes = maxMessageBytes
 
+// maxGrowth is more than any value prints for each of its bytes, so that a small event needs no measuring.
+const maxGrowth = maxDigits / 4
+
 // printedLength counts the digits that Postgres writes, which uses no exponent.
 func (d *decimal) printedLength() int { return max(d.point, 1) + d.scale() }
 
