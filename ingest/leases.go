@@ -35,6 +35,8 @@ type supervisor struct {
 	stopping []*lane
 	// newest is the highest generation that a heartbeat has named, and loaded what that was when the joins were last loaded.
 	newest, loaded int64
+	// warned holds each warning that has been logged.
+	warned sync.Map
 
 	// Only the supervisor's goroutine writes these.
 	mu    sync.Mutex
@@ -213,7 +215,7 @@ func (s *supervisor) startLane(ctx context.Context, join *procedures.Join, last 
 		worker: w, id: id, join: join, caller: s.callerOf(join), metrics: w.metrics.open(id),
 		log: w.config.Log.With("join", id.Join, "lane", id.Lane), stopped: make(chan struct{}),
 	}
-	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, report: last, changed: true}
+	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, warn: s.warnOnce(id.Join), report: last, changed: true}
 	ctx, l.stop = context.WithCancel(ctx)
 	s.mu.Lock()
 	s.lanes[id] = l

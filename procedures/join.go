@@ -28,7 +28,9 @@ var ErrRefused = errors.New("refused")
 // DataError means that Postgres refused an event's data, so the same batch would fail again.
 type DataError struct{ Cause *pgconn.PgError }
 
-func (e *DataError) Error() string { return e.Cause.Message }
+// Error is cut short, since Postgres quotes a value that it cannot convert in full.
+func (e *DataError) Error() string { return fmt.Sprintf("%.1000s", e.Cause.Message) }
+
 func (e *DataError) Unwrap() error { return e.Cause }
 
 // TooManyVersions reports whether no event is at fault, but the batch changes one row too often, and has to be split.

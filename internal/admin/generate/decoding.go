@@ -43,7 +43,7 @@ func bare(join definition.Join, side definition.Side) definition.Event {
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		f.From, f.Formats, f.Timezone = nil, nil, join.DateZone(side, f.Name)
+		f.From, f.Formats, f.Timezone, f.StripNUL = nil, nil, join.DateZone(side, f.Name), false
 	}
 	return event
 }

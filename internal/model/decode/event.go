@@ -24,6 +24,8 @@ type eventReader struct {
 	scratch       []byte
 	// dateZone is where a time that is a date starts.
 	dateZone *time.Location
+	// tallied counts the messages that were not deletes.
+	tallied int
 }
 
 type route struct {
@@ -123,6 +125,11 @@ func (r *eventReader) build(event *catalog.Event) fault {
 
 	buf := r.appendRecord(r.scratch[:0])
 	recordEnd := len(buf)
+	if recordEnd > maxPrintedBytes/maxGrowth {
+		if problem := r.checkSize(); problem.found() {
+			return problem
+		}
+	}
 	if hasID {
 		buf = appendKey(buf, r.id)
 	}

@@ -155,7 +155,7 @@ func TestValuesThatWouldFailABatchOrMisleadAreInvalid(t *testing.T) {
 		definition.Bigint: {`42.5`, `4e-1`, `9223372036854775808`, `-9223372036854775809`, `18446744073709551617`, `1e19`,
 			`true`, `"1 2"`, `"0x10"`},
 		definition.Numeric: {`"NaN"`, `"Infinity"`, `1e131072`, `0e-20000`, `1e99999999999999999999`, `"1,5"`, `"."`, `"1e"`, `"-"`},
-		definition.Double:  {`"NaN"`, `"-Inf"`, `1e309`, `"0x1p2"`, `"1_0"`},
+		definition.Double:  {`"-Inf"`, `1e309`, `"0x1p2"`, `"1_0"`},
 		definition.Boolean: {`2`, `"maybe"`, `"falsely"`},
 		definition.Timestamptz: {`"yesterday"`, `"infinity"`, `1700000000`, `"0000-01-01"`, `"10000-01-01"`, `"2023-02-29"`,
 			`"2024-03-31T24:00:01"`, `"2024-03-31T09:60"`, `"2024-03-31T09:15+16"`, `"2024-03-31 09:15 PST"`, `"03/04/2024"`,

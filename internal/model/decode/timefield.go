@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,12 +23,14 @@ var epochShifts = map[string]int{"epoch_s": 6, "epoch_ms": 3, "epoch_us": 0, "ep
 
 var errZoneName = errors.New("names its zone by an abbreviation; give the field a `timezone` that uses it at that time")
 
-// timeParser reads times by one field's `format` and `timezone`. It keeps no state.
+// timeParser reads times by one field's `format` and `timezone`.
 type timeParser struct {
 	formats  []func(text []byte) (moment, error)
 	mismatch error
 	// zone is nil for UTC.
 	zone *time.Location
+	// rounded is set when a timestamptz loses digits.
+	rounded *bool
 }
 
 func newTimeParser(declared definition.Field) (*timeParser, error) {
@@ -43,6 +47,10 @@ func newTimeParser(declared definition.Field) (*timeParser, error) {
 			p.formats = append(p.formats, func(text []byte) (moment, error) { return p.epoch(text, shift) })
 			continue
 		}
+		if format == definition.Excel {
+			p.formats = append(p.formats, parseExcel)
+			continue
+		}
 		compiled, err := compilePattern(format)
 		if err != nil {
 			return nil, fmt.Errorf("format %q %w", format, err)
@@ -56,6 +64,9 @@ func (p *timeParser) appendTimestamptz(dst, text []byte) ([]byte, error) {
 	m, err := p.parse(text)
 	if err != nil {
 		return dst, err
+	}
+	if m.rounded {
+		*p.rounded = true
 	}
 	micros, err := p.instant(m)
 	return binary.BigEndian.AppendUint64(dst, uint64(micros-postgresEpochDays*microsPerDay)), err
@@ -131,7 +142,7 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 			return moment{}, errNoSuchTime
 		}
 	}
-	_, end := d.significant()
+	first, end := d.significant()
 	if next := d.digit(point); next > 5 || next == 5 && (end > point+1 || micros%2 == 1) {
 		micros++
 	}
@@ -141,7 +152,7 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 	if micros < minMicros || micros >= endMicros {
 		return moment{}, errNoSuchTime
 	}
-	m := moment{hasOffset: true}
+	m := moment{hasOffset: true, rounded: first < end && end > point}
 	if p.zone != nil {
 		_, m.offset = p.zoneAt(time.UnixMicro(micros).Unix())
 	}
@@ -149,4 +160,31 @@ func (p *timeParser) epoch(text []byte, shift int) (moment, error) {
 	m.micros = (local%microsPerDay + microsPerDay) % microsPerDay
 	m.days = (local - m.micros) / microsPerDay
 	return m, nil
+}
+
+// parseExcel reads a spreadsheet's count of days, in which 1 is 1900-01-01. The fraction is rounded to milliseconds,
+// which is all that a spreadsheet keeps: it writes 12:30 as .5208333333.
+func parseExcel(text []byte) (moment, error) {
+	const (
+		// Spreadsheets count a 29 February in 1900, which had none.
+		falseLeapDay = 60
+		unixEpoch    = 25_569
+		millisPerDay = secondsPerDay * 1000
+	)
+	if _, err := parseDecimal(text); err != nil {
+		return moment{}, errNotTime
+	}
+	serial, _ := strconv.ParseFloat(string(text), 64) // One that is out of range is refused below.
+	millis := math.Round(serial * millisPerDay)
+	if millis < millisPerDay || millis >= unixEpoch*millisPerDay+endMicros/1000 {
+		return moment{}, errNoSuchTime
+	}
+	day := int64(millis) / millisPerDay
+	if day == falseLeapDay {
+		return moment{}, errNoSuchTime
+	}
+	if day < falseLeapDay {
+		day++
+	}
+	return moment{days: day - unixEpoch, micros: int64(millis) % millisPerDay * 1000}, nil
 }
