@@ -51,6 +51,19 @@ func TestCorrectionsThatCannotBeMergedAreSplitIntoBatches(t *testing.T) {
 	}
 }
 
+func TestMergingKeepsTheVersionThatAPaymentMeets(t *testing.T) {
+	t.Parallel()
+	for kind, want := range map[string]string{"once": "10", "one_to_many": "2"} {
+		p := newPlayer(t, `
+events:
+  order: {id: order_id, fields: {order_id: text, customer: bigint}}
+  payment: {id: payment_id, fields: {payment_id: text, order_id: text, amount: bigint}}
+joins: {j: {kind: `+kind+`, left: order, right: payment, key: order_id, partitions: 1, select: {share: r.amount / l.customer}}}`)
+		p.add(0, order("a", "0"), order("a", "1"), payment("p", "a", 10), order("a", "2"), order("a", "5")).play()
+		p.Expect("SELECT share, (SELECT count(*) FROM j.dead_letters) FROM j.results", want+"|0")
+	}
+}
+
 // failingTraffic is orders with two payments each, of which one in so many is of 0. Every tenth order comes after its payments.
 func failingTraffic(orders, oneIn int) (events []event) {
 	random := rand.New(rand.NewPCG(1, 2))

@@ -24,5 +24,8 @@ func TestADeadLetterKeepsOnlyTheStartOfAValueThatPostgresQuotes(t *testing.T) {
 	s.deploy(strings.Replace(publishedYAML, "customer: l.customer", `customer: "repeat(l.customer, 1000000)::bigint"`, 1) + "false")
 	s.publish(order("a", "ann"))
 	s.drain()
-	s.Expect("SELECT reason, length(detail) FROM j.dead_letters", "failed|1000")
+	// Of two in a batch, apply sets each aside by itself.
+	s.publish(order("b", "bo"), order("b", "cy"))
+	s.drain()
+	s.Expect("SELECT reason, length(detail), count(*) FROM j.dead_letters GROUP BY 1, 2", "failed|1000|3")
 }

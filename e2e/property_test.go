@@ -25,7 +25,7 @@ import (
 const (
 	joinsPerCheck = 2
 	// Each join gets this many logs in every setting, and more in the cheapest.
-	fullLogs, quickLogs = 1, 8
+	fullLogs, quickLogs, bursts = 1, 8, 3
 )
 
 var (
@@ -99,6 +99,9 @@ func drawTrial(d dice, kind ref.Kind) trial {
 	for log := range quickLogs {
 		s := setting{batchSize: 1000, partitions: 1, sweepOften: log%2 == 1, lookEvery: pick(d, 0, 4, 9)}
 		tr.runs = append(tr.runs, run{drawHistory(d, tr.join), s})
+	}
+	for range bursts {
+		tr.runs = append(tr.runs, run{drawBurst(d, tr.join), setting{batchSize: 1000, partitions: 1}})
 	}
 	// A look is a tick, at which a quiet clock releases rows sooner than it does in the reference.
 	for i := range tr.runs {

@@ -60,6 +60,22 @@ func drawHistory(d dice, j *randomJoin) history {
 	return h
 }
 
+// drawBurst makes versions of a few rows take turns while no time passes, which is when a batch merges most.
+func drawBurst(d dice, j *randomJoin) (h history) {
+	a := author{dice: d, join: j, keys: 1, ids: 3, disorder: 1}
+	var rows []ref.Message
+	for range 40 {
+		if len(rows) == 0 || d.oneIn(6) {
+			rows = append(rows, a.message())
+		}
+		row := &rows[len(rows)-d.between(1, min(len(rows), 3))]
+		*row = a.revise(*row)
+		h.messages = append(h.messages, *row)
+	}
+	h.until = time.Duration(pick(d, 0, 6, 40)) * time.Second
+	return h
+}
+
 func (a author) message() ref.Message {
 	if a.oneIn(40) {
 		return ref.Message{Unreadable: pick(a.dice, ref.Invalid, ref.UnknownType), Side: a.side()}

@@ -127,7 +127,10 @@ func TestARewindWithAMovedCreationTimeRepeatsNothing(t *testing.T) {
 	r.orders(1, 5)
 	midway := time.Now()
 	r.orders(6, 10)
-	r.restart(func() { testenv.Must(t, os.CopyFS(backup, os.DirFS(r.opts.Dir))) })
+	// Only this stream is copied, since a stopped server may still be removing a deleted one.
+	r.restart(func() {
+		testenv.Must(t, os.CopyFS(testenv.StreamDir(backup, r.name), os.DirFS(testenv.StreamDir(r.opts.Dir, r.name))))
+	})
 	r.orders(11, 15)
 	r.drain()
 	r.opts.Dir = backup

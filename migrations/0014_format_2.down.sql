@@ -1,5 +1,6 @@
 -- Takes pgjoin's schema back to version 13, on which the first release runs.
 
+LOCK pgjoin._partitions;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
 SELECT pgjoin._lock_leases();
 
@@ -664,7 +665,7 @@ DROP FUNCTION
     pgjoin._begin_batch(text,integer,pgjoin._batch,integer,integer),
     pgjoin._begin_migration(integer),
     pgjoin._begin_upgrade(text),
-    pgjoin._busy_keys(pgjoin._moment,pgjoin._moment,anyarray,anyarray),
+    pgjoin._busy_keys(pgjoin._moment,pgjoin._moment,anyarray,anyarray,bigint[]),
     pgjoin._cancel_out(anyarray),
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._columns_by_name(text,regclass,regclass),
@@ -688,6 +689,8 @@ DROP FUNCTION
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
     pgjoin._note_departures(pgjoin._moment,bytea[],timestamp with time zone[]),
     pgjoin._on_undo(text,text),
+    pgjoin._pinned(text,text),
+    pgjoin._read_as(text),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
     pgjoin._schedule_rows(pgjoin._moment,text,anyarray,timestamp with time zone),
     pgjoin._settings(),

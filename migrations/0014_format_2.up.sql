@@ -4,7 +4,9 @@
 SELECT set_config('role', tableowner, true) FROM pg_tables
 WHERE schemaname = 'pgjoin' AND tablename = '_joins' AND tableowner <> current_user;
 
--- Workers wait from here until the commit. Taking their locks first rules out a deadlock with them.
+-- Workers wait from here until the commit. Taking their locks first rules out a deadlock with them, and the table's comes
+-- before its rows', since a worker that waits for a row holds off an ALTER TABLE.
+LOCK pgjoin._partitions;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
 SELECT pgjoin._lock_leases();
 
@@ -171,15 +173,20 @@ $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_upgrade FROM PUBLIC;
 
 -- The keys in which one side's changes correct a row again and again, for _merge_corrections. It gives none if a TTL runs out
--- for one of them within the batch, since a result would then freeze with some version in between.
-CREATE OR REPLACE FUNCTION pgjoin._busy_keys(_moment pgjoin._moment, _end pgjoin._moment, _changes anyarray, _others anyarray)
-RETURNS bytea[]
+-- for one of them within the batch, since a result would then freeze with some version in between. A key in which a change is
+-- suspected of failing is left out, so that the change is tried with the version that it really meets.
+CREATE OR REPLACE FUNCTION pgjoin._busy_keys(
+    _moment pgjoin._moment, _end pgjoin._moment, _changes anyarray, _others anyarray, _suspects bigint[] DEFAULT NULL
+) RETURNS bytea[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _keys bytea[];
 BEGIN
-    SELECT array_agg(DISTINCT key) INTO _keys
-    FROM (SELECT (c).key FROM (SELECT unnest(_changes)) changes (c) WHERE (c).known GROUP BY (c).key, (c).id HAVING count(*) > 2) busy;
+    SELECT array_agg(key) INTO _keys
+    FROM (SELECT (c).key FROM (SELECT unnest(_changes)) changes (c) WHERE (c).known GROUP BY (c).key, (c).id HAVING count(*) > 2
+          EXCEPT
+          SELECT (c).key FROM (SELECT unnest(_changes || _others) WHERE _suspects IS NOT NULL) changes (c)
+          WHERE ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE) busy;
     IF _keys IS NULL THEN
         RETURN NULL;
     END IF;
@@ -622,7 +629,7 @@ DECLARE
     _part integer := _m.part;
 BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
-    VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, _cause, _fields);
+    VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, left(_cause, 1000), _fields);
     UPDATE pgjoin._partitions SET applied = applied - 1, once_applied = once_applied + 1, rejected = rejected + 1
     WHERE join_name = _m.join_name AND partition = _part;
 END
@@ -920,6 +927,13 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._open FROM PUBLIC;
 
+-- The value of a setting within a join's apply function, or null if that leaves it to the session.
+CREATE OR REPLACE FUNCTION pgjoin._pinned(_join text, _setting text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT substr(pin, length(_setting) + 2) FROM pg_proc, unnest(proconfig) pin
+    WHERE pronamespace = to_regnamespace(quote_ident(_join)) AND proname = 'apply' AND starts_with(pin, _setting || '=')
+$$;
+
 -- Checks a table that is to expire, and indexes it for the sweeper.
 CREATE OR REPLACE FUNCTION pgjoin._prepare_expiry(_join text, _table regclass, _column text, _ttl text, _event text)
 RETURNS pgjoin._expiring
@@ -962,6 +976,16 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._prepare_expiry FROM PUBLIC;
+
+-- Puts in force the formats in which a join prints the values of its feed, since one from the first release may have its own.
+-- The caller's SET clauses end that on the way out.
+CREATE OR REPLACE FUNCTION pgjoin._read_as(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- One that is not pinned is null, which stands for the session's default.
+    PERFORM set_config(s.name, pgjoin._pinned(_join, s.name), true) FROM pgjoin._settings() s WHERE s.loose;
+END
+$$;
 
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
@@ -1476,7 +1500,7 @@ BEGIN
             WHEN SQLSTATE 'PJ004' THEN
                 NULL;
             WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-                _causes[(_one[1]).n] := SQLERRM;
+                _causes[(_one[1]).n] := left(SQLERRM, 1000);
                 _failed := array_append(_failed, (_one[1]).arrival);
                 IF _vacates THEN
                     _one[1].deleted := true;
@@ -1637,16 +1661,17 @@ REVOKE ALL ON FUNCTION pgjoin._upgrade_view FROM PUBLIC;
 CREATE OR REPLACE FUNCTION pgjoin._use_settings(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _schema oid := to_regnamespace(quote_ident(regexp_replace(_join, '__next$', '')));
-    _pinned text[] := (SELECT proconfig FROM pg_proc WHERE pronamespace = _schema AND proname = 'apply');
+    _live text := regexp_replace(_join, '__next$', '');
+    _schema oid := to_regnamespace(quote_ident(_live));
+    _exists boolean := EXISTS (SELECT FROM pg_proc WHERE pronamespace = _schema AND proname = 'apply');
     -- A dump restores only where the locales that it names are installed, so none is kept without need.
     _uses_locale boolean := EXISTS (
         SELECT FROM pg_proc WHERE pronamespace = _schema
            AND CASE WHEN prokind = 'f' THEN pg_get_functiondef(oid) END ~* 'to_char|to_number|to_date|money');
 BEGIN
     PERFORM set_config(s.name, coalesce(
-        (SELECT substr(pin, length(s.name) + 2) FROM unnest(_pinned) pin WHERE starts_with(pin, s.name || '=')),
-        CASE WHEN _pinned IS NOT NULL AND s.loose AND (_uses_locale OR NOT starts_with(s.name, 'lc_')) THEN defaults.reset_val END,
+        pgjoin._pinned(_live, s.name),
+        CASE WHEN _exists AND s.loose AND (_uses_locale OR NOT starts_with(s.name, 'lc_')) THEN defaults.reset_val END,
         s.standard), true)
     FROM pgjoin._settings() s JOIN pg_settings defaults USING (name);
 END

@@ -56,3 +56,26 @@ func TestAnUpgradedJoinKeepsTheFormatsAndTheValuesThatItHad(t *testing.T) {
 	d.pgjoin(this, "migrate down", "migrate down --schema 13")
 	pay(released, 7)
 }
+
+func TestANewChainReadsAFeedInTheFormatsThatItsUpstreamKept(t *testing.T) {
+	t.Parallel()
+	const yaml = `
+events:
+  order: {fields: {order_id: text}}
+  payment: {fields: {order_id: text}}
+joins:
+  j: {kind: equi, how: left, left: order, right: payment, key: order_id, partitions: 1, changes: true,
+      select: {order_id: l.order_id, wait: "make_interval(days => -1, hours => -2)"}}
+`
+	this := testenv.Binary(t)
+	d := deployment{newDatabase(t), testenv.NewProject(t)}
+	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	d.project.Write("joins.yaml", yaml)
+	// This style prints one sign for all the parts of an interval.
+	d.Exec("ALTER DATABASE " + d.Query("SELECT quote_ident(current_database())") + " SET intervalstyle = sql_standard")
+	d.pgjoin(testenv.ReleasedBinary(t), "generate", "migrate up")
+	d.project.Write("joins.yaml", yaml+"  chain: {kind: equi, left: {join: j}, right: order, key: order_id, partitions: 1, select: {wait: l.wait}}\n")
+	d.project.Write("events.jsonl", `{"type":"order","order_id":"o"}`)
+	d.pgjoin(this, "generate", "migrate up", "publish --definition joins.yaml events.jsonl", "worker --drain")
+	d.Expect("SELECT wait = '-26 hours' FROM chain.results", "t")
+}

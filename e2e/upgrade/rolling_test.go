@@ -59,6 +59,7 @@ func (r *rollout) killMigration(table string) {
 	r.t.Helper()
 	gate, err := r.Pool.Begin(r.t.Context())
 	testenv.Must(r.t, err)
+	defer func() { _ = gate.Rollback(r.t.Context()) }()
 	_, err = gate.Exec(r.t.Context(), "LOCK "+table+" IN SHARE MODE")
 	testenv.Must(r.t, err)
 	migrate := r.Start(r.Command("migrate", "up"))
@@ -66,7 +67,6 @@ func (r *rollout) killMigration(table string) {
 	r.Await("the migration to wait", func() bool { return r.Holds(waiting, table, 1) })
 	r.End(migrate, syscall.SIGKILL)
 	r.Await("Postgres to end the migration", func() bool { return r.Holds(waiting, table, 0) })
-	testenv.Must(r.t, gate.Rollback(r.t.Context()))
 }
 
 func (r *rollout) expectStatus(schemaDue, joinsDue bool) {

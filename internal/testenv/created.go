@@ -12,11 +12,16 @@ import (
 	"github.com/minio/highwayhash"
 )
 
+// StreamDir gives the place of a stream's files in a NATS server's store.
+func StreamDir(storeDir, stream string) string {
+	return filepath.Join(storeDir, "jetstream", "$G", "streams", stream)
+}
+
 // MoveCreated rewrites a stream's creation time in the store of a stopped NATS server. Servers up to 2.14.5 do that
 // themselves when a stream is edited, and write the time at which they last started.
 func MoveCreated(t testing.TB, storeDir, stream string, to time.Time) {
 	t.Helper()
-	dir := filepath.Join(storeDir, "jetstream", "$G", "streams", stream)
+	dir := StreamDir(storeDir, stream)
 	text, err := os.ReadFile(filepath.Join(dir, "meta.inf"))
 	Must(t, err)
 	var meta map[string]json.RawMessage

@@ -20,7 +20,7 @@ BEGIN
             WHEN SQLSTATE 'PJ004' THEN
                 NULL;
             WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-                _causes[(_one[1]).n] := SQLERRM;
+                _causes[(_one[1]).n] := left(SQLERRM, 1000);
                 _failed := array_append(_failed, (_one[1]).arrival);
                 IF _vacates THEN
                     _one[1].deleted := true;

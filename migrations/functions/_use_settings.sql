@@ -3,16 +3,17 @@
 CREATE OR REPLACE FUNCTION pgjoin._use_settings(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _schema oid := to_regnamespace(quote_ident(regexp_replace(_join, '__next$', '')));
-    _pinned text[] := (SELECT proconfig FROM pg_proc WHERE pronamespace = _schema AND proname = 'apply');
+    _live text := regexp_replace(_join, '__next$', '');
+    _schema oid := to_regnamespace(quote_ident(_live));
+    _exists boolean := EXISTS (SELECT FROM pg_proc WHERE pronamespace = _schema AND proname = 'apply');
     -- A dump restores only where the locales that it names are installed, so none is kept without need.
     _uses_locale boolean := EXISTS (
         SELECT FROM pg_proc WHERE pronamespace = _schema
            AND CASE WHEN prokind = 'f' THEN pg_get_functiondef(oid) END ~* 'to_char|to_number|to_date|money');
 BEGIN
     PERFORM set_config(s.name, coalesce(
-        (SELECT substr(pin, length(s.name) + 2) FROM unnest(_pinned) pin WHERE starts_with(pin, s.name || '=')),
-        CASE WHEN _pinned IS NOT NULL AND s.loose AND (_uses_locale OR NOT starts_with(s.name, 'lc_')) THEN defaults.reset_val END,
+        pgjoin._pinned(_live, s.name),
+        CASE WHEN _exists AND s.loose AND (_uses_locale OR NOT starts_with(s.name, 'lc_')) THEN defaults.reset_val END,
         s.standard), true)
     FROM pgjoin._settings() s JOIN pg_settings defaults USING (name);
 END

@@ -7,8 +7,10 @@ import "strings"
 
 // Merges reports whether a version's only effect on the results is to replace the one before, so long as its time is the same.
 func (s *side) Merges() bool {
-	// With `match`, or an end that is a field, a version can be a waiting row's only partner. In the others, order matters.
-	return s.Identified() && s.Match.SQL == "" && s.Lifetime.Until == "" && s.Serial == "" && !s.Passive && !s.Self() && s.Delay == nil
+	// With `match`, or an end that is a field, a version can be a waiting row's only partner. A result that is never revised keeps
+	// the version that it met. In the others, order matters.
+	return s.Identified() && s.Match.SQL == "" && s.Lifetime.Until == "" && !s.Queued && !s.Decides &&
+		s.Serial == "" && !s.Passive && !s.Self() && s.Delay == nil
 }
 
 func (s *side) mergeCorrections() Statement {
@@ -17,6 +19,11 @@ func (s *side) mergeCorrections() Statement {
 		ifSQL("_busy_keys IS NOT NULL",
 			when(s.Unfit() != "", run("test corrections", s).sets("bigint[]", either(s.Versioned(), []string{"_unfit", "_stale"}, []string{"_unfit"})...)),
 			run("merge corrections", s))))
+}
+
+// BusyArguments are those of pgjoin._busy_keys.
+func (s *side) BusyArguments() []string {
+	return filled("_moment, _end, _"+s.Which+"s, _"+s.Other.Which+"s", only(s.screens(), "_suspects"))
 }
 
 // Known is the variable that counts the changes whose row may be stored.
@@ -44,7 +51,6 @@ func (s *side) ComparesStored() bool { return s.Versioned() || s.Cutoff != nil }
 
 // MergeArguments are those of pgjoin._merge_corrections.
 func (s *side) MergeArguments() []string {
-	unfit := strings.Join(filled(only(s.Unfit() != "", "_unfit"), only(s.screens(), "_suspects")), " || ")
-	return filled("_"+s.Which+"s, _outcome.applied, _outcome.duplicate, _busy_keys", only(unfit != "", "_unfit => "+unfit),
+	return filled("_"+s.Which+"s, _outcome.applied, _outcome.duplicate, _busy_keys", only(s.Unfit() != "", "_unfit => _unfit"),
 		only(s.Versioned(), "_stale => _stale"), only(s.Upstream.Join != "", "_by_image => true"))
 }

@@ -612,6 +612,7 @@ RETURNS TABLE (seq bigint, at timestamptz, stream_time timestamptz, input intege
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 BEGIN
     IF _upstream = 'one_to_many_aggregates' THEN
+        PERFORM pgjoin._read_as(_upstream);
         RETURN QUERY
         SELECT change.seq, change.at, change.stream_time, event.input, change.diff < 0, event.key, event.second_key, change.identity,
                CASE WHEN fits THEN event.fields END, event.null_field, CASE WHEN event.null_field IS NOT NULL THEN event.key_json END,

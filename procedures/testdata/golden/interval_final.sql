@@ -788,7 +788,7 @@ BEGIN
     END IF;
     IF _known_lefts > 2 THEN
         -- Of many versions of one e row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights, _suspects);
         IF _busy_keys IS NOT NULL THEN
             SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
             FROM (
@@ -805,13 +805,12 @@ BEGIN
                 WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
             ) tested;
             SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects,
-                _stale => _stale);
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
         END IF;
     END IF;
     IF _known_rights > 2 THEN
         -- Of many versions of one f row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts, _suspects);
         IF _busy_keys IS NOT NULL THEN
             SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
             FROM (
@@ -828,8 +827,7 @@ BEGIN
                 WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
             ) tested;
             SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects,
-                _stale => _stale);
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
         END IF;
     END IF;
 

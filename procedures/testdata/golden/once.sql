@@ -426,15 +426,12 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('once', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "once"._change[];
-    _known_lefts integer;
     _rights "once"._change[];
-    _known_rights integer;
-    _busy_keys bytea[];
     _round record;
     _outcome "once"._outcome;
 BEGIN
     -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"once"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
+    SELECT array_agg(ROW(change.*)::"once"._change) INTO _lefts
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
@@ -446,7 +443,7 @@ BEGIN
     ) change;
 
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"once"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
+    SELECT array_agg(ROW(change.*)::"once"._change) INTO _rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, event.key, event.id, NULL::"once"._a_fields AS l,
@@ -456,22 +453,6 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
         FROM unnest(_b_events) event
     ) change;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one a row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
-        END IF;
-    END IF;
-    IF _known_rights > 2 THEN
-        -- Of many versions of one b row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys);
-        END IF;
-    END IF;
 
     -- Within a round, the order of the changes does not matter. Most batches are one round.
     FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP

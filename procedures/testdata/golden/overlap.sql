@@ -516,7 +516,7 @@ BEGIN
     END IF;
     IF _known_lefts > 2 THEN
         -- Of many versions of one a row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights, _suspects);
         IF _busy_keys IS NOT NULL THEN
             SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
             FROM (
@@ -526,12 +526,12 @@ BEGIN
                 WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
             ) tested;
             SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects);
+            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
         END IF;
     END IF;
     IF _known_rights > 2 THEN
         -- Of many versions of one b row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts, _suspects);
         IF _busy_keys IS NOT NULL THEN
             SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
             FROM (
@@ -541,7 +541,7 @@ BEGIN
                 WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
             ) tested;
             SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit || _suspects);
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
         END IF;
     END IF;
 
