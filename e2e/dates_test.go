@@ -51,3 +51,10 @@ func TestDatesAloneAreComparedAsDaysOfTheCalendar(t *testing.T) {
 	p.add(0, rates("2024-05-01", "2024-05-02")...).add(0, event{"trip", `{"day":"2024-05-02"}`}).play()
 	p.Expect("SELECT day FROM j.results", "2024-05-02")
 }
+
+func TestTheClockOfADateStartsAsPostgresHasItWhereMidnightIsSkipped(t *testing.T) {
+	t.Parallel()
+	p := newPlayer(t, fmt.Sprintf(datesYAML, "America/Santiago", "asof", "expense", "at", ", cutoff: 1h, max_ahead: 1000d"))
+	p.add(0, rates("2024-09-08", "2024-09-07")...).play()
+	p.Expect("SELECT detail FROM j.dead_letters", "2024-09-07 is not after 2024-09-08 03:00:00+00, which is the clock less the cutoff")
+}

@@ -62,10 +62,9 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 	if info, err = r.withHoles(ctx, info); err != nil {
 		return err
 	}
-	unread := puller.consumer.CachedInfo().NumPending
 	// A hold on stream time must be in place before the first message.
-	r.completeUntil(info, unread)
-	r.record(info, unread, false)
+	r.completeUntil(info, true)
+	r.record(info, puller.consumer.CachedInfo().NumPending, false)
 
 	err = r.run(ctx)
 	if r.auditor.exact && r.auditor.skipped > 0 {
@@ -118,6 +117,8 @@ type jetStreamEnd struct {
 	*jetStreamLog
 	info    *jetstream.StreamInfo
 	filters []string
+	// heldAt is where stream time was held at the start, or zero.
+	heldAt time.Time
 }
 
 func (l *jetStreamLog) End(ctx context.Context) (End, error) {
@@ -138,7 +139,7 @@ func (l *jetStreamLog) End(ctx context.Context) (End, error) {
 		}
 	}
 	info, err := streamInfo(ctx, stream)
-	return &jetStreamEnd{l, info, lane.Filters}, err
+	return &jetStreamEnd{l, info, lane.Filters, l.status.audit().HeldAt}, err
 }
 
 func (e *jetStreamEnd) Reached(ctx context.Context, saved []catalog.Position) (bool, error) {
@@ -157,6 +158,10 @@ func (e *jetStreamEnd) Reached(ctx context.Context, saved []catalog.Position) (b
 	}
 	if moved, err := (history{stream, info, e.status.audit()}).relocate(ctx, saved); moved != nil || err != nil {
 		return false, err
+	}
+	// Only a lane that runs for a while can move a hold, and where there are nothing but drains, none would.
+	if cause, _ := cutOff(info); cause == "" && !e.heldAt.IsZero() && e.status.audit().HeldAt.Equal(e.heldAt) {
+		return false, nil
 	}
 	// Nothing may be left only because it was discarded. Then the lane's owner must have had its chance to say so.
 	discarded := from.Seq < e.info.State.LastSeq && (info.State.FirstSeq > from.Seq+1 || info.State.NumDeleted > 0)

@@ -147,7 +147,7 @@ func (r *reading) look(ctx context.Context) error {
 		return errors.New("the consumer has gone silent")
 	}
 
-	at, known := r.completeUntil(info, unread)
+	at, known := r.completeUntil(info, behind)
 	r.record(info, unread, !behind)
 	if known && !behind {
 		r.sink.CaughtUp(at)

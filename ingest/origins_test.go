@@ -37,7 +37,7 @@ func TestALagIsTroubleOnlyIfItOutrunsTheCopying(t *testing.T) {
 		"stuck":       {look(61, 100, 1, 10), lags},
 		"a slow link": {look(61, 600, 0, 30), lags},
 	} {
-		if got, _ := (&copying{before: look(60, 100, 0, 10)}).trouble(c.now); got != c.want {
+		if got := (&copying{before: look(60, 100, 0, 10)}).lagging(c.now); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

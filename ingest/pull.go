@@ -73,7 +73,7 @@ func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Str
 		return nil, fmt.Errorf("subscribe to stream %s: %w", name, err)
 	}
 	// Each consumer is checked, since each may be on another server.
-	if err := conn.CheckConsumer(ctx, nc, p.consumer); err != nil {
+	if err := conn.CheckConsumer(ctx, nc, stream, p.consumer); err != nil {
 		p.close(ctx)
 		return nil, err
 	}

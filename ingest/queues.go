@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -222,6 +223,13 @@ func (q *queues) progress() (added, committed uint64, streamTime time.Time) {
 		}
 	}
 	return q.added, q.committed, streamTime
+}
+
+// leastCommitted gives the sequence up to which every partition has committed.
+func (q *queues) leastCommitted() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.MinFunc(q.parts, func(a, b queue) int { return comparePositions(a.committed, b.committed) }).committed.Seq
 }
 
 // signal leaves a token in a channel with room for one.

@@ -46,7 +46,7 @@ func (s *streak) reachesBack(now time.Time, inOrder bool, to time.Time) bool {
 
 // completeUntil gives the time before which the stream will date no further message, if that is known. A follower is
 // heard from before it has caught up, so the quorum must have stood for the whole margin.
-func (r *reading) completeUntil(info *jetstream.StreamInfo, unread uint64) (at time.Time, known bool) {
+func (r *reading) completeUntil(info *jetstream.StreamInfo, behind bool) (at time.Time, known bool) {
 	at, known = info.TimeStamp.Add(-r.margin), true
 	if info.Config.Replicas > 1 {
 		at = info.TimeStamp.Add(-r.replicatedMargin)
@@ -58,7 +58,7 @@ func (r *reading) completeUntil(info *jetstream.StreamInfo, unread uint64) (at t
 		r.showHold("")
 		return at, known
 	}
-	copied, level := r.followOrigins(info, unread)
+	copied, level := r.followOrigins(info, behind)
 	return earlier(at, copied), known && level
 }
 

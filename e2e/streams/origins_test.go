@@ -3,6 +3,7 @@ package streams
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -57,6 +58,61 @@ func TestAPartnerThatIsCopiedLateIsStillOnTime(t *testing.T) {
 			s.Run("status", "--check")
 		})
 	}
+}
+
+func newSourcedSite(t *testing.T) (s *site, far jetstream.JetStream, link testenv.Link) {
+	hub, leaf, link := startHub(t, withJS.Clone())
+	s, far = newSite(t, leaf.server.ClientURL(), siteYAML+"    ttl: {pending: 2s}\n"), testenv.JetStream(t, hub.server.ClientURL())
+	s.createStream(far, jetstream.StreamConfig{Name: "ORIGIN", Subjects: []string{"events.>", "noise"}})
+	s.createStream(s.js, jetstream.StreamConfig{Name: "PGJOIN", Sources: []*jetstream.StreamSource{fromHub}})
+	return s, far, link
+}
+
+// awaitHold leaves a payment waiting, with stream time held.
+func (s *site) awaitHold(far jetstream.JetStream, link testenv.Link) (release func()) {
+	s.Await("SELECT lag_events, last_error FROM pgjoin.lanes", "0|")
+	s.send(far, "events.payment", `{"n":1}`)
+	s.Await("SELECT count(*) FROM paid.pending", "1")
+	release = link.Hold()
+	s.Await("SELECT audit ? 'held_at' FROM pgjoin._leases", "t")
+	return release
+}
+
+func TestADrainEndsAHoldWhoseCauseHasPassed(t *testing.T) {
+	t.Parallel()
+	s, far, link := newSourcedSite(t)
+	worker := s.Start("worker", "--id", "only")
+	release := s.awaitHold(far, link)
+	testenv.Must(t, worker.Kill())
+	s.Run("worker", "--drain", "--id", "only")
+	s.Expect("SELECT audit ? 'held_at' FROM pgjoin._leases", "t")
+
+	release()
+	s.send(far, "events.payment", `{"n":2}`)
+	testenv.Await(t, "the payment is copied", func() bool {
+		stream, err := s.js.Stream(t.Context(), "PGJOIN")
+		return err == nil && stream.CachedInfo().State.Msgs == 2
+	})
+	s.Run("worker", "--drain", "--id", "only")
+	s.Expect("SELECT audit ? 'held_at' FROM pgjoin._leases", "f")
+}
+
+func TestTimePassesOnASourcedStreamThatIsNeverLevelForLong(t *testing.T) {
+	t.Parallel()
+	s, far, link := newSourcedSite(t)
+	s.Start("worker")
+	s.awaitHold(far, link)()
+	link.Poison(`"type": "bandwidth", "attributes": {"rate": 1000}`)
+	var lastBurst time.Time
+	testenv.Await(t, "the payment expires", func() bool {
+		if time.Since(lastBurst) > 3*time.Second {
+			lastBurst = time.Now()
+			for range 2000 {
+				testenv.Must(t, far.Conn().Publish("noise", make([]byte, 1000)))
+			}
+		}
+		return s.Query("SELECT count(*) FROM paid.pending") == "0"
+	})
 }
 
 func TestAMirrorThatIsFilledAgainRepeatsNothing(t *testing.T) {

@@ -92,7 +92,7 @@ func (t *tail) open(ctx context.Context, js jetstream.JetStream, end catalog.Pos
 	if t.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
 		return err
 	}
-	return conn.CheckConsumer(ctx, js.Conn(), t.consumer)
+	return conn.CheckConsumer(ctx, js.Conn(), stream, t.consumer)
 }
 
 // readTo visits the messages up to a position, and perhaps some more.

@@ -22,8 +22,8 @@ type eventReader struct {
 	needsTime     bool
 	keyIsIdentity bool
 	scratch       []byte
-	// dateZone is where a time that is a date starts.
-	dateZone *time.Location
+	// dates has the zone in which a time that is a date starts.
+	dates timeParser
 	// tallied counts the messages that were not deletes.
 	tallied int
 }
@@ -73,7 +73,7 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 			return nil, fmt.Errorf("time: %q is not a timestamptz, date or bigint field", event.Time)
 		}
 	}
-	if r.dateZone, err = time.LoadLocation(input.DateZone); err != nil {
+	if r.dates.zone, err = time.LoadLocation(input.DateZone); err != nil {
 		return nil, fmt.Errorf("time: %w", err)
 	}
 	return r, nil
@@ -232,8 +232,9 @@ func (r *eventReader) ticks() (int64, bool) {
 	case f.typ == definition.Timestamptz:
 		return timestamptzMicros(f.encoded), true
 	case f.typ == definition.Date:
-		year, month, day := time.UnixMicro(dateMicros(f.encoded)).UTC().Date()
-		return time.Date(year, month, day, 0, 0, 0, 0, r.dateZone).UnixMicro(), true
+		// It fails only on the abbreviation of a zone.
+		midnight, _ := r.dates.instant(moment{days: dateMicros(f.encoded) / microsPerDay})
+		return midnight, true
 	default:
 		return int64(binary.BigEndian.Uint64(f.encoded)), true
 	}
