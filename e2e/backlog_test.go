@@ -40,6 +40,26 @@ func TestManyCorrectionsOfOneRowTakeOneBatchAndWriteFewVersions(t *testing.T) {
 	}
 }
 
+func TestManyCorrectionsOfAPriceTakeOneBatch(t *testing.T) {
+	t.Parallel()
+	for _, entries := range []string{"kind: asof, right: price", "kind: overlap, right: {event: price, lifetime: {until: next}}"} {
+		p := newPlayer(t, `
+events:
+  sale: {time: at, fields: {at: bigint}}
+  price: {id: id, time: at, fields: {id: bigint, at: bigint, amount: bigint}}
+joins: {j: {left: sale, key: [], partitions: 1, select: {amount: r.amount}, `+entries+`}}`)
+		p.add(0, event{"sale", `{"at":2}`})
+		for i := range 500 {
+			p.add(0, event{"price", fmt.Sprintf(`{"id":1,"at":1,"amount":%d}`, i)})
+		}
+		p.play()
+		p.Expect("SELECT amount FROM j.results", "499")
+		if p.commits != 1 {
+			t.Errorf("with %s it took %d batches", entries, p.commits)
+		}
+	}
+}
+
 func TestCorrectionsThatCannotBeMergedAreSplitIntoBatches(t *testing.T) {
 	t.Parallel()
 	p := newPlayer(t, strings.Replace(costlyYAML, "how: left", "how: left, match: length(l.customer) < r.amount", 1))

@@ -100,6 +100,17 @@ func TestAChainSetsAsideARowTooLargeForAWorker(t *testing.T) {
 	s.Expect("SELECT reason, detail FROM j.dead_letters", "invalid|the row takes more than 32 MB, which is too much for a chain")
 }
 
+func TestADrainFiresTheTimersThatRanOutOnASilentStream(t *testing.T) {
+	t.Parallel()
+	s := newSystem(t)
+	s.deploy(alertYAML(2, "3s"))
+	s.publish(order("a", "ann"))
+	s.drain()
+	s.Await("SELECT bool_and(stream_time < now() - interval '4 s') FROM pgjoin._positions", "t")
+	s.drain()
+	s.Expect("SELECT order_id FROM j.results", "a")
+}
+
 func TestEveryLinkBeforeATimerPassesStreamTimeOn(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)

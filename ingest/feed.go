@@ -215,8 +215,11 @@ func eventKey(input catalog.Input, e procedures.Event) []byte {
 	return text
 }
 
-// feedEnd is the End of a feedLog: its last sequence.
-type feedEnd uint64
+// feedEnd is the End of a feedLog: its last sequence and, if timers wait for that, its stream time.
+type feedEnd struct {
+	seq        uint64
+	streamTime time.Time
+}
 
 func (l *feedLog) End(ctx context.Context) (End, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
@@ -226,9 +229,13 @@ func (l *feedLog) End(ctx context.Context) (End, error) {
 		return nil, err
 	}
 	head, err := l.headIn(heads)
-	return feedEnd(head.Seq), err
+	end := feedEnd{seq: head.Seq}
+	if l.join.Spec.Timers {
+		end.streamTime = head.StreamTime.Truncate(timeGrain)
+	}
+	return end, err
 }
 
 func (e feedEnd) Reached(_ context.Context, saved []catalog.Position) (bool, error) {
-	return checkpoint(saved).Seq >= uint64(e), nil
+	return checkpoint(saved).Seq >= e.seq && allReach(saved, e.streamTime), nil
 }

@@ -20,6 +20,8 @@ type jetStreamLog struct {
 	spec   catalog.Lane
 	// firstLane loads the positions of a split source's lane 0.
 	firstLane func(context.Context) ([]catalog.Position, error)
+	// timers says that something waits for stream time to pass.
+	timers bool
 	// tick is the time between two looks at the stream.
 	tick                     time.Duration
 	margin, replicatedMargin time.Duration
@@ -159,11 +161,23 @@ func (e *jetStreamEnd) Reached(ctx context.Context, saved []catalog.Position) (b
 	if moved, err := (history{stream, info, e.status.audit()}).relocate(ctx, saved); moved != nil || err != nil {
 		return false, err
 	}
-	// Only a lane that runs for a while can move a hold, and where there are nothing but drains, none would.
-	if cause, _ := cutOff(info); cause == "" && !e.heldAt.IsZero() && e.status.audit().HeldAt.Equal(e.heldAt) {
+	if e.awaitsTime(info, saved) {
 		return false, nil
 	}
 	// Nothing may be left only because it was discarded. Then the lane's owner must have had its chance to say so.
 	discarded := from.Seq < e.info.State.LastSeq && (info.State.FirstSeq > from.Seq+1 || info.State.NumDeleted > 0)
 	return !discarded || e.status.lookedSince(e.info.TimeStamp), nil
+}
+
+// awaitsTime reports whether stream time has yet to pass, and can. Only a lane that runs for a while fires the timers of a
+// silent stream or moves a hold, and where there are nothing but drains, none would.
+func (e *jetStreamEnd) awaitsTime(info *jetstream.StreamInfo, saved []catalog.Position) bool {
+	if cause, _ := cutOff(info); cause != "" || info.Config.Replicas > 1 && !hasQuorum(info) {
+		return false
+	}
+	margin := e.margin
+	if info.Config.Replicas > 1 || hasOrigins(info.Config) {
+		margin = e.replicatedMargin
+	}
+	return e.timers && !allReach(saved, e.info.TimeStamp.Add(-margin)) || !e.heldAt.IsZero() && e.status.audit().HeldAt.Equal(e.heldAt)
 }

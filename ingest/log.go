@@ -90,6 +90,11 @@ func checkpoint(saved []catalog.Position) catalog.Position {
 	return slices.MinFunc(saved, comparePositions)
 }
 
+// allReach reports whether every partition's stream time has come to a time.
+func allReach(saved []catalog.Position, at time.Time) bool {
+	return !slices.ContainsFunc(saved, func(p catalog.Position) bool { return storedAfter(at, p.StreamTime) })
+}
+
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b

@@ -171,7 +171,8 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 		firstLane: func(ctx context.Context) ([]catalog.Position, error) {
 			return w.positions(ctx, join, lane-spec.Partition)
 		},
-		tick: tickOf(join.Spec), margin: w.config.Margin, replicatedMargin: w.config.ReplicatedMargin, status: status,
+		timers: join.Spec.Timers, tick: tickOf(join.Spec),
+		margin: w.config.Margin, replicatedMargin: w.config.ReplicatedMargin, status: status,
 	}
 }
 

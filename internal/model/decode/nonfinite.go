@@ -10,8 +10,8 @@ import (
 // take it out again.
 
 var (
-	errNaN      = errors.New("is not a number; to read it as null, list it in the event's `null_values`")
-	errInfinite = errors.New("is infinite; to read it as null, list it in the event's `null_values`")
+	errNaN      = errors.New("is not a number; to read it as null, list it in the event's `null_values`, which replace the default ones")
+	errInfinite = errors.New("is infinite; to read it as null, list it in the event's `null_values`, which replace the default ones")
 )
 
 // MaskNonFinite writes a blank string of the same length over each bare NaN and infinity, so that encoding/json can

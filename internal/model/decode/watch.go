@@ -109,7 +109,7 @@ func (d *Decoder) Warnings() (all []Warning) {
 	d.eachField(func(r *eventReader, f *field) {
 		name, w := r.name+"."+f.name, &f.watch
 		if w.missed() {
-			text := fmt.Sprintf("no recent %s message has %s, so %s is null; check the field's name and its `from`", r.name, f.paths(), name)
+			text := fmt.Sprintf("no recent %q message has %s, so %s is null; check the field's name and its `from`", r.name, f.paths(), name)
 			all = append(all, Warning{text, Absence{r.name, f.name, f.lacks}})
 		}
 

@@ -22,7 +22,7 @@ func warnsAfter(t *testing.T, d *Decoder, count int, body, want string) {
 func TestAFieldIsMissedOnlyAfterALongerAbsenceThanIsUsualForIt(t *testing.T) {
 	spec := valueSpec(definition.Text)
 	spec.Inputs[0].Event.Fields[0].From, spec.Inputs[0].Routes[0].Key = []string{"a.b"}, nil
-	const missed = `no recent e message has "a.b"`
+	const missed = `no recent "e" message has "a.b"`
 	d := newDecoder(t, spec)
 	warnsAfter(t, d, 200, `{"a":{"b":null}}`, "")
 	warnsAfter(t, d, 200, `{"a":null}`, "")

@@ -35,7 +35,7 @@ func (t *csvTable) summarises(r row, first int) (fault string) {
 	case !s.hasRows || width < 2:
 	case labelled && (alone || !doubtfulLabel.Match(label) || addsUp(s.group, r.cells) || addsUp(s.all, r.cells)):
 		s.afterTotals, s.group = true, nil
-		return "the row looks like a row of totals, so it is not taken as an event"
+		return "the row looks like a row of totals, so it is not taken as an event; if it is data, put another column of text first"
 	case alone && bytes.EqualFold(label, []byte("summary")) && len(r.cells) < width:
 		s.inSummary = true
 		fallthrough

@@ -7,14 +7,16 @@ import "strings"
 
 // Merges reports whether a version's only effect on the results is to replace the one before, so long as its time is the same.
 func (s *side) Merges() bool {
-	// With `match`, or an end that is a field, a version can be a waiting row's only partner. A result that is never revised keeps
-	// the version that it met. In the others, order matters.
-	return s.Identified() && s.Match.SQL == "" && s.Lifetime.Until == "" && !s.Queued && !s.Decides &&
-		s.Serial == "" && !s.Passive && !s.Self() && s.Delay == nil
+	// With `match`, or an end that is a field, a version can be a waiting row's only partner.
+	mayBeOnlyPartner := s.Match.SQL != "" || s.Lifetime.Until != ""
+	// A result that is never revised keeps the version that it met.
+	mayStand := s.Queued || s.L.Decides
+	orderMatters := s.SerialRevisions && !s.Picks || s.Self() || s.Delay != nil
+	return s.Identified() && !mayBeOnlyPartner && !mayStand && !orderMatters
 }
 
 func (s *side) mergeCorrections() Statement {
-	return when(s.Merges(), ifSQL(s.Known()+" > 2",
+	return when(s.Merges(), ifSQL(and(s.Known()+" > 2", only(s.Serial != "", "NOT ("+s.Serial+")")),
 		run("find busy keys", s).sets("bytea[]", "_busy_keys"),
 		ifSQL("_busy_keys IS NOT NULL",
 			when(s.Unfit() != "", run("test corrections", s).sets("bigint[]", either(s.Versioned(), []string{"_unfit", "_stale"}, []string{"_unfit"})...)),

@@ -494,6 +494,7 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof"._change[];
+    _known_rights integer;
     _lefts "asof"._change[];
     _known_lefts integer;
     _busy_keys bytea[];
@@ -502,7 +503,7 @@ DECLARE
     _outcome "asof"._outcome;
 BEGIN
     -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"asof"._change) INTO _rights
+    SELECT array_agg(ROW(change.*)::"asof"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
     FROM (
         SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
@@ -524,6 +525,21 @@ BEGIN
                    WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
         FROM unnest(_a_events) event
     ) change;
+    IF _known_rights > 2 THEN
+        -- Of many versions of one b row, those in between are only counted.
+        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
+        IF _busy_keys IS NOT NULL THEN
+            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+            FROM (
+                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                FROM unnest(_rights) change
+                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+            ) tested;
+            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+        END IF;
+    END IF;
     IF _known_lefts > 2 THEN
         -- Of many versions of one a row, those in between are only counted.
         _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
