@@ -716,4 +716,7 @@ SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
 DROP TABLE pgjoin._replaced_functions;
-ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected;
+-- It stands in a block because Citus would otherwise send its nodes the whole file.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected;
+END $$;

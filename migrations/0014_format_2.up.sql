@@ -22,7 +22,10 @@ CREATE TABLE pgjoin._replaced_functions (
 );
 
 -- The messages that have since moved to another heading of the ledger. With them, its counts only ever rise.
-ALTER TABLE pgjoin._partitions ADD once_applied bigint NOT NULL DEFAULT 0, ADD once_rejected bigint NOT NULL DEFAULT 0;
+-- It stands in a block because Citus would otherwise send its nodes the whole file.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions ADD once_applied bigint NOT NULL DEFAULT 0, ADD once_rejected bigint NOT NULL DEFAULT 0;
+END $$;
 
 -- Where data goes missing though no message is rejected, as of each lane's last report.
 CREATE VIEW pgjoin.warnings AS
@@ -1522,7 +1525,8 @@ CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _function regprocedure;
-    _formats text := (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM pgjoin._settings());
+    -- Citus refuses SET ... FROM CURRENT.
+    _formats text := (SELECT string_agg(format('SET %I = %L', name, current_setting(name)), ' ') FROM pgjoin._settings());
     -- Plans are cached, often while the tables are empty, so the planner is left no way to a row but its index.
     -- A disabled plan's cost would switch JIT on.
     _plans text := $sql$

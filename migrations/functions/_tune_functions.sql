@@ -3,7 +3,8 @@ CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _function regprocedure;
-    _formats text := (SELECT string_agg(format('SET %I FROM CURRENT', name), ' ') FROM pgjoin._settings());
+    -- Citus refuses SET ... FROM CURRENT.
+    _formats text := (SELECT string_agg(format('SET %I = %L', name, current_setting(name)), ' ') FROM pgjoin._settings());
     -- Plans are cached, often while the tables are empty, so the planner is left no way to a row but its index.
     -- A disabled plan's cost would switch JIT on.
     _plans text := $sql$
