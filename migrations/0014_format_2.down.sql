@@ -1,6 +1,9 @@
 -- Takes pgjoin's schema back to version 13, on which the first release runs.
 
+-- On Citus only the coordinator is locked here, since it would lock the nodes first, and workers go the other way.
+SET LOCAL citus.enable_ddl_propagation = off;
 LOCK pgjoin._partitions;
+SET LOCAL citus.enable_ddl_propagation TO DEFAULT;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
 SELECT pgjoin._lock_leases();
 

@@ -6,7 +6,10 @@ WHERE schemaname = 'pgjoin' AND tablename = '_joins' AND tableowner <> current_u
 
 -- Workers wait from here until the commit. Taking their locks first rules out a deadlock with them, and the table's comes
 -- before its rows', since a worker that waits for a row holds off an ALTER TABLE.
+-- On Citus only the coordinator is locked here, since it would lock the nodes first, and workers go the other way.
+SET LOCAL citus.enable_ddl_propagation = off;
 LOCK pgjoin._partitions;
+SET LOCAL citus.enable_ddl_propagation TO DEFAULT;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
 SELECT pgjoin._lock_leases();
 
