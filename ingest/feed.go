@@ -166,8 +166,10 @@ func (r *feedReading) message(row *procedures.FeedRow, isUpdate bool) Stored {
 	keyless := row.Event.Keys[0] == nil && row.Event.Keys[1] == nil
 	switch {
 	// A keyless row was set aside when it came, so there is nothing to delete when it goes.
-	case !row.Wanted, isUpdate, keyless && row.Event.Delete:
+	case !row.Wanted, keyless && row.Event.Delete:
 		ready.Ignored = true
+	case isUpdate:
+		ready.Event, ready.Ignored, ready.replaced = row.Event, true, true
 	case keyless:
 		event := r.join.Spec.Inputs[row.Event.Input].Event
 		reason, role := catalog.NoKey, "key"

@@ -29,6 +29,8 @@ type readyMessage struct {
 	decode.Result
 	// streamTime is how far the row takes its lane, which may be less far than its StoredAt.
 	streamTime time.Time
+	// replaced marks an event that is ignored only because an update of its row follows.
+	replaced bool
 }
 
 func (s Stored) streamTime() time.Time {

@@ -84,9 +84,13 @@ func (r *router) add(msg Stored) (bytes int) {
 	it := r.stamp(msg)
 	var room [4]int
 	partitions := room[:0]
-	if it.ignored || it.rejection != nil {
+	switch {
+	case msg.ready != nil && msg.ready.replaced:
+		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
+		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))[:1]
+	case it.ignored || it.rejection != nil:
 		partitions = append(partitions, int(msg.Seq%uint64(len(r.staged))))
-	} else {
+	default:
 		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))
 	}
 	if it.vacated != nil {
