@@ -992,6 +992,7 @@ BEGIN
     PERFORM set_config(s.name, pgjoin._pinned(_join, s.name), true) FROM pgjoin._settings() s WHERE s.loose;
 END
 $$;
+REVOKE ALL ON FUNCTION pgjoin._read_as FROM PUBLIC;
 
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])

@@ -7,3 +7,4 @@ BEGIN
     PERFORM set_config(s.name, pgjoin._pinned(_join, s.name), true) FROM pgjoin._settings() s WHERE s.loose;
 END
 $$;
+REVOKE ALL ON FUNCTION pgjoin._read_as FROM PUBLIC;

@@ -166,8 +166,8 @@ func TestAWholeColumnDecidesHowItsValuesAreRead(t *testing.T) {
 func TestRowsThatWouldMisleadAreRefused(t *testing.T) {
 	for content, want := range map[string]string{
 		"sale_id,n\nTotal,1.234\nb,2\nTotal,3\n":        `"1.234"}` + "\n" + `{"sale_id":"b","n":"2"}` + "\nTotal,3 ! the row looks like",
-		"sale_id,n\na,1\nSubtotal,1\nb,2\n":             "totals, so it is not taken as an event\n" + `{"sale_id":"b"`,
-		"sale_id,n\na,1\nTotal,1\nMade by SAP,\n":       "totals, so it is not taken as an event\nMade by SAP, ! the row looks like a report's footer",
+		"sale_id,n\na,1\nSubtotal,1\nb,2\n":             "totals, so it is not taken as an event; if it is data, put another column of text first\n" + `{"sale_id":"b"`,
+		"sale_id,n\na,1\nTotal,1\nMade by SAP,\n":       "totals, so it is not taken as an event; if it is data, put another column of text first\nMade by SAP, ! the row looks like a report's footer",
 		"sale_id,n\na,1\n\nSummary\nRows,1\n":           "Rows,1 ! the row looks like a report's footer",
 		"sale_id,n,note\na,1,\"big\nb,2,ok\nc,3,5\"\n":  "a quote on line 2 makes one cell of lines that look like rows, up to line 4",
 		"sale_id,n,note\n\"a\",\"1\",\"big\nb,2,ok\"\n": `"note":"big\u000ab,2,ok"`,
