@@ -54,7 +54,8 @@ func TestStoredRowsLevelOffUnderACutoff(t *testing.T) {
 				switch {
 				case window < warmUp:
 					level = stored
-				case stored.rows > level.rows || stored.pending > level.pending || stored.expiryIDs > level.expiryIDs:
+				// A superseded row is dated anew, so it may be listed twice for a while if a batch ends between the two.
+				case stored.rows > level.rows || stored.pending > level.pending || stored.expiryIDs > level.expiryIDs+level.expiryIDs/10:
 					t.Fatalf("the state grew from %+v to %+v", level, stored)
 				}
 			}
