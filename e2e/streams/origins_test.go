@@ -46,10 +46,7 @@ func TestAPartnerThatIsCopiedLateIsStillOnTime(t *testing.T) {
 			// The next worker finds the stream level again, and must know of the hold.
 			testenv.Must(t, worker.Kill())
 			release()
-			testenv.Await(t, "the order is copied", func() bool {
-				stream, err := s.js.Stream(t.Context(), "PGJOIN")
-				return err == nil && stream.CachedInfo().State.Msgs == 3
-			})
+			s.awaitCopied(3)
 			s.Start("worker", "--id", "only")
 			s.Await("SELECT read FROM pgjoin.ledger", "3")
 			s.Expect("SELECT n FROM paid.results", "1")
@@ -58,6 +55,14 @@ func TestAPartnerThatIsCopiedLateIsStillOnTime(t *testing.T) {
 			s.Run("status", "--check")
 		})
 	}
+}
+
+func (s *site) awaitCopied(messages uint64) {
+	s.t.Helper()
+	testenv.Await(s.t, "the messages are copied", func() bool {
+		stream, err := s.js.Stream(s.t.Context(), "PGJOIN")
+		return err == nil && stream.CachedInfo().State.Msgs == messages
+	})
 }
 
 func newSourcedSite(t *testing.T) (s *site, far jetstream.JetStream, link testenv.Link) {
@@ -89,10 +94,7 @@ func TestADrainEndsAHoldWhoseCauseHasPassed(t *testing.T) {
 
 	release()
 	s.send(far, "events.payment", `{"n":2}`)
-	testenv.Await(t, "the payment is copied", func() bool {
-		stream, err := s.js.Stream(t.Context(), "PGJOIN")
-		return err == nil && stream.CachedInfo().State.Msgs == 2
-	})
+	s.awaitCopied(2)
 	s.Run("worker", "--drain", "--id", "only")
 	s.Expect("SELECT audit ? 'held_at' FROM pgjoin._leases", "f")
 }

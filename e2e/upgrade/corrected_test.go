@@ -30,8 +30,7 @@ joins:
 func TestAnUpgradedJoinKeepsTheFormatsAndTheValuesThatItHad(t *testing.T) {
 	t.Parallel()
 	released, this := testenv.ReleasedBinary(t), testenv.Binary(t)
-	d := deployment{newDatabase(t), testenv.NewProject(t)}
-	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	d := newDeployment(t)
 	d.project.Write("joins.yaml", daysYAML)
 	setStyle := func(style string) {
 		d.Exec(fmt.Sprintf("ALTER DATABASE %s SET datestyle = '%s'", d.Query("SELECT quote_ident(current_database())"), style))
@@ -68,8 +67,7 @@ joins:
       select: {order_id: l.order_id, wait: "make_interval(days => -1, hours => -2)"}}
 `
 	this := testenv.Binary(t)
-	d := deployment{newDatabase(t), testenv.NewProject(t)}
-	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	d := newDeployment(t)
 	d.project.Write("joins.yaml", yaml)
 	// This style prints one sign for all the parts of an interval.
 	d.Exec("ALTER DATABASE " + d.Query("SELECT quote_ident(current_database())") + " SET intervalstyle = sql_standard")

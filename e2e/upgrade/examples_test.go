@@ -18,9 +18,14 @@ type deployment struct {
 	project testenv.Project
 }
 
-func deployExample(t *testing.T, dir string) deployment {
+func newDeployment(t *testing.T) deployment {
 	d := deployment{newDatabase(t), testenv.NewProject(t)}
 	d.project.Env = []string{"DATABASE_URL=" + d.URL, "NATS_URL=" + testenv.PrivateNATS(t, 0)}
+	return d
+}
+
+func deployExample(t *testing.T, dir string) deployment {
+	d := newDeployment(t)
 	testenv.Must(t, os.CopyFS(d.project.Dir, os.DirFS(dir)))
 	project{t, d.project.Dir}.startAfresh()
 	return d

@@ -73,8 +73,10 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 			return nil, fmt.Errorf("time: %q is not a timestamptz, date or bigint field", event.Time)
 		}
 	}
-	if r.dates.zone, err = time.LoadLocation(input.DateZone); err != nil {
-		return nil, fmt.Errorf("time: %w", err)
+	if input.DateZone != "" {
+		if r.dates.zone, err = time.LoadLocation(input.DateZone); err != nil {
+			return nil, fmt.Errorf("time: %w", err)
+		}
 	}
 	return r, nil
 }
