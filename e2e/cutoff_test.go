@@ -54,7 +54,7 @@ func TestStoredRowsLevelOffUnderACutoff(t *testing.T) {
 				switch {
 				case window < warmUp:
 					level = stored
-				// A superseded row is dated anew, so it may be listed twice for a while if a batch ends between the two.
+				// Under load, asof can list a few more ids than it has rows. A steady leak would exceed this margin.
 				case stored.rows > level.rows || stored.pending > level.pending || stored.expiryIDs > level.expiryIDs+level.expiryIDs/10:
 					t.Fatalf("the state grew from %+v to %+v", level, stored)
 				}

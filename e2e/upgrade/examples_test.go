@@ -12,7 +12,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-// deployment is an example with a database and a NATS server of its own.
+// deployment is a project with a database and a NATS server of its own.
 type deployment struct {
 	*database
 	project testenv.Project
