@@ -54,12 +54,11 @@ func TestStoredRowsLevelOffUnderACutoff(t *testing.T) {
 				switch {
 				case window < warmUp:
 					level = stored
-				// Under load, asof can list a few more ids than it has rows. A steady leak would exceed this margin.
-				case stored.rows > level.rows || stored.pending > level.pending || stored.expiryIDs > level.expiryIDs+level.expiryIDs/10:
+				case stored.rows > level.rows || stored.pending > level.pending:
 					t.Fatalf("the state grew from %+v to %+v", level, stored)
 				}
 			}
-			if min(level.rows, level.pending, level.expiryIDs) == 0 {
+			if min(level.rows, level.pending) == 0 {
 				t.Errorf("rows that can still match should be stored, but there are %+v", level)
 			}
 			s.Expect("SELECT read - applied FROM pgjoin.ledger", "0")
@@ -86,7 +85,7 @@ func tripsIn(window int) []event {
 	return events
 }
 
-type storage struct{ rows, pending, expiryIDs int }
+type storage struct{ rows, pending int }
 
 func (s *system) storage() (stored storage) {
 	s.t.Helper()
@@ -97,8 +96,6 @@ func (s *system) storage() (stored storage) {
 		return total
 	}
 	stored.rows, stored.pending = count("^_.*_rows$"), count("^_.*_pending$")
-	const ids = "SELECT coalesce(sum(cardinality(ids)), 0) FROM pgjoin._expiry"
-	testenv.Must(s.t, s.Pool.QueryRow(s.t.Context(), ids).Scan(&stored.expiryIDs))
 	return stored
 }
 

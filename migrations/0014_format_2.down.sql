@@ -665,18 +665,19 @@ DROP FUNCTION
     pgjoin._admit_worker(),
     pgjoin._adopt_functions(text,jsonb,jsonb),
     pgjoin._append_feed(pgjoin._moment,text,pgjoin._feed_row[]),
+    pgjoin._batch_deadlines(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean),
     pgjoin._begin_batch(text,integer,pgjoin._batch,integer,integer),
     pgjoin._begin_migration(integer),
     pgjoin._begin_upgrade(text),
-    pgjoin._busy_keys(pgjoin._moment,pgjoin._moment,anyarray,anyarray,bigint[]),
+    pgjoin._busy_keys(anyarray,anyarray,pgjoin._deadline[],bigint[]),
     pgjoin._cancel_out(anyarray),
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._columns_by_name(text,regclass,regclass),
     pgjoin._date_values(text,text),
     pgjoin._drop_functions(text),
     pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[]),
-    pgjoin._end_departures(pgjoin._moment,bytea[]),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
+    pgjoin._ending(pgjoin._moment,pgjoin._moment,text,boolean),
     pgjoin._explain_rows(text,text,jsonb,text,jsonb),
     pgjoin._feed_record(anyelement,jsonb),
     pgjoin._fence_workers(),
@@ -689,22 +690,19 @@ DROP FUNCTION
     pgjoin._identify_replicas(regclass[]),
     pgjoin._json_nulls(text[]),
     pgjoin._limit_versions(bigint),
+    pgjoin._mark_swept(pgjoin._moment,timestamp with time zone,integer,integer),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
-    pgjoin._note_departures(pgjoin._moment,bytea[],timestamp with time zone[]),
     pgjoin._on_undo(text,text),
     pgjoin._pinned(text,text),
     pgjoin._read_as(text),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
-    pgjoin._schedule_rows(pgjoin._moment,text,anyarray,timestamp with time zone),
     pgjoin._settings(),
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
-    pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,boolean,boolean,boolean,boolean,bigint[]),
+    pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean,boolean,boolean,boolean,bigint[]),
     pgjoin._sweep_feed(pgjoin._moment,bigint,integer),
     pgjoin._sweep_results(pgjoin._moment,integer),
     pgjoin._tables_of(text),
-    pgjoin._take_keys(pgjoin._moment,integer),
-    pgjoin._take_rows(pgjoin._moment,text,integer),
     pgjoin._trials(anyarray,anyelement,anyelement),
     pgjoin._try_suspects(anyarray,text[],pgjoin._moment,text,bigint[],boolean),
     pgjoin._tune_functions(text),
@@ -719,7 +717,9 @@ SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
 DROP TABLE pgjoin._replaced_functions;
+DROP TYPE pgjoin._deadline;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN
-    ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected;
+    ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept;
+    ALTER TYPE pgjoin._moment DROP ATTRIBUTE pending_swept, DROP ATTRIBUTE state_swept, DROP ATTRIBUTE results_swept;
 END $$;

@@ -30,6 +30,20 @@ DO $$ BEGIN
     ALTER TABLE pgjoin._partitions ADD once_applied bigint NOT NULL DEFAULT 0, ADD once_rejected bigint NOT NULL DEFAULT 0;
 END $$;
 
+-- How far the sweeper has got: nothing that is dated before one of these is still due under that TTL. A scan for what is due
+-- starts there, and so passes over the index entries that wait for a vacuum.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions
+        ADD pending_swept timestamptz NOT NULL DEFAULT '-infinity',
+        ADD state_swept   timestamptz NOT NULL DEFAULT '-infinity',
+        ADD results_swept timestamptz NOT NULL DEFAULT '-infinity';
+    ALTER TYPE pgjoin._moment
+        ADD ATTRIBUTE pending_swept timestamptz, ADD ATTRIBUTE state_swept timestamptz, ADD ATTRIBUTE results_swept timestamptz;
+END $$;
+
+-- A stream time at which something of a key may expire.
+CREATE TYPE pgjoin._deadline AS (key bytea, at timestamptz);
+
 -- Where data goes missing though no message is rejected, as of each lane's last report.
 CREATE VIEW pgjoin.warnings AS
 SELECT join_name, lane, warning FROM pgjoin._leases, jsonb_array_elements_text(audit -> 'warnings') warning;
@@ -120,6 +134,34 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._append_feed FROM PUBLIC;
 
+-- The stream times between a batch's first and last change at which something of one of its keys may expire. Between two of
+-- them, one set of horizons serves every change. `_ends` are those of the keys' stored rows, to which it adds the batch's own.
+-- With `_groups`, a key's groups may go one results TTL after each end.
+CREATE OR REPLACE FUNCTION pgjoin._batch_deadlines(
+    _first pgjoin._moment, _last pgjoin._moment, _lefts anyarray, _rights anyarray, _ends pgjoin._deadline[], _groups boolean DEFAULT false
+) RETURNS pgjoin._deadline[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _results_ttl interval := CASE WHEN _groups THEN _first.results_ttl END;
+    _outlasts_rows boolean := _first.now + _first.pending_ttl <= _last.now;
+BEGIN
+    IF _outlasts_rows OR _first.now + _results_ttl <= _last.now THEN
+        _ends := _ends || ARRAY(
+            SELECT ROW(own.key, own.at + ttl)::pgjoin._deadline
+            FROM (SELECT DISTINCT (c).key, pgjoin._dated(greatest((c).at, _first.now)), (c).known
+                  FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c)
+                  WHERE _outlasts_rows OR (c).known) own (key, at, known),
+            -- A change to a stored row may end it at once.
+            LATERAL (VALUES (_first.pending_ttl), (_first.state_ttl), (CASE WHEN known AND _groups THEN interval '0' END)) ttls (ttl)
+            WHERE ttl > '0' OR own.at + ttl + _results_ttl <= _last.now);
+    END IF;
+    RETURN ARRAY(
+        SELECT DISTINCT ROW(ended.key, deadline)::pgjoin._deadline
+        FROM unnest(_ends) ended, LATERAL (VALUES (ended.at), (ended.at + _results_ttl)) deadlines (deadline)
+        WHERE deadline > _first.now AND deadline <= _last.now);
+END
+$$;
+
 -- Locks the partition and moves the lane's position. It refuses a batch in another wire form than the join's functions read.
 CREATE OR REPLACE FUNCTION pgjoin._begin_batch(_join text, _partition integer, _batch pgjoin._batch, _sent integer, _reads integer)
 RETURNS pgjoin._moment
@@ -178,29 +220,22 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_upgrade FROM PUBLIC;
 
--- The keys in which one side's changes correct a row again and again, for _merge_corrections. It gives none if a TTL runs out
--- for one of them within the batch, since a result would then freeze with some version in between. A key in which a change is
--- suspected of failing is left out, so that the change is tried with the version that it really meets.
+-- The keys in which one side's changes correct a row again and again, for _merge_corrections. It leaves out a key that has a
+-- deadline, since a result would then freeze with some version in between, and one in which a change is suspected of failing,
+-- so that the change is tried with the version that it really meets.
 CREATE OR REPLACE FUNCTION pgjoin._busy_keys(
-    _moment pgjoin._moment, _end pgjoin._moment, _changes anyarray, _others anyarray, _suspects bigint[] DEFAULT NULL
+    _changes anyarray, _others anyarray, _deadlines pgjoin._deadline[], _suspects bigint[] DEFAULT NULL
 ) RETURNS bytea[]
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _keys bytea[];
 BEGIN
-    SELECT array_agg(key) INTO _keys
-    FROM (SELECT (c).key FROM (SELECT unnest(_changes)) changes (c) WHERE (c).known GROUP BY (c).key, (c).id HAVING count(*) > 2
-          EXCEPT
-          SELECT (c).key FROM (SELECT unnest(_changes || _others) WHERE _suspects IS NOT NULL) changes (c)
-          WHERE ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE) busy;
-    IF _keys IS NULL THEN
-        RETURN NULL;
-    END IF;
-    _moment := pgjoin._advance(_moment, (SELECT min((c).at) FROM (SELECT unnest(_changes) UNION ALL SELECT unnest(_others)) changes (c)));
-    IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) OR pgjoin._deadlines(_moment, _end, _keys, NULL) <> '{}' THEN
-        RETURN NULL;
-    END IF;
-    RETURN _keys;
+    RETURN (
+        SELECT array_agg(key)
+        FROM (SELECT (c).key FROM (SELECT unnest(_changes)) changes (c) WHERE (c).known GROUP BY (c).key, (c).id HAVING count(*) > 2
+              EXCEPT
+              SELECT key FROM unnest(_deadlines)
+              EXCEPT
+              SELECT (c).key FROM (SELECT unnest(_changes || _others) WHERE _suspects IS NOT NULL) changes (c)
+              WHERE ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE) busy);
 END
 $$;
 
@@ -516,24 +551,32 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._end_batch FROM PUBLIC;
 
--- Of keys that have no rows, forgets and returns those that lost their last a results TTL ago.
-CREATE OR REPLACE FUNCTION pgjoin._end_departures(_moment pgjoin._moment, INOUT _keys bytea[])
-LANGUAGE plpgsql STRICT AS $$
-BEGIN
-    EXECUTE format($sql$
-        WITH ended AS (DELETE FROM %I._departures WHERE _part = $1 AND _key = ANY ($2) AND _at <= $3 RETURNING _key)
-        SELECT array_agg(_key) FROM ended$sql$, _moment.join_name)
-    INTO _keys USING _moment.part, _keys, _moment.results_horizon;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._end_departures FROM PUBLIC;
-
 -- The moment that a batch leads to.
 CREATE OR REPLACE FUNCTION pgjoin._end_of(_batch pgjoin._batch, _moment pgjoin._moment) RETURNS pgjoin._moment
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     _moment.arrivals := _moment.arrivals + _batch.events;
     RETURN pgjoin._advance(_moment, _batch.stream_time);
+END
+$$;
+
+-- The ranges of dates of the rows that a TTL ends between two moments. With `_groups`, it adds that of the rows which the
+-- sweeper has not reached, and whose keys' groups may go between the two.
+CREATE OR REPLACE FUNCTION pgjoin._ending(_first pgjoin._moment, _last pgjoin._moment, _ttl text, _groups boolean DEFAULT false)
+RETURNS TABLE (after timestamptz, until timestamptz)
+LANGUAGE plpgsql STABLE ROWS 2 AS $$
+DECLARE
+    _span interval := CASE _ttl WHEN 'pending' THEN _first.pending_ttl ELSE _first.state_ttl END;
+    _swept timestamptz := CASE _ttl WHEN 'pending' THEN _first.pending_swept ELSE _first.state_swept END;
+BEGIN
+    after := CASE _ttl WHEN 'pending' THEN _first.pending_horizon ELSE _first.state_horizon END;
+    until := CASE _ttl WHEN 'pending' THEN _last.pending_horizon ELSE _last.state_horizon END;
+    RETURN NEXT;
+    IF _groups AND _swept <= _last.results_horizon - _span THEN
+        until := least(after, _last.results_horizon - _span);
+        after := greatest(_swept - interval '1 us', _first.results_horizon - _span);
+        RETURN NEXT;
+    END IF;
 END
 $$;
 
@@ -814,7 +857,8 @@ BEGIN
            bool_or(lane = _lane AND 0 = ANY (inputs)),
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
-           min(clock_1) FILTER (WHERE 1 = ANY (inputs))
+           min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
+           _p.pending_swept, _p.state_swept, _p.results_swept
     INTO _m
     FROM pgjoin._positions
     WHERE join_name = _join AND partition = _part;
@@ -822,6 +866,26 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._lock FROM PUBLIC;
+
+-- Notes how far a sweep got, and returns what it has to report. `_until` is the last date of the stored rows that it
+-- reached, and `_count` is how much it freed. It may have left something if that is `_limit` or more.
+CREATE OR REPLACE FUNCTION pgjoin._mark_swept(_m pgjoin._moment, _until timestamptz, _count integer, _limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+    _complete boolean := _count < _limit;
+    _state timestamptz := CASE WHEN _complete THEN _until + '1 us' ELSE _until END;
+BEGIN
+    UPDATE pgjoin._partitions
+    SET state_swept = greatest(state_swept, _state),
+        pending_swept = CASE WHEN _complete THEN _m.pending_horizon ELSE pending_swept END,
+        results_swept = CASE WHEN _complete THEN _m.results_horizon ELSE results_swept END
+    WHERE join_name = _m.join_name AND partition = _part;
+    -- The rows that it passed may all have been their keys' newest, which stay.
+    RETURN CASE WHEN _until < _m.state_horizon THEN greatest(_count, _limit) ELSE _count END;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._mark_swept FROM PUBLIC;
 
 -- Leaves out the versions of a row that lie between its first and its last in the batch, and enters them in the ledger's
 -- lists. Each would take a round of its own, and leave no trace. `_stale` and `_unfit` hold arrival numbers: of changes whose
@@ -866,26 +930,6 @@ BEGIN
     SELECT array_agg(c) INTO _changes FROM (SELECT unnest(_changes)) changes (c) WHERE ((c).arrival IN (SELECT unnest(_left_out))) IS NOT TRUE;
 END
 $$;
-
--- Notes that keys lost a row at the given times. A key's groups stay for one results TTL after it lost its last.
-CREATE OR REPLACE FUNCTION pgjoin._note_departures(_moment pgjoin._moment, _keys bytea[], _times timestamptz[]) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _partition integer := _moment.part;
-BEGIN
-    EXECUTE format($sql$
-        INSERT INTO %I._departures AS known
-        SELECT lost.key, $1, max(lost.at) FROM unnest($2, $3) lost (key, at) GROUP BY lost.key ORDER BY lost.key
-        ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at$sql$, _moment.join_name)
-    USING _partition, _keys, _times;
-
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys)
-    SELECT _moment.join_name, _partition, 'groups', lost.at, array_agg(DISTINCT lost.key)
-    FROM unnest(_keys, _times) lost (key, at)
-    GROUP BY lost.at;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._note_departures FROM PUBLIC;
 
 -- Adds a statement to those that undo the upgrade of a join that is under way, if one is.
 CREATE OR REPLACE FUNCTION pgjoin._on_undo(_join text, _sql text) RETURNS void
@@ -1112,22 +1156,6 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._run_file FROM PUBLIC;
 
--- Asks the sweeper to look at a side's rows when the state horizon passes their date, or `_date`. A held row has no date yet.
-CREATE OR REPLACE FUNCTION pgjoin._schedule_rows(_moment pgjoin._moment, _side text, _rows anyarray, _date timestamptz DEFAULT NULL)
-RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _partition integer := _moment.part;
-BEGIN
-    INSERT INTO pgjoin._expiry (join_name, partition, subject, at, keys, ids)
-    SELECT _moment.join_name, _partition, _side, coalesce(_date, r._at), array_agg(r._key), array_agg(r._id)
-    FROM unnest(_rows) r
-    WHERE isfinite(r._at)
-    GROUP BY 4;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._schedule_rows FROM PUBLIC;
-
 -- The new generation makes running workers load the spec. Its partitions, inputs and lanes must be those of the old one.
 -- The join keeps its versions, since its functions and tables stay as they are.
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb) RETURNS void
@@ -1231,9 +1259,9 @@ REVOKE ALL ON FUNCTION pgjoin._spell_key FROM PUBLIC;
 
 -- Splits a batch's changes into rounds, within which their order does not matter. A new round starts at a repeated id, at a
 -- correction or delete among the other side's changes of its key, and at a deadline, when a TTL runs out for one of its keys.
--- Most batches are one round.
+-- The keys that have none of these, which are most, make the first round.
 CREATE OR REPLACE FUNCTION pgjoin._split_batch(
-    _moment pgjoin._moment, _end pgjoin._moment, _lefts anyarray, _rights anyarray,
+    _moment pgjoin._moment, _end pgjoin._moment, _lefts anyarray, _rights anyarray, _deadlines pgjoin._deadline[],
     -- Each change, or each correction and delete, keeps its exact place among the changes of its key.
     _serial boolean DEFAULT false, _serial_revisions boolean DEFAULT false,
     -- A change can matter to rows of any key.
@@ -1251,29 +1279,32 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _start timestamptz;
-    _keys bytea[];
-    _dates timestamptz[];
-    _deadlines timestamptz[];
+    _times timestamptz[];
+    _revisits boolean;
+    _ordered_keys bytea[];
 BEGIN
-    SELECT min((c).at), bool_or((c).known), array_agg((c).key) INTO _start, revisits, _keys
-    FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c);
-    IF _start IS NULL THEN
-        RETURN;
-    END IF;
-    _moment := pgjoin._advance(_moment, _start);
-    -- Only in a batch that spans a TTL can its own rows expire.
-    IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) THEN
-        _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _moment.now)) FROM unnest(_lefts || _rights) c);
-    END IF;
-    _deadlines := pgjoin._deadlines(_moment, _end, CASE WHEN NOT _one_key THEN _keys END, _dates);
-
-    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND _suspects IS NULL THEN
-        moment := _moment;
+    SELECT array_agg((c).key), count(*) FILTER (WHERE (c).known) > 0 INTO _ordered_keys, _revisits
+    FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c)
+    WHERE (c).known OR _suspects IS NOT NULL AND ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE;
+    moment := _moment;
+    IF _ordered_keys IS NULL AND _deadlines = '{}' AND NOT _serial THEN
         lefts := _lefts;
         rights := _rights;
         RETURN NEXT;
         RETURN;
+    END IF;
+
+    _times := ARRAY(SELECT DISTINCT at FROM unnest(_deadlines) ORDER BY at);
+    IF NOT (_serial OR _one_key) THEN
+        _ordered_keys := _ordered_keys || ARRAY(SELECT DISTINCT key FROM unnest(_deadlines));
+        SELECT array_agg(c) FILTER (WHERE NOT ordered AND (c).is_left), array_agg(c) FILTER (WHERE NOT ordered AND NOT (c).is_left),
+               array_agg(c) FILTER (WHERE ordered), NULL
+        INTO lefts, rights, _lefts, _rights
+        FROM (SELECT c, ((c).key IN (SELECT unnest(_ordered_keys))) IS TRUE AS ordered
+              FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c) OFFSET 0) sorted;
+        IF lefts IS NOT NULL OR rights IS NOT NULL THEN
+            RETURN NEXT;
+        END IF;
     END IF;
 
     RETURN QUERY
@@ -1289,14 +1320,14 @@ BEGIN
             FROM unnest(_lefts || _rights) c,
             LATERAL (SELECT CASE WHEN _one_key THEN '' ELSE c.key END AS scope,
                             CASE WHEN _one_key THEN c.key || c.id ELSE c.id END AS scoped_id,
-                            width_bucket(c.at, _deadlines) AS slice, c.known AND NOT c.releases AS revises) p
+                            width_bucket(c.at, _times) AS slice, c.known AND NOT c.releases AS revises) p
             ORDER BY c.arrival, c.is_left DESC
         ) c
     )
-    SELECT pgjoin._advance(_moment, _deadlines[(place).slice]),
+    SELECT pgjoin._advance(_moment, _times[(place).slice]),
            array_agg(change) FILTER (WHERE (change).is_left), array_agg(change) FILTER (WHERE NOT (change).is_left),
            bool_or((place).known), bool_or((place).alone),
-           (place).slice > 0 AND (round = 1 AND revisits OR isfinite(_end.results_horizon))
+           (place).slice > 0 AND (round = 1 AND _revisits OR isfinite(_end.results_horizon))
     FROM (SELECT unnest(changes), unnest(places), unnest(pgjoin._rounds(places)) FROM placed) numbered (change, place, round)
     GROUP BY (place).slice, round
     ORDER BY (place).slice, round;
@@ -1423,35 +1454,6 @@ LANGUAGE sql STABLE AS $$
     SELECT array_agg(oid::regclass ORDER BY oid) FROM pg_class WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind IN ('r', 'p')
 $$;
 
--- Takes about `_limit` of the keys that _note_departures listed a results TTL ago, and gives those that have lost no row since.
-CREATE OR REPLACE FUNCTION pgjoin._take_keys(_moment pgjoin._moment, _limit integer, OUT keys bytea[], OUT taken integer)
-LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT array_agg(key), count(*) INTO keys, taken
-    FROM pgjoin._take_expiry(_moment, 'groups', _moment.results_horizon, _limit) entry, unnest(entry.keys) key;
-    IF taken > 0 THEN
-        EXECUTE format('SELECT array_agg(_key) FROM %I._departures WHERE _part = $1 AND _key = ANY ($2) AND _at <= $3', _moment.join_name)
-        INTO keys USING _moment.part, keys, _moment.results_horizon;
-    END IF;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._take_keys FROM PUBLIC;
-
--- Takes about `_limit` of the rows that _schedule_rows listed and whose time has come, in the order of their index.
-CREATE OR REPLACE FUNCTION pgjoin._take_rows(
-    _moment pgjoin._moment, _side text, _limit integer, OUT keys bytea[], OUT ids bytea[], OUT taken integer
-)
-LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT array_agg(key), array_agg(id), coalesce(sum(times), 0) INTO keys, ids, taken
-    FROM (SELECT listed.key, listed.id, count(*) AS times
-          FROM pgjoin._take_expiry(_moment, _side, _moment.state_horizon, _limit) entry, unnest(entry.keys, entry.ids) listed (key, id)
-          GROUP BY 1, 2
-          ORDER BY 1, 2) distinct_rows;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._take_rows FROM PUBLIC;
-
 -- Pairs each change with the nearest change of the other side and the same key, before it and after it. A trial is a change
 -- with both sides' fields, or only its own, under the arrival number of the later one: the event that its failure would be
 -- blamed on. A stored row takes part as a change that arrived at 0.
@@ -1545,8 +1547,7 @@ BEGIN
         EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
     END LOOP;
     -- Planning a small batch's statements afresh takes longer than running them.
-    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _plans);
-    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _plans);
+    EXECUTE format('ALTER FUNCTION %1$I.apply %2$s; ALTER FUNCTION %1$I.sweep %2$s', _join, _plans || ' SET plan_cache_mode = force_generic_plan');
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;

@@ -74,11 +74,14 @@ func (b *Batch) Read() int {
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
 // second version on, the version of the wire form and whether to be careful.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
-	// One pass, since the events have long left the processor's cache.
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
-	for i, e := range b.Events {
-		counts[e.Input]++
-		encodeEvent(&arrays[e.Input], b.Partition, i+1, e, b.Careful || j.Spec.Inputs[e.Input].KeepMessage)
+	order, sorted := &buffers.order, j.Spec.Versions.Wire > 1
+	if order.fill(b, j.Spec.Inputs); sorted {
+		order.sort()
+	}
+	for i, at := range order.places {
+		counts[at.input]++
+		j.encodeEvent(&arrays[at.input], b, order, i)
 	}
 
 	var partition, head wire
@@ -103,7 +106,10 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 }
 
 // buffers are kept between calls, as a full batch takes megabytes.
-type buffers struct{ arrays []wire }
+type buffers struct {
+	arrays []wire
+	order  eventOrder
+}
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
@@ -157,26 +163,35 @@ func (j *Join) encodeHead(w *wire, b *Batch, read int) {
 	})
 }
 
-func encodeEvent(w *wire, partition, n int, e *Event, keepMessage bool) {
-	start := w.open()
-	w.word(12)
-	w.int4(n)
+// encodeEvent writes the ith event of an order.
+func (j *Join) encodeEvent(w *wire, b *Batch, order *eventOrder, i int) {
+	at := order.places[i]
+	e, input := b.Events[at.index], &j.Spec.Inputs[at.input]
+	start, fields := w.open(), 12
+	if j.Spec.Versions.Wire > 1 {
+		fields++
+	}
+	w.word(fields)
+	w.int4(int(at.index) + 1)
 	w.int8(int64(e.Seq))
 	w.time(e.At)
 	w.bool(e.Delete)
 	w.bool(!e.Copy)
 	var room [storedBytes]byte
-	w.bytea(appendStoredKey(room[:0], partition, e.Keys[0]))
-	w.bytea(appendStoredKey(room[:0], partition, e.Keys[1]))
-	w.bytea(appendStoredID(room[:0], e.ID))
+	w.bytea(order.key(at))
+	w.bytea(appendStoredKey(room[:0], b.Partition, e.Keys[1]))
+	w.bytea(order.id(at))
 	w.int8(e.Clocks[0])
 	w.int8(e.Clocks[1])
-	if keepMessage {
+	if b.Careful || input.KeepMessage {
 		encodeMessage(w, e.Message)
 	} else {
 		w.field(userType, nil)
 	}
 	w.field(userType, e.Fields)
+	if j.Spec.Versions.Wire > 1 {
+		w.bool(order.repeats(i))
+	}
 	w.close(start)
 }
 

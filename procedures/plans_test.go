@@ -102,25 +102,6 @@ func TestReadsPerEventDoNotGrowWithTheTablesOrWithOneKey(t *testing.T) {
 	}
 }
 
-// A slow stream leaves an entry in pgjoin._expiry for nearly every event.
-func TestABatchReadsFewPagesAfterManySmallOnes(t *testing.T) {
-	t.Parallel()
-	f := newPlanFixture(t, planCases[1])
-	pagesOfABatch := func() float64 {
-		before := f.readsSoFar()["_expiry_pkey"]
-		f.now = f.now.Add(time.Second)
-		f.insert(1)
-		f.flush()
-		return f.readsSoFar()["_expiry_pkey"].pages - before.pages
-	}
-	pagesOfABatch()
-	f.Exec(`INSERT INTO pgjoin._expiry (join_name, partition, subject, at)
-		SELECT join_name, partition, subject, at FROM pgjoin._expiry, generate_series(1, 20000)`)
-	if pages := pagesOfABatch(); pages == 0 || pages > 100 {
-		t.Errorf("a batch of two events read %.0f pages of the index", pages)
-	}
-}
-
 // planFixture feeds a join through one connection, which keeps its plans as a worker's would.
 type planFixture struct {
 	*testing.T

@@ -43,7 +43,7 @@ func Upgrade(join definition.Join, from catalog.Versions) (string, error) {
 	check := sqlgen.Call("_check_upgrade", join.Name,
 		fmt.Sprintf("_from_layout => %d, _layout => %d, _functions => %d", from.Layout, sqlgen.LayoutVersion, sqlgen.FunctionsVersion))
 	if Converts(join, from) {
-		sql, err := Reshape(join, join)
+		sql, err := sqlgen.Convert(join)
 		return check + sql, err
 	}
 	sql, err := sqlgen.New(join).ReplaceFunctions()

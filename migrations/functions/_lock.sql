@@ -21,7 +21,8 @@ BEGIN
            bool_or(lane = _lane AND 0 = ANY (inputs)),
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
-           min(clock_1) FILTER (WHERE 1 = ANY (inputs))
+           min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
+           _p.pending_swept, _p.state_swept, _p.results_swept
     INTO _m
     FROM pgjoin._positions
     WHERE join_name = _join AND partition = _part;

@@ -1,8 +1,8 @@
 -- Splits a batch's changes into rounds, within which their order does not matter. A new round starts at a repeated id, at a
 -- correction or delete among the other side's changes of its key, and at a deadline, when a TTL runs out for one of its keys.
--- Most batches are one round.
+-- The keys that have none of these, which are most, make the first round.
 CREATE OR REPLACE FUNCTION pgjoin._split_batch(
-    _moment pgjoin._moment, _end pgjoin._moment, _lefts anyarray, _rights anyarray,
+    _moment pgjoin._moment, _end pgjoin._moment, _lefts anyarray, _rights anyarray, _deadlines pgjoin._deadline[],
     -- Each change, or each correction and delete, keeps its exact place among the changes of its key.
     _serial boolean DEFAULT false, _serial_revisions boolean DEFAULT false,
     -- A change can matter to rows of any key.
@@ -20,29 +20,32 @@ CREATE OR REPLACE FUNCTION pgjoin._split_batch(
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _start timestamptz;
-    _keys bytea[];
-    _dates timestamptz[];
-    _deadlines timestamptz[];
+    _times timestamptz[];
+    _revisits boolean;
+    _ordered_keys bytea[];
 BEGIN
-    SELECT min((c).at), bool_or((c).known), array_agg((c).key) INTO _start, revisits, _keys
-    FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c);
-    IF _start IS NULL THEN
-        RETURN;
-    END IF;
-    _moment := pgjoin._advance(_moment, _start);
-    -- Only in a batch that spans a TTL can its own rows expire.
-    IF _moment.now <= _end.now - least(_moment.pending_ttl, _moment.results_ttl) THEN
-        _dates := ARRAY(SELECT DISTINCT pgjoin._dated(greatest(c.at, _moment.now)) FROM unnest(_lefts || _rights) c);
-    END IF;
-    _deadlines := pgjoin._deadlines(_moment, _end, CASE WHEN NOT _one_key THEN _keys END, _dates);
-
-    IF NOT revisits AND NOT _serial AND _deadlines = '{}' AND _suspects IS NULL THEN
-        moment := _moment;
+    SELECT array_agg((c).key), count(*) FILTER (WHERE (c).known) > 0 INTO _ordered_keys, _revisits
+    FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c)
+    WHERE (c).known OR _suspects IS NOT NULL AND ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE;
+    moment := _moment;
+    IF _ordered_keys IS NULL AND _deadlines = '{}' AND NOT _serial THEN
         lefts := _lefts;
         rights := _rights;
         RETURN NEXT;
         RETURN;
+    END IF;
+
+    _times := ARRAY(SELECT DISTINCT at FROM unnest(_deadlines) ORDER BY at);
+    IF NOT (_serial OR _one_key) THEN
+        _ordered_keys := _ordered_keys || ARRAY(SELECT DISTINCT key FROM unnest(_deadlines));
+        SELECT array_agg(c) FILTER (WHERE NOT ordered AND (c).is_left), array_agg(c) FILTER (WHERE NOT ordered AND NOT (c).is_left),
+               array_agg(c) FILTER (WHERE ordered), NULL
+        INTO lefts, rights, _lefts, _rights
+        FROM (SELECT c, ((c).key IN (SELECT unnest(_ordered_keys))) IS TRUE AS ordered
+              FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c) OFFSET 0) sorted;
+        IF lefts IS NOT NULL OR rights IS NOT NULL THEN
+            RETURN NEXT;
+        END IF;
     END IF;
 
     RETURN QUERY
@@ -58,14 +61,14 @@ BEGIN
             FROM unnest(_lefts || _rights) c,
             LATERAL (SELECT CASE WHEN _one_key THEN '' ELSE c.key END AS scope,
                             CASE WHEN _one_key THEN c.key || c.id ELSE c.id END AS scoped_id,
-                            width_bucket(c.at, _deadlines) AS slice, c.known AND NOT c.releases AS revises) p
+                            width_bucket(c.at, _times) AS slice, c.known AND NOT c.releases AS revises) p
             ORDER BY c.arrival, c.is_left DESC
         ) c
     )
-    SELECT pgjoin._advance(_moment, _deadlines[(place).slice]),
+    SELECT pgjoin._advance(_moment, _times[(place).slice]),
            array_agg(change) FILTER (WHERE (change).is_left), array_agg(change) FILTER (WHERE NOT (change).is_left),
            bool_or((place).known), bool_or((place).alone),
-           (place).slice > 0 AND (round = 1 AND revisits OR isfinite(_end.results_horizon))
+           (place).slice > 0 AND (round = 1 AND _revisits OR isfinite(_end.results_horizon))
     FROM (SELECT unnest(changes), unnest(places), unnest(pgjoin._rounds(places)) FROM placed) numbered (change, place, round)
     GROUP BY (place).slice, round
     ORDER BY (place).slice, round;

@@ -19,8 +19,7 @@ BEGIN
         EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
     END LOOP;
     -- Planning a small batch's statements afresh takes longer than running them.
-    EXECUTE format('ALTER FUNCTION %I.apply %s SET plan_cache_mode = force_generic_plan', _join, _plans);
-    EXECUTE format('ALTER FUNCTION %I.sweep %s', _join, _plans);
+    EXECUTE format('ALTER FUNCTION %1$I.apply %2$s; ALTER FUNCTION %1$I.sweep %2$s', _join, _plans || ' SET plan_cache_mode = force_generic_plan');
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;

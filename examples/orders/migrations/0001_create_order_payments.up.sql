@@ -71,12 +71,13 @@ CREATE TABLE "order_payments"._order_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
     _at         timestamptz NOT NULL, -- stream time of the last change
     _part       integer NOT NULL,     -- partition
-    _matches    integer NOT NULL,     -- partners, expired ones included
+    _matches    integer NOT NULL,     -- partners dated before it, expired ones included
     _key        bytea NOT NULL,
     _id         bytea NOT NULL,
     _fields     "order_payments"._order_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "order_payments"._order_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "order_payments"._order_rows (_part, _at) WHERE isfinite(_at);
 
 CREATE TABLE "order_payments"._payment_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -90,6 +91,7 @@ CREATE TABLE "order_payments"._payment_rows (
     _fields     "order_payments"._payment_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "order_payments"._payment_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "order_payments"._payment_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the payment rows that have no partner.
 CREATE TABLE "order_payments"._payment_pending (
@@ -109,13 +111,14 @@ CREATE INDEX ON "order_payments"._results (_l, _r);
 CREATE INDEX ON "order_payments"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "order_payments"._results ("order_id");
 
--- When each key last lost a row. Its groups go one results TTL after the last.
+-- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "order_payments"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
     _at   timestamptz NOT NULL,
+    _part integer NOT NULL,
+    _key  bytea NOT NULL,
     PRIMARY KEY (_key, _part)
 );
+CREATE INDEX ON "order_payments"._departures (_part, _at) WHERE isfinite(_at);
 
 -- The groups of order_totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "order_payments"._order_totals_groups WITH (fillfactor = 80) AS
@@ -146,15 +149,16 @@ SELECT pgjoin._finish_tables('order_payments');
 -- Adds the column _at, by which the sweeper folds values whose results are frozen.
 SELECT pgjoin._date_values('order_payments', '_customer_totals_values_1');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "order_payments"._order_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._order_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._order_fields, repeats boolean
 );
 
 CREATE TYPE "order_payments"._payment_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._payment_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "order_payments"._payment_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -351,23 +355,51 @@ BEGIN
 END
 $$;
 
+-- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
+-- pgjoin.set_ttl can set that TTL at any time.
+CREATE FUNCTION "order_payments"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _ended bytea[];
+BEGIN
+    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
+    INTO _keys, _times, _ended
+    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
+          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
+    INSERT INTO "order_payments"._departures AS known
+    SELECT at, _partition, key FROM unnest(_keys, _times) lost (key, at)
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+
+    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    WHERE NOT EXISTS (SELECT FROM "order_payments"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "order_payments"._order_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "order_payments"._payment_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "order_payments"._order_totals_groups WHERE _part = _partition AND _key = ANY (_ended);
+END
+$$;
+
 -- Removes those of the given order rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "order_payments"._order_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "order_payments"._order_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "order_payments"._order_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"order_payments"._order_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended)),
-            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -427,7 +459,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._part, this._matches + coalesce(gain, 0), this._key, this._id,
                              this._fields)::"order_payments"._order_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   WHERE (r)._at < (l)._at GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the payment rows that gain their first partner, and those that lose their last.
@@ -456,21 +489,31 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "order_payments"._order_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "order_payments"._order_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- An unmatched order row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
-        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0) this
+        FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT EXISTS (
+            SELECT FROM "order_payments"._payment_rows other
+            WHERE other._part = _partition AND other._key = this._key
+              AND other._at > _moment.state_horizon AND (other._met OR other._since > _moment.pending_horizon)
+              AND (this._fields)."order_id" IS NOT NULL
+            ORDER BY other._id DESC OFFSET 0)) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"order_payments"._delta
-        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
-        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result);
+        FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT EXISTS (
+            SELECT FROM "order_payments"._payment_rows other
+            WHERE other._part = _partition AND other._key = this._key
+              AND other._at > _moment.state_horizon AND (other._met OR other._since > _moment.pending_horizon)
+              AND (this._fields)."order_id" IS NOT NULL
+            ORDER BY other._id DESC OFFSET 0)) this,
+        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -478,24 +521,31 @@ $$;
 CREATE FUNCTION "order_payments"._payment_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "order_payments"._payment_rows[];
+    _expired_rights "order_payments"._payment_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "order_payments"._payment_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"order_payments"._payment_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"order_payments"._payment_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'payment', 'order', ARRAY['order_id']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
-            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'payment', 'order', ARRAY['order_id']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -510,6 +560,8 @@ DECLARE
     _lost_at timestamptz[];
     _pairs "order_payments"._pair[];
     _matched "order_payments"._order_rows[];
+    _deltas "order_payments"._delta[];
+    _earlier bytea[];
     _unmatched "order_payments"._order_rows[];
 BEGIN
     -- Compares each change with its stored row, and gives the rows as they were and as they will be.
@@ -543,52 +595,80 @@ BEGIN
     SELECT array_agg(ROW(-1, partner.whole, this)::"order_payments"._pair) INTO _pairs FROM unnest(_old_rows) this,
     LATERAL (SELECT ROW(partner.*)::"order_payments"._order_rows AS whole FROM "order_payments"._order_rows partner
              WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon LIMIT 1) partner;
-    SELECT _pairs || array_agg(ROW(1, partner.whole, this)::"order_payments"._pair) FILTER (WHERE has),
+    IF _pairs IS NOT NULL THEN
+        -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
+        _outcome.deltas := _outcome.deltas || ARRAY(
+            SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"order_payments"._delta
+            FROM unnest(_pairs) pair,
+            LATERAL (SELECT * FROM "order_payments"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
+                     UNION ALL SELECT (NULL::"order_payments"._output).* WHERE pair.diff < 0) result);
+    END IF;
+
+    -- The order rows that gain their first partner.
+    SELECT array_agg(partner.whole) INTO _matched
+    FROM (SELECT DISTINCT _key FROM unnest(_new_rows) this ORDER BY _key) changed,
+    LATERAL (SELECT ROW(partner.*)::"order_payments"._order_rows AS whole, * FROM "order_payments"._order_rows partner
+             WHERE partner._part = _partition AND partner._key = changed._key AND partner._at > _moment.state_horizon
+               AND partner._matches = 0 AND NOT EXISTS (
+                 SELECT FROM "order_payments"._payment_rows other
+                 WHERE other._part = _partition AND other._key = partner._key
+                   AND other._at > _moment.state_horizon AND (other._met OR other._since > _moment.pending_horizon)
+                   AND (partner._fields)."order_id" IS NOT NULL
+                 ORDER BY other._id DESC OFFSET 0) OFFSET 0) partner;
+
+    -- The partner keeps no count of a later row, so a new pair goes straight to its result.
+    SELECT array_agg(partner.delta) FILTER (WHERE (partner.delta)._diff IS NOT NULL),
+           array_agg(this._key) FILTER (WHERE this._at < partner._at),
            array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + has::integer - had::integer,
                          this._met OR has, this._key, this._id, this._fields)::"order_payments"._payment_rows)
-    INTO _pairs, _new_rows FROM unnest(_new_rows) this
+    INTO _deltas, _earlier, _new_rows FROM unnest(_new_rows) this
     LEFT JOIN LATERAL (
-        SELECT ROW(partner.*)::"order_payments"._order_rows AS whole, partner._row FROM "order_payments"._order_rows partner
+        SELECT (SELECT ROW(1, partner._row, this._row, partner._key, result.*)::"order_payments"._delta
+                FROM "order_payments"._project(partner._fields, this._fields) result) AS delta, partner._row, partner._at
+        FROM "order_payments"._order_rows partner
         WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon LIMIT 1
     ) partner ON true,
     LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
+    _outcome.deltas := _outcome.deltas || _deltas;
 
-    -- Finds the order rows that gain their first partner, and those that lose their last.
-    WITH recounted AS (
+    -- Stores the rows.
+    DELETE FROM "order_payments"._payment_rows stored USING unnest(_old_rows) this
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
+    INSERT INTO "order_payments"._payment_rows SELECT * FROM unnest(_new_rows);
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    DELETE FROM "order_payments"._payment_pending entry USING unnest(_old_rows) this
+    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    INSERT INTO "order_payments"._payment_pending
+    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+    IF _pairs IS NOT NULL OR _earlier IS NOT NULL THEN
         UPDATE "order_payments"._order_rows stored SET _matches = stored._matches + gain
-        FROM (SELECT (l)._key, (l)._id, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2 ORDER BY 1, 2) sums
-        WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id
-        RETURNING ROW(stored.*)::"order_payments"._order_rows AS whole, stored._matches, gain
-    )
-    SELECT array_agg(whole) FILTER (WHERE _matches = gain), array_agg(whole) FILTER (WHERE _matches = 0)
-    INTO _matched, _unmatched FROM recounted;
+        FROM (SELECT _key, ''::bytea AS _id, sum(diff) AS gain
+              FROM (SELECT (l)._key, diff FROM unnest(_pairs) WHERE (r)._at < (l)._at UNION ALL SELECT unnest(_earlier), 1) earlier
+              GROUP BY _key) sums
+        WHERE gain <> 0 AND stored._part = _partition AND stored._key = ANY (ARRAY[sums._key]) AND stored._id = sums._id;
+
+        -- Those that lose their last.
+        SELECT array_agg(partner.whole) INTO _unmatched
+        FROM (SELECT DISTINCT (l)._key FROM unnest(_pairs) ORDER BY 1) changed,
+        LATERAL (SELECT ROW(partner.*)::"order_payments"._order_rows AS whole, * FROM "order_payments"._order_rows partner
+                 WHERE partner._part = _partition AND partner._key = changed._key AND partner._at > _moment.state_horizon
+                   AND partner._matches = 0 AND NOT EXISTS (
+                     SELECT FROM "order_payments"._payment_rows other
+                     WHERE other._part = _partition AND other._key = partner._key
+                       AND other._at > _moment.state_horizon AND (other._met OR other._since > _moment.pending_horizon)
+                       AND (partner._fields)."order_id" IS NOT NULL
+                     ORDER BY other._id DESC OFFSET 0) OFFSET 0) partner;
+    END IF;
 
     -- An unmatched order row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
         FROM unnest(_matched) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"order_payments"._delta
         FROM unnest(_unmatched) this,
-        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result);
-
-    -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
-    _outcome.deltas := _outcome.deltas || ARRAY(
-        SELECT ROW(pair.diff, (pair.l)._row, (pair.r)._row, (pair.l)._key, result.*)::"order_payments"._delta
-        FROM unnest(_pairs) pair,
-        LATERAL (SELECT * FROM "order_payments"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
-                 UNION ALL SELECT (NULL::"order_payments"._output).* WHERE pair.diff < 0) result);
-
-    -- Stores the rows, and lists them for the sweeper.
-    DELETE FROM "order_payments"._payment_rows stored USING unnest(_old_rows) this
-    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
-    INSERT INTO "order_payments"._payment_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
-    DELETE FROM "order_payments"._payment_pending entry USING unnest(_old_rows) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    INSERT INTO "order_payments"._payment_pending
-    SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+        "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -636,14 +716,16 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit
 END
 $$;
 
--- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of each given key whose last row went a results TTL ago.
 CREATE FUNCTION "order_payments"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
-    SELECT array_agg(DISTINCT key) INTO _given FROM unnest(_given) key
+    SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "order_payments"._order_rows stored
                       WHERE stored._part = _partition AND stored._key = key AND stored._at > _moment.state_horizon OFFSET 0)
       AND NOT EXISTS (SELECT FROM "order_payments"._payment_rows stored
@@ -655,8 +737,12 @@ BEGIN
     SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
     FROM "order_payments"._payment_rows stored WHERE stored._part = _partition AND stored._key = ANY (_given);
     PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
-    _keys := pgjoin._end_departures(_moment, _given);
-    DELETE FROM "order_payments"._order_totals_groups WHERE _part = _partition AND _key = ANY (_keys);
+    WITH due AS (
+        DELETE FROM "order_payments"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
+        RETURNING _key, _at
+    )
+    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -673,10 +759,14 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('order_payments', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "order_payments"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _known_lefts integer;
     _rights "order_payments"._change[];
     _known_rights integer;
     _suspects bigint[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _busy_keys bytea[];
     _unfit bigint[];
     _round record;
@@ -684,109 +774,154 @@ DECLARE
     _keys bytea[];
     _causes text[];
 BEGIN
-    -- Turns order events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"order_payments"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
-               NULL::"order_payments"._payment_fields AS r,
-               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "order_payments"._order_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
-        FROM unnest(_order_events) event,
-        LATERAL (SELECT CASE WHEN num_nulls((event.fields)."order_id") = 0 THEN ''
-                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
-    ) change;
-
-    -- Turns payment events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"order_payments"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, event.key, event.id,
-               NULL::"order_payments"._order_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "order_payments"._payment_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_payment_events) event
-    ) change;
-    IF _careful THEN
-        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
-        SELECT "order_payments"._failing(_moment, array_agg(trial)) INTO _suspects
-        FROM pgjoin._trials(_lefts || _rights || ARRAY(
-            SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"order_payments"._change
-            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
-            LATERAL (SELECT * FROM "order_payments"._order_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored
-            UNION ALL
-            SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"order_payments"._change
-            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
-            LATERAL (SELECT * FROM "order_payments"._payment_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored)) trial;
+    IF cardinality(_order_events) > 0 THEN
+        -- Turns order events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"order_payments"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _lefts, _start, _stop, _known_lefts
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
+                   NULL::"order_payments"._payment_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "order_payments"._order_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+            FROM unnest(_order_events) event,
+            LATERAL (SELECT CASE WHEN num_nulls((event.fields)."order_id") = 0 THEN ''
+                                 ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
+            OFFSET 0
+        ) change;
     END IF;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one order row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights, _suspects);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
+    IF cardinality(_payment_events) > 0 THEN
+        -- Turns payment events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"order_payments"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _rights, _start, _stop, _known_rights
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, event.key, event.id,
+                   NULL::"order_payments"._order_fields AS l, event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "order_payments"._payment_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_payment_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        IF _careful THEN
+            -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+            SELECT "order_payments"._failing(_moment, array_agg(trial)) INTO _suspects
+            FROM pgjoin._trials(_lefts || _rights || ARRAY(
+                SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"order_payments"._change
+                FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+                LATERAL (SELECT * FROM "order_payments"._order_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored
+                UNION ALL
+                SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"order_payments"._change
+                FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+                LATERAL (SELECT * FROM "order_payments"._payment_rows stored WHERE stored._part = _partition AND stored._key = change.key LIMIT 16) stored)) trial;
         END IF;
-    END IF;
-    IF _known_rights > 2 THEN
-        -- Of many versions of one payment row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts, _suspects);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
             FROM (
-                SELECT change.arrival, NOT EXISTS (SELECT FROM "order_payments"._payment_passes(change.r)) AS unfit
-                FROM unnest(_rights) change
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "order_payments"._order_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "order_payments"._payment_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
+                LATERAL (SELECT * FROM "order_payments"._payment_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at FROM "order_payments"._departures
+                WHERE _part = _partition AND isfinite(_at) AND _at > _moment.results_horizon AND _at <= _last.results_horizon
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines, _groups => true);
         END IF;
-    END IF;
+        IF _known_lefts > 2 THEN
+            -- Of many versions of one order row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_lefts, _rights, _deadlines, _suspects);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
+            END IF;
+        END IF;
+        IF _known_rights > 2 THEN
+            -- Of many versions of one payment row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_rights, _lefts, _deadlines, _suspects);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+                FROM (
+                    SELECT change.arrival, NOT EXISTS (SELECT FROM "order_payments"._payment_passes(change.r)) AS unfit
+                    FROM unnest(_rights) change
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+            END IF;
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "order_payments"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "order_payments"._order_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "order_payments"._payment_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF isfinite(_moment.results_horizon) THEN
-            -- A key that returns after its groups expired starts them afresh.
-            SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change
-            WHERE EXISTS (SELECT FROM "order_payments"._order_totals_groups WHERE _part = _partition AND _key = change.key OFFSET 0);
-            PERFORM "order_payments"._expire_groups(_partition, _moment, _keys);
-        END IF;
-        IF _round.alone AND _suspects IS NOT NULL THEN
-            SELECT * INTO _round.lefts, _causes
-            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_order', _suspects);
-            SELECT * INTO _round.rights, _causes
-            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_payment', _suspects);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "order_payments".on_order(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "order_payments".on_payment(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _suspects => _suspects) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "order_payments"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "order_payments"._order_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "order_payments"._payment_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF isfinite(_moment.results_horizon) AND EXISTS (
+                    SELECT FROM "order_payments"._departures
+                    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+                    UNION ALL
+                    SELECT FROM "order_payments"._order_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "order_payments"._payment_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "order_payments"._payment_pending
+                    WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl) THEN
+                -- A key that returns after its groups expired starts them afresh.
+                SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change
+                WHERE EXISTS (SELECT FROM "order_payments"._order_totals_groups WHERE _part = _partition AND _key = change.key OFFSET 0);
+                PERFORM "order_payments"._expire_groups(_partition, _moment, _keys);
+            END IF;
+            IF _round.alone AND _suspects IS NOT NULL THEN
+                SELECT * INTO _round.lefts, _causes
+                FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_order', _suspects);
+                SELECT * INTO _round.rights, _causes
+                FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_payment', _suspects);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "order_payments".on_order(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "order_payments".on_payment(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "order_payments"._write(_partition, _end, _outcome.deltas);
     IF _causes IS NOT NULL THEN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'order', 'failed', NULL, jsonb_build_object('order_id', (event.fields)."order_id"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_order_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_order_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'payment', 'failed', NULL, jsonb_build_object('order_id', (event.fields)."order_id"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_payment_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_payment_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
@@ -800,26 +935,88 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('order_payments', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
+    _expired_rights "order_payments"._payment_rows[];
+    _last_at timestamptz;
+    _last_key bytea;
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- The order rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "order_payments"._order_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "order_payments"._order_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "order_payments"._payment_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The order rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "order_payments"._order_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "order_payments"._order_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The payment rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "order_payments"._payment_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "order_payments"._payment_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"order_payments"._payment_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'payment', 'order', ARRAY['order_id']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
+    -- The keys that lost a row a results TTL ago.
+    SELECT _at, _key INTO _last_at, _last_key FROM "order_payments"._departures
+    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+    ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
+    WITH due AS (
+        DELETE FROM "order_payments"._departures
+        WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
+          AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
+        RETURNING _key, _at
+    )
+    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
+    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The payment rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "order_payments"._payment_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
-
-    -- The payment rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
-
-    -- The groups of keys that lost a row a results TTL ago.
-    SELECT keys, _count + taken INTO _keys, _count FROM pgjoin._take_keys(_moment, _limit);
-    PERFORM "order_payments"._expire_groups(_partition, _moment, _keys);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + "order_payments"._customer_totals_fold_1(_partition, _moment, _limit) + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -890,7 +1087,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "order_payments" FROM PUBLIC;
 SELECT pgjoin._register('order_payments', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {
@@ -948,5 +1145,5 @@ SELECT pgjoin._distribute('order_payments');
 
 -- pgjoin:definitions (the joins after this migration, which the next generate reads; do not edit)
 -- [
--- {"name":"order_payments","kind":"one_to_many","how":"left","left":{"event":{"name":"order","source":"default","fields":[{"name":"order_id","type":"text"},{"name":"customer_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"placed_at","type":"timestamptz"}],"id":["order_id"],"time":"placed_at"},"key":["order_id"]},"right":{"event":{"name":"payment","source":"default","fields":[{"name":"payment_id","type":"text"},{"name":"order_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"paid_at","type":"timestamptz"}],"id":["payment_id"],"time":"paid_at","where":{"sql":"amount > 0","key":"events.payment.where"}},"key":["order_id"]},"sources":[{"name":"default","stream":"PGJOIN","subjects":["events.>"],"lanes":[["events.>"]],"implicit":true,"envelope":"plain","events":["order","payment"]}],"select":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.select.order_id"}},{"name":"payment_id","expr":{"sql":"r.payment_id","key":"joins.order_payments.select.payment_id"}},{"name":"paid","expr":{"sql":"r.amount","key":"joins.order_payments.select.paid"}}],"aggregates":[{"name":"order_totals","group_by":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.aggregates.order_totals.group_by.order_id"}},{"name":"amount","expr":{"sql":"l.amount","key":"joins.order_payments.aggregates.order_totals.group_by.amount"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.order_totals.values.paid.sum"}},{"name":"payments","func":"count","expr":{"sql":"r.payment_id","key":"joins.order_payments.aggregates.order_totals.values.payments.count"}}],"key_columns":["order_id"],"keyed":true},{"name":"customer_totals","group_by":[{"name":"customer_id","expr":{"sql":"l.customer_id","key":"joins.order_payments.aggregates.customer_totals.group_by.customer_id"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.paid.sum"}},{"name":"largest","func":"max","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.largest.max"}}]}],"store_results":true,"partitions":8,"ttl":{"pending":3600000000000,"state":2592000000000000,"results":9223372036854775807,"changes":604800000000000,"dead_letters":2592000000000000},"versions":{"functions":2,"layout":1,"wire":2}}
+-- {"name":"order_payments","kind":"one_to_many","how":"left","left":{"event":{"name":"order","source":"default","fields":[{"name":"order_id","type":"text"},{"name":"customer_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"placed_at","type":"timestamptz"}],"id":["order_id"],"time":"placed_at"},"key":["order_id"]},"right":{"event":{"name":"payment","source":"default","fields":[{"name":"payment_id","type":"text"},{"name":"order_id","type":"text"},{"name":"amount","type":"numeric"},{"name":"paid_at","type":"timestamptz"}],"id":["payment_id"],"time":"paid_at","where":{"sql":"amount > 0","key":"events.payment.where"}},"key":["order_id"]},"sources":[{"name":"default","stream":"PGJOIN","subjects":["events.>"],"lanes":[["events.>"]],"implicit":true,"envelope":"plain","events":["order","payment"]}],"select":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.select.order_id"}},{"name":"payment_id","expr":{"sql":"r.payment_id","key":"joins.order_payments.select.payment_id"}},{"name":"paid","expr":{"sql":"r.amount","key":"joins.order_payments.select.paid"}}],"aggregates":[{"name":"order_totals","group_by":[{"name":"order_id","expr":{"sql":"l.order_id","key":"joins.order_payments.aggregates.order_totals.group_by.order_id"}},{"name":"amount","expr":{"sql":"l.amount","key":"joins.order_payments.aggregates.order_totals.group_by.amount"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.order_totals.values.paid.sum"}},{"name":"payments","func":"count","expr":{"sql":"r.payment_id","key":"joins.order_payments.aggregates.order_totals.values.payments.count"}}],"key_columns":["order_id"],"keyed":true},{"name":"customer_totals","group_by":[{"name":"customer_id","expr":{"sql":"l.customer_id","key":"joins.order_payments.aggregates.customer_totals.group_by.customer_id"}}],"values":[{"name":"paid","func":"sum","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.paid.sum"}},{"name":"largest","func":"max","expr":{"sql":"r.amount","key":"joins.order_payments.aggregates.customer_totals.values.largest.max"}}]}],"store_results":true,"partitions":8,"ttl":{"pending":3600000000000,"state":2592000000000000,"results":9223372036854775807,"changes":604800000000000,"dead_letters":2592000000000000},"versions":{"functions":2,"layout":2,"wire":2}}
 -- ]

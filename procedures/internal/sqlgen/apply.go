@@ -10,13 +10,7 @@ func (s *step) apply() Function {
 	return function(s.applyHead(),
 		each(s.Sides, (*side).prepare),
 		when(s.Delay != nil, run("add releases", s)),
-		s.findSuspects(),
-		each(s.Sides, (*side).mergeCorrections),
-		run("for each round", s).sets("record", "_round").sets(s.Object("_outcome"), "_outcome").loop(
-			run("enter round", s),
-			s.catchUp(),
-			s.trySuspects(),
-			each(s.Sides, func(side *side) Statement { return run("handle", side) })),
+		ifSQL("_start IS NOT NULL", s.findSuspects(), s.findDeadlines(), each(s.Sides, (*side).mergeCorrections), s.rounds()),
 		run("write outcome", s),
 		when(s.Self(), run("count once", s)),
 		when(s.Cutoff != nil, ifSQL("_outcome.late <> '{}'", each(s.Inputs, func(in *input) Statement { return run("reject late", in) }))),
@@ -25,7 +19,21 @@ func (s *step) apply() Function {
 }
 
 func (s *side) prepare() Statement {
-	return run("prepare", s).sets(s.Object("_change")+"[]", "_"+s.Which+"s").sets("integer", optional(s.Merges(), s.Known())...)
+	return ifSQL("cardinality("+s.Events()+") > 0", run("prepare", s).
+		sets(s.Object("_change")+"[]", "_"+s.Which+"s").sets("timestamptz", "_start", "_stop").sets("integer", optional(s.Merges(), s.Known())...))
+}
+
+func (s *step) findDeadlines() Statement {
+	return sequence(run("span changes", s).sets("pgjoin._moment", "_last"),
+		ifSQL("_moment.now < _last.now", run("find deadlines", s).sets("pgjoin._deadline[] := '{}'", "_deadlines")))
+}
+
+func (s *step) rounds() Statement {
+	return run("for each round", s).sets("record", "_round").sets(s.Object("_outcome"), "_outcome").loop(
+		run("enter round", s),
+		s.catchUp(),
+		s.trySuspects(),
+		each(s.Sides, func(side *side) Statement { return run("handle", side) }))
 }
 
 func (s *step) applyHead() Statement {
@@ -43,7 +51,7 @@ func (s *step) catchUp() Statement {
 	return sequence(
 		when(looks, ifSQL("_round.follows_expiry", run("flush before expiry", s))),
 		when(len(s.Identifying()) > 0, ifSQL("_round.revisits", run("returning ids", s), forgetting)),
-		when(s.HasKeyedGroups(), ifSQL("isfinite(_moment.results_horizon)", run("returning keys", s).sets("bytea[]", "_keys"))))
+		when(s.HasKeyedGroups(), ifSQL(s.groupsOverdue(), run("returning keys", s).sets("bytea[]", "_keys"))))
 }
 
 // Identifying lists the sides whose events can refer to a stored row.
@@ -59,7 +67,7 @@ func (s *step) Arguments() []string {
 
 // SplitArguments are those of pgjoin._split_batch.
 func (s *step) SplitArguments() []string {
-	return filled("_moment, _end, _lefts, _rights",
+	return filled("_moment, _end, _lefts, _rights, _deadlines",
 		only(s.Serial != "", "_serial => "+s.Serial), only(s.SerialRevisions, "_serial_revisions => true"),
 		only(s.OneKey, "_one_key => true"), only(s.R.Passive, "_picked => true"), only(s.screens(), "_suspects => _suspects"))
 }

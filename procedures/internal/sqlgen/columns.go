@@ -68,7 +68,7 @@ func (s *side) Columns() columns {
 		column{"_partner", "bigint", "_row of the right row that it is joined with", kept("_partner", "NULL"), s.Picks},
 		column{"_partner_t", "bigint", "", kept("_partner_t", "NULL"), s.Picks},
 		column{"_part", "integer NOT NULL", "partition", "_partition", true},
-		column{"_matches", "integer NOT NULL", "partners, expired ones included", kept("_matches", "0"), s.Counted()},
+		column{"_matches", "integer NOT NULL", either(s.Inferred, "partners dated before it", "partners") + ", expired ones included", kept("_matches", "0"), s.Counted()},
 		column{"_met", "boolean NOT NULL", "has had a partner", kept("_met", either(s.Versioned(), "NOT stays", "false")), s.Waits()},
 		column{"_deleted", "boolean NOT NULL", "stays only to remember its version", "NOT stays", s.Versioned()},
 		column{"_held", "boolean NOT NULL", "waits for its delay", "held", s.Delay != nil},

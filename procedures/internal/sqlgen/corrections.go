@@ -16,7 +16,7 @@ func (s *side) Merges() bool {
 }
 
 func (s *side) mergeCorrections() Statement {
-	return when(s.Merges(), ifSQL(and(s.Known()+" > 2", only(s.Serial != "", "NOT ("+s.Serial+")")),
+	return when(s.Merges(), ifSQL(and(s.Known()+" > 2", only(s.Serial != "", "NOT ("+s.Serial+")"), only(s.OneKey, "_deadlines = '{}'")),
 		run("find busy keys", s).sets("bytea[]", "_busy_keys"),
 		ifSQL("_busy_keys IS NOT NULL",
 			when(s.Unfit() != "", run("test corrections", s).sets("bigint[]", either(s.Versioned(), []string{"_unfit", "_stale"}, []string{"_unfit"})...)),
@@ -25,7 +25,7 @@ func (s *side) mergeCorrections() Statement {
 
 // BusyArguments are those of pgjoin._busy_keys.
 func (s *side) BusyArguments() []string {
-	return filled("_moment, _end, _"+s.Which+"s, _"+s.Other.Which+"s", only(s.screens(), "_suspects"))
+	return filled("_"+s.Which+"s, _"+s.Other.Which+"s, _deadlines", only(s.screens(), "_suspects"))
 }
 
 // Known is the variable that counts the changes whose row may be stored.

@@ -11,13 +11,48 @@ func (s *side) expire() Statement { return run("call expire", s) }
 func (s *side) forget() Statement { return run("forget", s) }
 
 func (s *side) expireRows() Function {
-	return function(run("expire", s),
-		s.storage.remove(),
-		when(s.Deferred(), run("emit expired", s).sets(s.Rows()+"[]", "_waiting")),
-		when(s.Buffered(), run("leave buffer", settling{s, "_expired", "", s.This().Unmatched()})),
-		when(s.Waits() && !s.Outer, run("report expired", s)),
-		when(len(s.Aftermath()) > 0, run("start results ttl", s)))
+	return function(run("expire", s), removal{side: s, Delete: s.storage.remove()}.run(), s.depart())
 }
+
+// removal is a DELETE of expired rows.
+type removal struct {
+	*side
+	Delete string
+	// Counts adds the rows to _count.
+	Counts bool
+}
+
+// run deletes the rows and deals with what they leave behind, except for their keys' groups.
+func (r removal) run() Statement {
+	remove := run("remove", r)
+	for _, c := range r.Remains() {
+		remove = remove.sets(c.Type, c.Name)
+	}
+	return sequence(remove,
+		when(r.Deferred(), run("emit expired", r).sets(r.Rows()+"[]", r.Variable())),
+		when(r.Buffered(), run("leave buffer", settling{r.side, r.Expired(), "", ""})),
+		when(r.Waits() && !r.Outer, run("report expired", r)),
+		when(r.freezes(), run("freeze results", r)))
+}
+
+// Remains are the variables that keep what is needed of the rows, which come under the alias this.
+func (r removal) Remains() columns {
+	this := r.This()
+	return used(
+		column{Name: "_count", Type: "integer := 0", Value: "_count + count(*)", used: r.Counts},
+		column{Name: r.Expired(), Type: r.Rows() + "[]", Value: "array_agg(" + this.Whole() + ") FILTER (WHERE " + this.Unmatched() + ")", used: r.Buffered()},
+		column{Name: "_frozen_rows", Type: "bigint[]", Value: "array_agg(this._row)", used: r.freezes()},
+		column{Name: "_frozen_at", Type: "timestamptz[]", Value: "array_agg(" + r.ended() + ")", used: r.freezes()},
+		column{Name: "_lost_keys", Type: "bytea[]", Value: "_lost_keys || array_agg(this._key)", used: r.HasKeyedGroups()},
+		column{Name: "_lost_at", Type: "timestamptz[]", Value: "_lost_at || array_agg(" + r.ended() + ")", used: r.HasKeyedGroups()},
+	)
+}
+
+// Expired holds those of the rows that were unmatched.
+func (r removal) Expired() string { return "_expired_" + r.Which + "s" }
+
+// ended is when the row This expired.
+func (s *side) ended() string { return "least(" + s.This().Deadline() + ", _moment.now)" }
 
 // ExpireArguments declares those of the side's expire function.
 func (s *side) ExpireArguments() []string {
@@ -25,27 +60,15 @@ func (s *side) ExpireArguments() []string {
 		only(s.Forgets(), "_forgotten boolean DEFAULT false"))
 }
 
-// Aftermath lists the calls that start the results TTL for what expired rows leave behind.
-func (s *side) Aftermath() []string {
-	return filled(
-		only(s.freezes(), "pgjoin._freeze_results(_moment, "+literal(s.Which)+", array_agg(this._row), array_agg(ended))"),
-		only(s.HasKeyedGroups(), "pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))"))
-}
-
-// Ended is when the row This expired.
-func (s *side) Ended() string { return "least(" + s.This().Deadline() + ", _moment.now)" }
-
-func (s *step) expireGroups() Function {
-	return function(run("expire groups", s),
-		run("find empty keys", s),
-		each(s.Sides, func(side *side) Statement { return sequence(side.finds("find rows of keys"), side.expire()) }),
-		run("delete groups", s))
-}
-
 func (s *step) sweep() Function {
 	return function(s.sweepHead(),
-		each(s.Sides, func(side *side) Statement { return side.storage.sweep() }),
-		when(s.HasKeyedGroups(), run("sweep groups", s)),
+		each(those(s.Sides, (*side).Forgets), func(side *side) Statement { return sequence(side.finds("find forgotten"), side.forget()) }),
+		run("start range", s).sets("timestamptz", "_until"),
+		each(s.Sides, func(side *side) Statement { return side.storage.limitSweep() }),
+		each(s.Sides, func(side *side) Statement { return removal{side, side.storage.removeRange(), true}.run() }),
+		when(s.HasKeyedGroups(), run("take due departures", s).sets("timestamptz", "_last_at").sets("bytea", "_last_key"), s.depart()),
+		each(s.Waiting(), func(side *side) Statement { return sequence(side.finds("find overdue"), side.expire()) }),
+		run("mark swept", s),
 		run("end sweep", s))
 }
 

@@ -18,7 +18,7 @@ func (s *side) handler() Function {
 		admit = admit.sets("bytea[]", "_lost_keys").sets("timestamptz[]", "_lost_at")
 	}
 	store := sequence(when(s.Passive, run("find superseded", s).sets(s.Rows()+"[]", "_superseded")),
-		s.storage.replace(), when(s.Passive, s.storage.redate()), when(s.HasKeyedGroups(), run("note lost keys", s)),
+		s.storage.replace(), when(s.Passive, s.storage.redate()), s.depart(),
 		when(s.Counted(), settling{s, "_old_rows", "_new_rows", s.This().Unmatched()}.settle()))
 	return function(run("handler", s), admit, s.kind.match(s, store))
 }
@@ -36,7 +36,11 @@ func (s *side) link(recount string) Statement {
 	return sequence(
 		when(s.Other.Counted(), run(recount, s.Other).sets(s.Other.Rows()+"[]", "_matched", "_unmatched"),
 			settling{s.Other, "_matched", "_unmatched", ""}.settle()),
-		when(s.Decides || s.emitsPairs(), run(either(s.KeepsResults(), "pair deltas", "unstored pair deltas"), s)))
+		s.pairDeltas())
+}
+
+func (s *side) pairDeltas() Statement {
+	return when(s.Decides || s.emitsPairs(), run(either(s.KeepsResults(), "pair deltas", "unstored pair deltas"), s))
 }
 
 // settling is a side with two arrays: the rows that cease to be unmatched, and those that come to be.

@@ -65,7 +65,7 @@ func (s *step) plan() Plan {
 		each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
 
 	p.Tables = slices.Concat(s.Sides[0].storage.tables(), s.Sides[1].storage.tables(), optional(s.KeepsResults(), s.resultsTable()),
-		optional(s.HasKeyedGroups(), Table{Name: "_departures", Create: run("departures table", s)}))
+		optional(s.HasKeyedGroups(), s.departuresTable()))
 	p.Views = optional(s.StoreResults, View{"results", run("results view", s)})
 	for _, a := range s.Groups {
 		p.Tables = append(p.Tables, a.tables()...)
@@ -74,7 +74,8 @@ func (s *step) plan() Plan {
 	}
 	p.Views = append(p.Views, View{"pending", run("pending view", s)})
 
-	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, s.Sides[0].functions(), s.Sides[1].functions(),
+	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, optional(s.HasKeyedGroups(), s.departFunction()),
+		s.Sides[0].functions(), s.Sides[1].functions(),
 		mapped(s.folded(), func(r ranked) Function { return Function{Head: run("fold values", r)} }),
 		optional(s.screens(), Function{Head: run("failing", s)}),
 		optional(s.Delay != nil, s.withReleases()),

@@ -26,6 +26,9 @@ type side struct {
 	End string
 	// Spanned rows keep their partners' lifetimes, because the gaps between those are results.
 	Spanned bool
+	// Inferred rows count only the partners that are dated before them. The others outlive them, and so can be looked up,
+	// which spares most pairs an UPDATE.
+	Inferred bool
 	// Follows lets the other side's clock release the side's held rows too, so that no later row of that side passes them.
 	Follows bool
 	// Timeless rows can match whatever their event time, so no cutoff makes the join forget them.

@@ -8,7 +8,7 @@ import (
 // Raise a version whenever the SQL that it covers changes, or existing joins never get the change. A test checks that.
 const (
 	FunctionsVersion = 2
-	LayoutVersion    = 1
+	LayoutVersion    = 2
 	WireVersion      = 2
 )
 

@@ -78,7 +78,7 @@ func function(head Statement, body ...Statement) Function {
 func (s Statement) String() string {
 	switch {
 	case s.Condition != "":
-		return "IF " + s.Condition + " THEN\n" + body(s.Body) + "END IF;"
+		return "IF " + indent(4, s.Condition) + " THEN\n" + body(s.Body) + "END IF;"
 	case s.Body != nil:
 		return render(s.Name, s.data) + "\n" + body(s.Body) + "END LOOP;"
 	}

@@ -17,21 +17,23 @@ type storage interface {
 	replace() Statement
 	// redate gives stored rows the dates that they have in _superseded.
 	redate() Statement
-	// remove takes those of the rows with _keys and _ids that have expired, and gives them as _expired.
-	remove() Statement
-	// sweep expires about _limit rows, and adds how many it looked at to _count.
-	sweep() Statement
+	// remove is a DELETE of those of the rows with _keys and _ids that have expired, under the alias stored.
+	remove() string
+	// limitSweep lowers _until to the date by which about _limit rows have expired, and removeRange is a DELETE of those.
+	limitSweep() Statement
+	removeRange() string
 }
 
-// rowTables is a table with a row for each event, and another for the pending buffer. pgjoin._expiry lists the rows by date.
+// rowTables is a table with a row for each event, and another for the pending buffer.
 type rowTables struct{ *side }
 
 func (t rowTables) tables() []Table {
-	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one.
+	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one. For the same
+	// reason, the indexes that start with the partition have conditions that are spelled differently.
 	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side), Indexes: slices.Concat(
-		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}},
+		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}, {On: "_part, _at", Where: "isfinite(_at)"}},
 		t.kind.indexes(t.side),
-		optional(t.Forgets(), Index{On: "_part, _t", Where: "isfinite(_at)"}),
+		optional(t.Forgets(), Index{On: "_part, _t", Where: "_at < 'infinity'"}),
 		optional(t.Delay != nil, Index{On: "_part, _t", Where: "_held"}))}
 	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: slices.Concat(
 		[]Index{{On: only(t.Queued, "_key, ") + "_row"}},
@@ -55,15 +57,8 @@ func (t rowTables) replace() Statement { return run("replace rows", t.side) }
 
 func (t rowTables) redate() Statement { return run("redate rows", t.side) }
 
-func (t rowTables) remove() Statement {
-	return run("remove rows", t.side).sets(t.Rows()+"[]", "_expired")
-}
+func (t rowTables) remove() string { return render("remove rows", t.side) }
 
-func (t rowTables) sweep() Statement {
-	relist := func(name string) Statement { return run(name, t.side).sets(t.Rows()+"[]", t.Variable()) }
-	return sequence(
-		when(t.Forgets(), t.finds("find forgotten").sets("timestamptz[]", "_dates"), ifSQL("_keys IS NOT NULL", t.forget(), relist("relist rows"))),
-		when(t.Waits(), t.finds("find overdue"), t.expire()),
-		t.finds("find listed"), t.expire(),
-		when(t.Passive, relist("relist newest")))
-}
+func (t rowTables) limitSweep() Statement { return run("find last date", t.side) }
+
+func (t rowTables) removeRange() string { return render("remove range", t.side) }

@@ -60,6 +60,7 @@ CREATE TABLE "asof"._b_rows (
     _fields     "asof"._b_fields NOT NULL
 );
 CREATE INDEX ON "asof"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "asof"._b_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "asof"._b_rows (_key, _t, _seq);
 
 CREATE TABLE "asof"._a_rows (
@@ -78,6 +79,7 @@ CREATE TABLE "asof"._a_rows (
     _fields     "asof"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "asof"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "asof"._a_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "asof"._a_rows (_key, _t);
 
 -- The pending buffer: the a rows that have no partner.
@@ -101,15 +103,16 @@ CREATE INDEX ON "asof"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('asof');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "asof"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof"._a_fields, repeats boolean
 );
 
 CREATE TYPE "asof"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof"._b_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof"._b_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -172,7 +175,8 @@ $$;
 CREATE FUNCTION "asof"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "asof"._b_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "asof"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -181,12 +185,11 @@ BEGIN
               SELECT newest._row FROM "asof"._b_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
               ORDER BY newest._t DESC, newest._seq DESC LIMIT 1)))
-        RETURNING ROW(stored.*)::"asof"._b_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -310,14 +313,12 @@ BEGIN
     SELECT array_agg(ROW(this._row, this._seq, beaten_at, this._t, this._part, this._key, this._id, this._fields)::"asof"._b_rows) INTO _superseded
     FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "asof"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     UPDATE "asof"._b_rows stored SET _at = this._at FROM unnest(_superseded) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 
     -- Now that the right rows are stored, those left rows pick again.
     SELECT array_agg(ROW(revision.diff, touched.l, revision.whole)::"asof"._pair ORDER BY revision.diff) INTO _pairs
@@ -366,23 +367,25 @@ $$;
 CREATE FUNCTION "asof"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "asof"._a_rows[];
+    _expired_lefts "asof"._a_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "asof"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"asof"._a_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "asof"._a_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"asof"._a_rows) FILTER (WHERE this._matches = 0), array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "asof"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'a', 'b', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'a', 'b', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -459,7 +462,8 @@ BEGIN
                          this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._key, this._id, this._partner_id,
                          this._fields)::"asof"._a_rows)
     INTO _new_rows FROM unnest(_new_rows) this
-    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+               GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
     WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
@@ -469,11 +473,10 @@ BEGIN
         LATERAL (SELECT * FROM "asof"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
                  UNION ALL SELECT (NULL::"asof"._output).* WHERE pair.diff < 0) result);
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "asof"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     DELETE FROM "asof"._a_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "asof"._a_pending
@@ -494,88 +497,123 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _known_rights integer;
     _lefts "asof"._change[];
     _known_lefts integer;
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _busy_keys bytea[];
     _unfit bigint[];
     _round record;
     _outcome "asof"._outcome;
 BEGIN
-    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"asof"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
-               event.id, NULL::"asof"._a_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "asof"._b_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_b_events) event
-    ) change;
-
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"asof"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
-               event.id, event.fields AS l, NULL::"asof"._b_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "asof"._a_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_a_events) event
-    ) change;
-    IF _known_rights > 2 THEN
-        -- Of many versions of one b row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
-            FROM (
-                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
-                FROM unnest(_rights) change
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
-        END IF;
+    IF cardinality(_b_events) > 0 THEN
+        -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"asof"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _rights, _start, _stop, _known_rights
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
+                   event.id, NULL::"asof"._a_fields AS l, event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "asof"._b_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_b_events) event
+            OFFSET 0
+        ) change;
     END IF;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one a row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
-            FROM (
-                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
-                FROM unnest(_lefts) change
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
-        END IF;
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"asof"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _lefts, _start, _stop, _known_lefts
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
+                   event.id, event.fields AS l, NULL::"asof"._b_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "asof"._a_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_a_events) event
+            OFFSET 0
+        ) change;
     END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "asof"._b_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "asof"._a_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "asof"._a_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
+        IF _known_rights > 2 THEN
+            -- Of many versions of one b row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_rights, _lefts, _deadlines);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+                FROM (
+                    SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                    FROM unnest(_rights) change
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+            END IF;
+        END IF;
+        IF _known_lefts > 2 THEN
+            -- Of many versions of one a row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_lefts, _rights, _deadlines);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+                FROM (
+                    SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier AS unfit
+                    FROM unnest(_lefts) change
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+            END IF;
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _picked => true) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "asof"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "asof"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-            PERFORM "asof"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "asof".on_b(_partition, _moment, _round.rights, _outcome);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "asof".on_a(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _picked => true) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "asof"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "asof"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+                PERFORM "asof"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "asof".on_b(_partition, _moment, _round.rights, _outcome);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "asof".on_a(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "asof"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, 0];
@@ -589,30 +627,73 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('asof', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_lefts "asof"._a_rows[];
     _keys bytea[];
     _ids bytea[];
-    _right_rows "asof"._b_rows[];
 BEGIN
-    -- The b rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "asof"._b_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "asof"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "asof"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
-    -- A key's newest row has stayed, and is looked at again one TTL from now.
-    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
-    LATERAL (SELECT ROW(stored.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
-               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
+    -- The b rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "asof"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          AND NOT (stored._row IN (
+              SELECT newest._row FROM "asof"._b_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
+              ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "asof"._b_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+                  SELECT newest._row FROM "asof"._b_rows newest
+                  WHERE newest._part = _partition AND newest._key = last._key AND newest._t IS NOT NULL
+                  ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "asof"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "asof"._a_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(ROW(this.*)::"asof"._a_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "asof"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'a', 'b', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 
     -- The a rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "asof"._a_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "asof"._a_expire(_partition, _moment, _keys, _ids);
-
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "asof"._a_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -685,7 +766,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof" FROM PUBLIC;
 SELECT pgjoin._register('asof', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -56,8 +56,9 @@ CREATE TABLE "asof_unrevised"._d_rows (
     _fields     "asof_unrevised"._d_fields NOT NULL
 );
 CREATE INDEX ON "asof_unrevised"._d_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "asof_unrevised"._d_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "asof_unrevised"._d_rows (_key, _t, _seq);
-CREATE INDEX ON "asof_unrevised"._d_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "asof_unrevised"._d_rows (_part, _t) WHERE _at < 'infinity';
 
 CREATE TABLE "asof_unrevised"._c_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -70,7 +71,8 @@ CREATE TABLE "asof_unrevised"._c_rows (
     _fields     "asof_unrevised"._c_fields NOT NULL
 );
 CREATE INDEX ON "asof_unrevised"._c_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_unrevised"._c_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "asof_unrevised"._c_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_unrevised"._c_rows (_part, _t) WHERE _at < 'infinity';
 
 CREATE TABLE "asof_unrevised"._results (LIKE "asof_unrevised"._delta, _part integer NOT NULL);
 ALTER TABLE "asof_unrevised"._results DROP _diff;
@@ -81,15 +83,16 @@ CREATE INDEX ON "asof_unrevised"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('asof_unrevised');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "asof_unrevised"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._c_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._c_fields, repeats boolean
 );
 
 CREATE TYPE "asof_unrevised"._d_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._d_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_unrevised"._d_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -152,7 +155,8 @@ CREATE FUNCTION "asof_unrevised"._d_expire(_partition integer, _moment pgjoin._m
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "asof_unrevised"._d_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "asof_unrevised"._d_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -161,12 +165,11 @@ BEGIN
               SELECT newest._row FROM "asof_unrevised"._d_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
               ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))))
-        RETURNING ROW(stored.*)::"asof_unrevised"._d_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -235,14 +238,12 @@ BEGIN
                          this._fields)::"asof_unrevised"._d_rows) INTO _superseded
     FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "asof_unrevised"._d_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "asof_unrevised"._d_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     UPDATE "asof_unrevised"._d_rows stored SET _at = this._at FROM unnest(_superseded) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 END
 $$;
 
@@ -251,18 +252,18 @@ CREATE FUNCTION "asof_unrevised"._c_expire(_partition integer, _moment pgjoin._m
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "asof_unrevised"._c_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "asof_unrevised"._c_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon))
-        RETURNING ROW(stored.*)::"asof_unrevised"._c_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -321,11 +322,10 @@ BEGIN
         LATERAL (SELECT * FROM "asof_unrevised"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
                  UNION ALL SELECT (NULL::"asof_unrevised"._output).* WHERE pair.diff < 0) result);
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "asof_unrevised"._c_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "asof_unrevised"._c_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
@@ -342,51 +342,80 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_unrevised', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_unrevised"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _lefts "asof_unrevised"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "asof_unrevised"._outcome;
 BEGIN
-    -- Turns d events into changes.
-    SELECT array_agg(ROW(change.*)::"asof_unrevised"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
-               row_id AS id, NULL::"asof_unrevised"._c_fields AS l, event.fields AS r, false AS known
-        FROM unnest(_d_events) event,
-        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
-        ORDER BY key
-    ) change;
+    IF cardinality(_d_events) > 0 THEN
+        -- Turns d events into changes.
+        SELECT array_agg(ROW(change.*)::"asof_unrevised"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+                   row_id AS id, NULL::"asof_unrevised"._c_fields AS l, event.fields AS r, false AS known
+            FROM unnest(_d_events) event,
+            LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_c_events) > 0 THEN
+        -- Turns c events into changes.
+        SELECT array_agg(ROW(change.*)::"asof_unrevised"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+                   row_id AS id, event.fields AS l, NULL::"asof_unrevised"._d_fields AS r, false AS known
+            FROM unnest(_c_events) event,
+            LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "asof_unrevised"._c_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Turns c events into changes.
-    SELECT array_agg(ROW(change.*)::"asof_unrevised"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
-               row_id AS id, event.fields AS l, NULL::"asof_unrevised"._d_fields AS r, false AS known
-        FROM unnest(_c_events) event,
-        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
-        ORDER BY key
-    ) change;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial_revisions => true, _picked => true) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "asof_unrevised".on_d(_partition, _moment, _round.rights, _outcome);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "asof_unrevised".on_c(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _serial_revisions => true, _picked => true) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "asof_unrevised".on_d(_partition, _moment, _round.rights, _outcome);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "asof_unrevised".on_c(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "asof_unrevised"._write(_partition, _end, _outcome.deltas);
     IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
@@ -397,7 +426,7 @@ BEGIN
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_c_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'd', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
@@ -406,7 +435,7 @@ BEGIN
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_d_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, 0];
@@ -422,78 +451,80 @@ DECLARE
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _dates timestamptz[];
-    _right_rows "asof_unrevised"._d_rows[];
-    _left_rows "asof_unrevised"._c_rows[];
+    _until timestamptz;
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     -- The d rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (
         SELECT stored.* FROM "asof_unrevised"._d_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
           AND (false OR EXISTS (
             SELECT FROM "asof_unrevised"._d_rows later
             WHERE later._part = _partition AND later._key = stored._key
               AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10) AND later._at >= stored._at OFFSET 0))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids, _forgotten => true);
-
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, stored._seq, listed.at, stored._t, stored._part, stored._key, stored._id,
-                             stored._fields)::"asof_unrevised"._d_rows) INTO _right_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
-    END IF;
-
-    -- The d rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids);
-
-    -- A key's newest row has stayed, and is looked at again one TTL from now.
-    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
-    LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
-               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
+    PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
     -- The c rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (
         SELECT stored.* FROM "asof_unrevised"._c_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at) AND true
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity' AND true
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+    PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, stored._seq, listed.at, stored._t, stored._part, stored._key, stored._id,
-                             stored._fields)::"asof_unrevised"._c_rows) INTO _left_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "asof_unrevised"._c_rows stored WHERE stored._part = _partition AND stored._key = listed._key AND stored._id = listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
-    END IF;
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "asof_unrevised"._d_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "asof_unrevised"._c_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
-    -- The c rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids);
+    -- The d rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "asof_unrevised"._d_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          AND NOT (stored._row IN (
+              SELECT newest._row FROM "asof_unrevised"._d_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
+              ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "asof_unrevised"._d_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+                  SELECT newest._row FROM "asof_unrevised"._d_rows newest
+                  WHERE newest._part = _partition AND newest._key = last._key AND newest._t IS NOT NULL
+                  ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
+    -- The c rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "asof_unrevised"._c_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "asof_unrevised"._c_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -565,7 +596,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "asof_unrevised" FROM PUBLIC;
 SELECT pgjoin._register('asof_unrevised', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

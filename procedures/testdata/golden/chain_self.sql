@@ -66,6 +66,7 @@ CREATE TABLE "chain_self"._left_rows (
     _fields     "chain_self"._equi_unstored_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "chain_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "chain_self"._left_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the equi_unstored rows that have no partner.
 CREATE TABLE "chain_self"._left_pending (
@@ -91,6 +92,7 @@ CREATE TABLE "chain_self"._right_rows (
     _fields     "chain_self"._equi_unstored_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "chain_self"._right_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "chain_self"._right_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the equi_unstored rows that have no partner.
 CREATE TABLE "chain_self"._right_pending (
@@ -113,10 +115,11 @@ CREATE INDEX ON "chain_self"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('chain_self');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "chain_self"._equi_unstored_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "chain_self"._equi_unstored_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "chain_self"._equi_unstored_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -192,23 +195,25 @@ $$;
 CREATE FUNCTION "chain_self"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "chain_self"._left_rows[];
+    _expired_lefts "chain_self"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"chain_self"._left_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "chain_self"._left_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"chain_self"._left_rows) FILTER (WHERE this._matches = 0), array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "chain_self"._left_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -267,7 +272,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"chain_self"._left_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the equi_unstored rows that gain their first partner, and those that lose their last.
@@ -296,11 +302,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "chain_self"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "chain_self"._left_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     DELETE FROM "chain_self"._left_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "chain_self"._left_pending
@@ -312,23 +317,25 @@ $$;
 CREATE FUNCTION "chain_self"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "chain_self"._right_rows[];
+    _expired_rights "chain_self"._right_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"chain_self"._right_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "chain_self"._right_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"chain_self"._right_rows) FILTER (WHERE this._matches = 0), array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "chain_self"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -387,7 +394,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"chain_self"._right_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the equi_unstored rows that gain their first partner, and those that lose their last.
@@ -416,11 +424,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "chain_self"._right_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "chain_self"._right_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "chain_self"._right_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "chain_self"._right_pending
@@ -441,56 +448,95 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "chain_self"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "chain_self"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "chain_self"._outcome;
 BEGIN
-    -- Turns equi_unstored events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"chain_self"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
-               NULL::"chain_self"._equi_unstored_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "chain_self"._left_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_equi_unstored_events) event
-        WHERE event.key IS NOT NULL
-    ) change;
+    IF cardinality(_equi_unstored_events) > 0 THEN
+        -- Turns equi_unstored events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"chain_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+                   NULL::"chain_self"._equi_unstored_fields AS r,
+                   row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "chain_self"._left_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_equi_unstored_events) event
+            WHERE event.key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_equi_unstored_events) > 0 THEN
+        -- Turns equi_unstored events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"chain_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
+                   NULL::"chain_self"._equi_unstored_fields AS l, event.fields AS r,
+                   row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "chain_self"._right_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_equi_unstored_events) event
+            WHERE event.second_key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "chain_self"._left_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "chain_self"._left_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "chain_self"._right_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "chain_self"._right_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Turns equi_unstored events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"chain_self"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
-               NULL::"chain_self"._equi_unstored_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "chain_self"._right_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_equi_unstored_events) event
-        WHERE event.second_key IS NOT NULL
-    ) change;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "chain_self"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "chain_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "chain_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "chain_self".on_equi_unstored_left(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "chain_self".on_equi_unstored_right(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "chain_self"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "chain_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "chain_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "chain_self".on_equi_unstored_left(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "chain_self".on_equi_unstored_right(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "chain_self"._write(_partition, _end, _outcome.deltas);
 
     -- An event went to both sides, and counts under one heading.
@@ -510,28 +556,81 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('chain_self', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _expired_lefts "chain_self"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_rights "chain_self"._right_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "chain_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "chain_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The equi_unstored rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "chain_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "chain_self"._left_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(ROW(this.*)::"chain_self"._left_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "chain_self"._left_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The equi_unstored rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "chain_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "chain_self"._right_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(ROW(this.*)::"chain_self"._right_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "chain_self"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
     -- The equi_unstored rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "chain_self"._left_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
-    PERFORM "chain_self"._left_expire(_partition, _moment, _keys, _ids);
-
-    -- The equi_unstored rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "chain_self"._left_expire(_partition, _moment, _keys, _ids);
 
     -- The equi_unstored rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "chain_self"._right_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "chain_self"._right_expire(_partition, _moment, _keys, _ids);
-
-    -- The equi_unstored rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "chain_self"._right_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -642,7 +741,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "chain_self" FROM PUBLIC;
 SELECT pgjoin._register('chain_self', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

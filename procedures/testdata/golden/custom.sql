@@ -41,15 +41,16 @@ CREATE TYPE "custom"."c_event" AS (
 
 CREATE TABLE "custom"._expiring (_part integer NOT NULL, entry pgjoin._expiring NOT NULL);
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "custom"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._a_fields, repeats boolean
 );
 
 CREATE TYPE "custom"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._c_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._c_fields, repeats boolean
 );
 
 -- Puts a table's rows under a TTL, counted from a column of stream time.
@@ -171,7 +172,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom" FROM PUBLIC;
 SELECT pgjoin._register('custom', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -48,10 +48,11 @@ CREATE TABLE "custom_with_feed"._changes (
     PRIMARY KEY (_part, seq)
 );
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "custom_with_feed"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom_with_feed"._e_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom_with_feed"._e_fields, repeats boolean
 );
 
 -- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
@@ -186,7 +187,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "custom_with_feed" FROM PUBLIC;
 SELECT pgjoin._register('custom_with_feed', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

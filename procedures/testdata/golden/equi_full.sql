@@ -88,6 +88,7 @@ CREATE TABLE "equi_full"._e_rows (
     _fields     "equi_full"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_full"._e_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "equi_full"._e_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "equi_full"._e_pending (
@@ -114,6 +115,7 @@ CREATE TABLE "equi_full"._f_rows (
     _fields     "equi_full"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_full"._f_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "equi_full"._f_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the f rows that have no partner.
 CREATE TABLE "equi_full"._f_pending (
@@ -149,15 +151,16 @@ CREATE TABLE "equi_full"._changes (
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('equi_full');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "equi_full"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._e_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._e_fields, repeats boolean
 );
 
 CREATE TYPE "equi_full"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._f_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "equi_full"._f_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -251,21 +254,23 @@ $$;
 CREATE FUNCTION "equi_full"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "equi_full"._e_rows[];
+    _expired_lefts "equi_full"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_full"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"equi_full"._e_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "equi_full"._e_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(ROW(this.*)::"equi_full"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "equi_full"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -337,7 +342,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
@@ -355,13 +361,14 @@ BEGIN
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
         -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
             FROM unnest(_unmatched) this,
-            "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result);
+            "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -375,11 +382,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "equi_full"._e_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "equi_full"._e_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     DELETE FROM "equi_full"._e_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -387,13 +393,14 @@ BEGIN
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
-        "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result);
+        "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -401,21 +408,23 @@ $$;
 CREATE FUNCTION "equi_full"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "equi_full"._f_rows[];
+    _expired_rights "equi_full"._f_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_full"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"equi_full"._f_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "equi_full"._f_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(ROW(this.*)::"equi_full"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "equi_full"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -487,7 +496,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id, this._fields)::"equi_full"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the e rows that gain their first partner, and those that lose their last.
@@ -505,13 +515,14 @@ BEGIN
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
         -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
             FROM unnest(_matched) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"equi_full"._delta
             FROM unnest(_unmatched) this,
-            "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result);
+            "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -525,11 +536,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "equi_full"._f_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "equi_full"._f_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "equi_full"._f_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -537,13 +547,14 @@ BEGIN
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
 
     -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, 0, this._row, this._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_old_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this
         UNION ALL
         SELECT ROW(1, 0, this._row, this._key, result.*)::"equi_full"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
-        "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result);
+        "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -581,84 +592,123 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_full', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "equi_full"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "equi_full"._change[];
     _suspects bigint[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "equi_full"._outcome;
     _causes text[];
 BEGIN
-    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"equi_full"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
-               NULL::"equi_full"._f_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "equi_full"._e_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_e_events) event
-    ) change;
-
-    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"equi_full"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, event.key, event.id,
-               NULL::"equi_full"._e_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "equi_full"._f_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_f_events) event
-    ) change;
-    IF _careful THEN
-        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
-        SELECT "equi_full"._failing(_moment, array_agg(trial)) INTO _suspects
-        FROM pgjoin._trials(_lefts || _rights || ARRAY(
-            SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"equi_full"._change
-            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
-            LATERAL (SELECT * FROM "equi_full"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
-            UNION ALL
-            SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"equi_full"._change
-            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
-            LATERAL (SELECT * FROM "equi_full"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+    IF cardinality(_e_events) > 0 THEN
+        -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"equi_full"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+                   NULL::"equi_full"._f_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "equi_full"._e_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_e_events) event
+            OFFSET 0
+        ) change;
     END IF;
+    IF cardinality(_f_events) > 0 THEN
+        -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"equi_full"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, event.key, event.id,
+                   NULL::"equi_full"._e_fields AS l, event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "equi_full"._f_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_f_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        IF _careful THEN
+            -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+            SELECT "equi_full"._failing(_moment, array_agg(trial)) INTO _suspects
+            FROM pgjoin._trials(_lefts || _rights || ARRAY(
+                SELECT ROW(0, NULL, NULL, NULL, true, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"equi_full"._change
+                FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+                LATERAL (SELECT * FROM "equi_full"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
+                UNION ALL
+                SELECT ROW(0, NULL, NULL, NULL, false, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"equi_full"._change
+                FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+                LATERAL (SELECT * FROM "equi_full"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+        END IF;
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "equi_full"._e_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "equi_full"._e_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "equi_full"._f_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "equi_full"._f_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "equi_full"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "equi_full"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.alone AND _suspects IS NOT NULL THEN
-            SELECT * INTO _round.lefts, _causes
-            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
-            SELECT * INTO _round.rights, _causes
-            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "equi_full".on_e(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "equi_full".on_f(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _suspects => _suspects) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "equi_full"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "equi_full"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.alone AND _suspects IS NOT NULL THEN
+                SELECT * INTO _round.lefts, _causes
+                FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
+                SELECT * INTO _round.rights, _causes
+                FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "equi_full".on_e(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "equi_full".on_f(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "equi_full"._write(_partition, _end, _outcome.deltas);
     IF _causes IS NOT NULL THEN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'failed', NULL, jsonb_build_object('k', (event.fields)."k", 'k2', (event.fields)."k2"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'failed', NULL, jsonb_build_object('k', (event.fields)."k", 'k2', (event.fields)."k2"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0];
@@ -672,28 +722,77 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('equi_full', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _expired_lefts "equi_full"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_rights "equi_full"._f_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "equi_full"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "equi_full"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The e rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "equi_full"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "equi_full"._e_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"equi_full"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "equi_full"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The f rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "equi_full"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "equi_full"._f_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"equi_full"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "equi_full"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "equi_full"._e_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
-    PERFORM "equi_full"._e_expire(_partition, _moment, _keys, _ids);
-
-    -- The e rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "equi_full"._e_expire(_partition, _moment, _keys, _ids);
 
     -- The f rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "equi_full"._f_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
-
-    -- The f rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -815,7 +914,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "equi_full" FROM PUBLIC;
 SELECT pgjoin._register('equi_full', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -65,8 +65,9 @@ CREATE TABLE "interval_delayed"._a_rows (
     _fields     "interval_delayed"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_delayed"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "interval_delayed"._a_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._a_rows (_key, _t);
-CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the a rows that have no partner.
@@ -100,8 +101,9 @@ CREATE TABLE "interval_delayed"._b_rows (
     _fields     "interval_delayed"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_delayed"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "interval_delayed"._b_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._b_rows (_key, _t);
-CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the b rows that have no partner.
@@ -122,13 +124,14 @@ CREATE INDEX ON "interval_delayed"._results (_l, _r);
 CREATE INDEX ON "interval_delayed"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "interval_delayed"._results ("k");
 
--- When each key last lost a row. Its groups go one results TTL after the last.
+-- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "interval_delayed"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
     _at   timestamptz NOT NULL,
+    _part integer NOT NULL,
+    _key  bytea NOT NULL,
     PRIMARY KEY (_key, _part)
 );
+CREATE INDEX ON "interval_delayed"._departures (_part, _at) WHERE isfinite(_at);
 
 -- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "interval_delayed"._totals_groups WITH (fillfactor = 80) AS
@@ -141,15 +144,16 @@ CREATE INDEX ON "interval_delayed"._totals_groups ("k") WITH (deduplicate_items 
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('interval_delayed');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "interval_delayed"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._a_fields, repeats boolean
 );
 
 CREATE TYPE "interval_delayed"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._b_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_delayed"._b_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -251,6 +255,30 @@ BEGIN
 END
 $$;
 
+-- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
+-- pgjoin.set_ttl can set that TTL at any time.
+CREATE FUNCTION "interval_delayed"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _ended bytea[];
+BEGIN
+    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
+    INTO _keys, _times, _ended
+    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
+          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
+    INSERT INTO "interval_delayed"._departures AS known
+    SELECT at, _partition, key FROM unnest(_keys, _times) lost (key, at)
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+
+    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    WHERE NOT EXISTS (SELECT FROM "interval_delayed"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _partition AND _key = ANY (_ended);
+END
+$$;
+
 -- Makes results of unmatched a rows. No event is to blame if one fails, so halving finds it here.
 CREATE FUNCTION "interval_delayed"._a_emit(_partition integer, _moment pgjoin._moment, _due_rows "interval_delayed"._a_rows[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -283,29 +311,35 @@ CREATE FUNCTION "interval_delayed"._a_expire(_partition integer, _moment pgjoin.
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "interval_delayed"._a_rows[];
-    _waiting "interval_delayed"._a_rows[];
+    _expired_lefts "interval_delayed"._a_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
+    _left_rows "interval_delayed"._a_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "interval_delayed"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"interval_delayed"._a_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    SELECT array_agg(ROW(this.*)::"interval_delayed"._a_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
-    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
     WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending entry
                   WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
-    PERFORM "interval_delayed"._a_emit(_partition, _moment, _waiting);
-    DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended)),
-            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM "interval_delayed"._a_emit(_partition, _moment, _left_rows);
+    DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -377,7 +411,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"interval_delayed"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
@@ -406,12 +441,11 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "interval_delayed"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_delayed"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -427,14 +461,15 @@ BEGIN
     LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer WHERE this._matches = 0 AND NOT this._held;
 
     -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._held
           AND pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-        "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result);
+        "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -466,25 +501,31 @@ CREATE FUNCTION "interval_delayed"._b_expire(_partition integer, _moment pgjoin.
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "interval_delayed"._b_rows[];
+    _expired_rights "interval_delayed"._b_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "interval_delayed"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"interval_delayed"._b_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"interval_delayed"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended)),
-            pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -556,7 +597,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"interval_delayed"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
@@ -582,13 +624,14 @@ BEGIN
         LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer;
 
         -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
             FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-            "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result);
+            "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -602,12 +645,11 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "interval_delayed"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_delayed"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
     DELETE FROM "interval_delayed"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -717,14 +759,16 @@ BEGIN
 END
 $$;
 
--- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of each given key whose last row went a results TTL ago.
 CREATE FUNCTION "interval_delayed"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
-    SELECT array_agg(DISTINCT key) INTO _given FROM unnest(_given) key
+    SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored
                       WHERE stored._part = _partition AND stored._key = key
                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)
@@ -737,8 +781,12 @@ BEGIN
     SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
     FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key = ANY (_given);
     PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
-    _keys := pgjoin._end_departures(_moment, _given);
-    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _partition AND _key = ANY (_keys);
+    WITH due AS (
+        DELETE FROM "interval_delayed"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
+        RETURNING _key, _at
+    )
+    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -755,99 +803,156 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('interval_delayed', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "interval_delayed"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "interval_delayed"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "interval_delayed"._outcome;
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"interval_delayed"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
-                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
-               least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
-               NULL::"interval_delayed"._b_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "interval_delayed"._a_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_a_events) event
-    ) change;
-
-    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"interval_delayed"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
-                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
-               least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"interval_delayed"._a_fields AS l,
-               event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "interval_delayed"._b_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_b_events) event
-    ) change;
-    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival))
-    INTO _lefts, _rights, _end.arrivals
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"interval_delayed"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                       > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
+                   NULL::"interval_delayed"._b_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "interval_delayed"._a_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_a_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_b_events) > 0 THEN
+        -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"interval_delayed"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                       > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"interval_delayed"._a_fields AS l,
+                   event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "interval_delayed"._b_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_b_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival)),
+           min(at), max(at)
+    INTO _lefts, _rights, _end.arrivals, _start, _stop
     FROM unnest("interval_delayed"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "interval_delayed"._a_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
+                LATERAL (SELECT * FROM "interval_delayed"._a_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "interval_delayed"._b_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
+                LATERAL (SELECT * FROM "interval_delayed"._b_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at FROM "interval_delayed"._departures
+                WHERE _part = _partition AND isfinite(_at) AND _at > _moment.results_horizon AND _at <= _last.results_horizon
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines, _groups => true);
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "interval_delayed"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "interval_delayed"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "interval_delayed"._a_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-                  AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
-                  AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at) OFFSET 0);
-            IF _keys IS NOT NULL THEN
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
                 PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
                 _outcome.deltas := NULL;
-                PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "interval_delayed"._b_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-                  AND stored._t <= pgjoin._behind(clocks.other_clock, 20) OFFSET 0);
-            IF _keys IS NOT NULL THEN
-                PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
-                _outcome.deltas := NULL;
-                PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "interval_delayed"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "interval_delayed"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "interval_delayed"._a_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
+                      AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at) OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "interval_delayed"._b_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.other_clock, 20) OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
             END IF;
-        END IF;
-        IF isfinite(_moment.results_horizon) THEN
-            -- A key that returns after its groups expired starts them afresh.
-            SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change;
-            PERFORM "interval_delayed"._expire_groups(_partition, _moment, _keys);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "interval_delayed"._a_guarded(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "interval_delayed"._b_guarded(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+            IF isfinite(_moment.results_horizon) AND EXISTS (
+                    SELECT FROM "interval_delayed"._departures
+                    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+                    UNION ALL
+                    SELECT FROM "interval_delayed"._a_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "interval_delayed"._a_pending
+                    WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl
+                    UNION ALL
+                    SELECT FROM "interval_delayed"._b_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "interval_delayed"._b_pending
+                    WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl) THEN
+                -- A key that returns after its groups expired starts them afresh.
+                SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change;
+                PERFORM "interval_delayed"._expire_groups(_partition, _moment, _keys);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "interval_delayed"._a_guarded(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "interval_delayed"._b_guarded(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "interval_delayed"._write(_partition, _end, _outcome.deltas);
     IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
@@ -858,7 +963,7 @@ BEGIN
                               pgjoin._time(event.clock_0 - 20, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
@@ -867,7 +972,7 @@ BEGIN
                               pgjoin._time(event.clock_1 - 20, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, "interval_delayed"._run_timers(_partition, _end)::integer];
@@ -883,88 +988,129 @@ DECLARE
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _dates timestamptz[];
+    _until timestamptz;
+    _expired_lefts "interval_delayed"._a_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
     _left_rows "interval_delayed"._a_rows[];
-    _right_rows "interval_delayed"._b_rows[];
+    _expired_rights "interval_delayed"._b_rows[];
+    _last_at timestamptz;
+    _last_key bytea;
 BEGIN
     -- The a rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (
         SELECT stored.* FROM "interval_delayed"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
           AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
           AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._part, stored._matches, stored._met,
-                             stored._held, stored._key, stored._id, stored._fields)::"interval_delayed"._a_rows) INTO _left_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "interval_delayed"._a_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
-    END IF;
+    -- The b rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (
+        SELECT stored.* FROM "interval_delayed"._b_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+          AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "interval_delayed"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "interval_delayed"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "interval_delayed"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "interval_delayed"._a_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"interval_delayed"._a_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
+    WHERE EXISTS (SELECT FROM "interval_delayed"._a_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "interval_delayed"._a_emit(_partition, _moment, _left_rows);
+    DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The b rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "interval_delayed"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "interval_delayed"._b_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"interval_delayed"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
+    -- The keys that lost a row a results TTL ago.
+    SELECT _at, _key INTO _last_at, _last_key FROM "interval_delayed"._departures
+    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+    ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
+    WITH due AS (
+        DELETE FROM "interval_delayed"._departures
+        WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
+          AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
+        RETURNING _key, _at
+    )
+    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The a rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "interval_delayed"._a_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
-
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
-
-    -- The b rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
-    FROM (
-        SELECT stored.* FROM "interval_delayed"._b_rows stored,
-        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-          AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
-        ORDER BY stored._t LIMIT _limit
-    ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
-
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._part, stored._matches, stored._met,
-                             stored._held, stored._key, stored._id, stored._fields)::"interval_delayed"._b_rows) INTO _right_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
-    END IF;
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "interval_delayed"._b_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
-
-    -- The b rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
-
-    -- The groups of keys that lost a row a results TTL ago.
-    SELECT keys, _count + taken INTO _keys, _count FROM pgjoin._take_keys(_moment, _limit);
-    PERFORM "interval_delayed"._expire_groups(_partition, _moment, _keys);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -1046,7 +1192,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND s._at < 'infinity'
         AND s._t <= pgjoin._behind(clocks.other_clock, 30)
         AND NOT (s._matches = 0 AND NOT s._held AND s._since + '1 minute' > clocks.at))
 UNION ALL
@@ -1058,7 +1204,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval_
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND s._at < 'infinity'
         AND s._t <= pgjoin._behind(clocks.other_clock, 20));
 
 CREATE VIEW "interval_delayed"."dead_letters" AS
@@ -1073,7 +1219,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "interval_delayed" FROM PUBLIC;
 SELECT pgjoin._register('interval_delayed', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -81,8 +81,9 @@ CREATE TABLE "interval_final"._e_rows (
     _fields     "interval_final"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_final"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "interval_final"._e_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "interval_final"._e_rows (_key, _t);
-CREATE INDEX ON "interval_final"._e_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "interval_final"._e_rows (_part, _t) WHERE _at < 'infinity';
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "interval_final"._e_pending (
@@ -115,8 +116,9 @@ CREATE TABLE "interval_final"._f_rows (
     _fields     "interval_final"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_final"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "interval_final"._f_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "interval_final"._f_rows (_key, _t);
-CREATE INDEX ON "interval_final"._f_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "interval_final"._f_rows (_part, _t) WHERE _at < 'infinity';
 
 -- The pending buffer: the f rows that have no partner.
 CREATE TABLE "interval_final"._f_pending (
@@ -145,15 +147,16 @@ CREATE INDEX ON "interval_final"._results ("f_k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('interval_final');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "interval_final"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_final"._e_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_final"._e_fields, repeats boolean
 );
 
 CREATE TYPE "interval_final"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_final"._f_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "interval_final"._f_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -263,28 +266,30 @@ CREATE FUNCTION "interval_final"._e_expire(_partition integer, _moment pgjoin._m
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "interval_final"._e_rows[];
-    _waiting "interval_final"._e_rows[];
+    _expired_lefts "interval_final"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _left_rows "interval_final"._e_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "interval_final"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"interval_final"._e_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    SELECT array_agg(ROW(this.*)::"interval_final"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
-    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
     WHERE EXISTS (SELECT FROM "interval_final"._e_pending entry
                   WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
-    PERFORM "interval_final"._e_emit(_partition, _moment, _waiting);
-    DELETE FROM "interval_final"._e_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM "interval_final"._e_emit(_partition, _moment, _left_rows);
+    DELETE FROM "interval_final"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -364,7 +369,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
                              this._fields)::"interval_final"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
@@ -391,14 +397,15 @@ BEGIN
                              THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
         -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, 0, this._row, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
             FROM unnest(_right_rows) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"interval_final"._delta
             FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                  THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0) this,
-            "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result);
+            "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -412,11 +419,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "interval_final"._e_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_final"._e_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -433,7 +439,7 @@ BEGIN
                          THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
         FROM unnest(_left_rows) this
         UNION ALL
@@ -441,7 +447,8 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
              THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
-        "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result);
+        "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -477,28 +484,30 @@ CREATE FUNCTION "interval_final"._f_expire(_partition integer, _moment pgjoin._m
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "interval_final"._f_rows[];
-    _waiting "interval_final"._f_rows[];
+    _expired_rights "interval_final"._f_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _right_rows "interval_final"._f_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "interval_final"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"interval_final"._f_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    SELECT array_agg(ROW(this.*)::"interval_final"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
-    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
     WHERE EXISTS (SELECT FROM "interval_final"._f_pending entry
                   WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
-    PERFORM "interval_final"._f_emit(_partition, _moment, _waiting);
-    DELETE FROM "interval_final"._f_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM "interval_final"._f_emit(_partition, _moment, _right_rows);
+    DELETE FROM "interval_final"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -578,7 +587,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._deleted, this._key, this._id,
                              this._fields)::"interval_final"._f_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the e rows that gain their first partner, and those that lose their last.
@@ -605,14 +615,15 @@ BEGIN
                              THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
         -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_final"._delta
             FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
                  THEN coalesce(this._t + 1800000000 + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
-            "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result);
+            "interval_final"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_final"._f_fields END) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -626,11 +637,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "interval_final"._f_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_final"._f_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -647,7 +657,7 @@ BEGIN
                          THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
     -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, 0, this._row, this._key, (NULL::"interval_final"._output).*)::"interval_final"._delta
         FROM unnest(_right_rows) this
         UNION ALL
@@ -655,7 +665,8 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
              THEN coalesce(this._t + 7200000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_0) this,
-        "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result);
+        "interval_final"._project(CASE WHEN this._row IS NULL THEN NULL::"interval_final"._e_fields END, this._fields) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -734,10 +745,14 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('interval_final', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "interval_final"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _known_lefts integer;
     _rights "interval_final"._change[];
     _known_rights integer;
     _suspects bigint[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _busy_keys bytea[];
     _unfit bigint[];
     _stale bigint[];
@@ -747,138 +762,173 @@ DECLARE
     _ids bytea[];
     _causes text[];
 BEGIN
-    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"interval_final"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
-               event.id, event.fields AS l, NULL::"interval_final"._f_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "interval_final"._e_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_e_events) event
-    ) change;
-
-    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"interval_final"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
-               event.id, NULL::"interval_final"._e_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "interval_final"._f_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_f_events) event
-    ) change;
-    IF _careful THEN
-        -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
-        SELECT "interval_final"._failing(_moment, array_agg(trial)) INTO _suspects
-        FROM pgjoin._trials(_lefts || _rights || ARRAY(
-            SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"interval_final"._change
-            FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
-            LATERAL (SELECT * FROM "interval_final"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
-            UNION ALL
-            SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"interval_final"._change
-            FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
-            LATERAL (SELECT * FROM "interval_final"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+    IF cardinality(_e_events) > 0 THEN
+        -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"interval_final"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _lefts, _start, _stop, _known_lefts
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+                   event.id, event.fields AS l, NULL::"interval_final"._f_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "interval_final"._e_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_e_events) event
+            OFFSET 0
+        ) change;
     END IF;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one e row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights, _suspects);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
+    IF cardinality(_f_events) > 0 THEN
+        -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"interval_final"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _rights, _start, _stop, _known_rights
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
+                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+                   event.id, NULL::"interval_final"._e_fields AS l, event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "interval_final"._f_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_f_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        IF _careful THEN
+            -- Events have failed lately. Those that may fail now get a round to themselves, and are tried before anything is written.
+            SELECT "interval_final"._failing(_moment, array_agg(trial)) INTO _suspects
+            FROM pgjoin._trials(_lefts || _rights || ARRAY(
+                SELECT ROW(0, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, stored._fields, NULL, NULL)::"interval_final"._change
+                FROM (SELECT DISTINCT key FROM unnest(_rights) ORDER BY key) change,
+                LATERAL (SELECT * FROM "interval_final"._e_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored
+                UNION ALL
+                SELECT ROW(0, NULL, NULL, NULL, false, NULL, NULL, NULL, NULL, NULL, stored._key, NULL, NULL, stored._fields, NULL)::"interval_final"._change
+                FROM (SELECT DISTINCT key FROM unnest(_lefts) ORDER BY key) change,
+                LATERAL (SELECT * FROM "interval_final"._f_rows stored WHERE stored._part = _partition AND stored._key = change.key AND NOT stored._deleted LIMIT 16) stored)) trial;
+        END IF;
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
             FROM (
-                SELECT change.arrival, NOT EXISTS (SELECT FROM "interval_final"._e_passes(change.l))
-                       OR change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                       OR change.t + 7200000000 <= change.clock OR change.t <> stored._t
-                       OR (change.l)."version" IS NULL OR stored._deleted AS unfit,
-                       (change.l)."version" < greatest((stored._fields)."version", max((change.l)."version") OVER earlier) AS stale
-                FROM unnest(_lefts) change
-                LEFT JOIN LATERAL (SELECT * FROM "interval_final"._e_rows stored
-                                   WHERE stored._part = _partition AND stored._key || stored._id = change.key || change.id
-                                     AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "interval_final"._e_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "interval_final"._e_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "interval_final"._f_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "interval_final"._f_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
         END IF;
-    END IF;
-    IF _known_rights > 2 THEN
-        -- Of many versions of one f row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts, _suspects);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
-            FROM (
-                SELECT change.arrival, NOT EXISTS (SELECT FROM "interval_final"._f_passes(change.r))
-                       OR change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                       OR change.t + 7200000000 <= change.clock OR change.t <> stored._t
-                       OR (change.r)."version" IS NULL OR stored._deleted AS unfit,
-                       (change.r)."version" < greatest((stored._fields)."version", max((change.r)."version") OVER earlier) AS stale
-                FROM unnest(_rights) change
-                LEFT JOIN LATERAL (SELECT * FROM "interval_final"._f_rows stored
-                                   WHERE stored._part = _partition AND stored._key || stored._id = change.key || change.id
-                                     AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
-        END IF;
-    END IF;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _suspects => _suspects) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "interval_final"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "interval_final"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "interval_final"._e_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
-                  AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 9000000000)) OFFSET 0);
-            IF _keys IS NOT NULL THEN
-                PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
-                _outcome.deltas := NULL;
-                PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
-            END IF;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "interval_final"._f_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
-                  AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000)) OFFSET 0);
-            IF _keys IS NOT NULL THEN
-                PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
-                _outcome.deltas := NULL;
-                PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+        IF _known_lefts > 2 THEN
+            -- Of many versions of one e row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_lefts, _rights, _deadlines, _suspects);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
+                FROM (
+                    SELECT change.arrival, NOT EXISTS (SELECT FROM "interval_final"._e_passes(change.l))
+                           OR change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                           OR change.t + 7200000000 <= change.clock OR change.t <> stored._t
+                           OR (change.l)."version" IS NULL OR stored._deleted AS unfit,
+                           (change.l)."version" < greatest((stored._fields)."version", max((change.l)."version") OVER earlier) AS stale
+                    FROM unnest(_lefts) change
+                    LEFT JOIN LATERAL (SELECT * FROM "interval_final"._e_rows stored
+                                       WHERE stored._part = _partition AND stored._key || stored._id = change.key || change.id
+                                         AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
             END IF;
         END IF;
-        IF _round.alone AND _suspects IS NOT NULL THEN
-            SELECT * INTO _round.lefts, _causes
-            FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
-            SELECT * INTO _round.rights, _causes
-            FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+        IF _known_rights > 2 THEN
+            -- Of many versions of one f row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_rights, _lefts, _deadlines, _suspects);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit), array_agg(arrival) FILTER (WHERE stale) INTO _unfit, _stale
+                FROM (
+                    SELECT change.arrival, NOT EXISTS (SELECT FROM "interval_final"._f_passes(change.r))
+                           OR change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                           OR change.t + 7200000000 <= change.clock OR change.t <> stored._t
+                           OR (change.r)."version" IS NULL OR stored._deleted AS unfit,
+                           (change.r)."version" < greatest((stored._fields)."version", max((change.r)."version") OVER earlier) AS stale
+                    FROM unnest(_rights) change
+                    LEFT JOIN LATERAL (SELECT * FROM "interval_final"._f_rows stored
+                                       WHERE stored._part = _partition AND stored._key || stored._id = change.key || change.id
+                                         AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit, _stale => _stale);
+            END IF;
         END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "interval_final".on_e(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "interval_final".on_f(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _suspects => _suspects) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "interval_final"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "interval_final"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "interval_final"._e_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+                      AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 9000000000)) OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "interval_final"._f_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+                      AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000)) OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
+            END IF;
+            IF _round.alone AND _suspects IS NOT NULL THEN
+                SELECT * INTO _round.lefts, _causes
+                FROM pgjoin._try_suspects(_round.lefts, _causes, _moment, 'on_e', _suspects);
+                SELECT * INTO _round.rights, _causes
+                FROM pgjoin._try_suspects(_round.rights, _causes, _moment, 'on_f', _suspects);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "interval_final".on_e(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "interval_final".on_f(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "interval_final"._write(_partition, _end, _outcome.deltas);
     IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
@@ -889,7 +939,7 @@ BEGIN
                               pgjoin._time(event.clock_0 - 7200000000, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
@@ -898,17 +948,17 @@ BEGIN
                               pgjoin._time(event.clock_1 - 7200000000, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     IF _causes IS NOT NULL THEN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_e_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'failed', NULL, jsonb_build_object('k', (event.fields)."k"),
                        _causes[event.n], event.message)::pgjoin._reject
-            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL);
+            FROM unnest(_f_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), "interval_final"._run_timers(_partition, _end)::integer];
@@ -924,83 +974,111 @@ DECLARE
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _dates timestamptz[];
+    _until timestamptz;
+    _expired_lefts "interval_final"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
     _left_rows "interval_final"._e_rows[];
+    _expired_rights "interval_final"._f_rows[];
     _right_rows "interval_final"._f_rows[];
 BEGIN
     -- The e rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (
         SELECT stored.* FROM "interval_final"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
           AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 9000000000))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+    PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._part, stored._matches, stored._met,
-                             stored._deleted, stored._key, stored._id, stored._fields)::"interval_final"._e_rows) INTO _left_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "interval_final"._e_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
-    END IF;
+    -- The f rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (
+        SELECT stored.* FROM "interval_final"._f_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+          AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000))
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "interval_final"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "interval_final"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The e rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "interval_final"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "interval_final"._e_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"interval_final"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
+    WHERE EXISTS (SELECT FROM "interval_final"._e_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "interval_final"._e_emit(_partition, _moment, _left_rows);
+    DELETE FROM "interval_final"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The f rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "interval_final"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "interval_final"._f_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"interval_final"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
+    WHERE EXISTS (SELECT FROM "interval_final"._f_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "interval_final"._f_emit(_partition, _moment, _right_rows);
+    DELETE FROM "interval_final"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "interval_final"._e_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids);
-
-    -- The e rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "interval_final"._e_expire(_partition, _moment, _keys, _ids);
-
-    -- The f rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
-    FROM (
-        SELECT stored.* FROM "interval_final"._f_rows stored,
-        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000))
-        ORDER BY stored._t LIMIT _limit
-    ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
-
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._part, stored._matches, stored._met,
-                             stored._deleted, stored._key, stored._id, stored._fields)::"interval_final"._f_rows) INTO _right_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "interval_final"._f_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
-    END IF;
 
     -- The f rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "interval_final"._f_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids);
-
-    -- The f rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "interval_final"._f_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -1083,7 +1161,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND s._at < 'infinity'
         AND (s._deleted OR s._t <= pgjoin._behind(clocks.other_clock, 9000000000)))
 UNION ALL
 SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
@@ -1095,7 +1173,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND s._at < 'infinity'
         AND (s._deleted OR s._t <= pgjoin._behind(clocks.other_clock, 7200000000)));
 
 CREATE VIEW "interval_final"."dead_letters" AS
@@ -1110,7 +1188,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "interval_final" FROM PUBLIC;
 SELECT pgjoin._register('interval_final', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

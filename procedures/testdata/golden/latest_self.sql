@@ -58,6 +58,7 @@ CREATE TABLE "latest_self"._right_rows (
     _fields     "latest_self"._a_fields NOT NULL
 );
 CREATE INDEX ON "latest_self"._right_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "latest_self"._right_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "latest_self"._right_rows (_key, _seq);
 
 CREATE TABLE "latest_self"._left_rows (
@@ -70,6 +71,7 @@ CREATE TABLE "latest_self"._left_rows (
     _fields     "latest_self"._a_fields NOT NULL
 );
 CREATE INDEX ON "latest_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "latest_self"._left_rows (_part, _at) WHERE isfinite(_at);
 
 CREATE TABLE "latest_self"._results (LIKE "latest_self"._delta, _part integer NOT NULL);
 ALTER TABLE "latest_self"._results DROP _diff;
@@ -80,10 +82,11 @@ CREATE INDEX ON "latest_self"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('latest_self');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "latest_self"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "latest_self"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "latest_self"._a_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -152,7 +155,8 @@ $$;
 CREATE FUNCTION "latest_self"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "latest_self"._right_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "latest_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -161,12 +165,11 @@ BEGIN
               SELECT newest._row FROM "latest_self"._right_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key
               ORDER BY newest._seq DESC LIMIT 1)))
-        RETURNING ROW(stored.*)::"latest_self"._right_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -256,14 +259,12 @@ BEGIN
                          this._fields)::"latest_self"._right_rows) INTO _superseded
     FROM leaders, LATERAL (SELECT (whole).*) this WHERE was_newest AND beaten_at > this._at;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "latest_self"._right_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "latest_self"._right_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     UPDATE "latest_self"._right_rows stored SET _at = this._at FROM unnest(_superseded) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _superseded);
 END
 $$;
 
@@ -271,18 +272,18 @@ $$;
 CREATE FUNCTION "latest_self"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "latest_self"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "latest_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"latest_self"._left_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -340,11 +341,10 @@ BEGIN
         LATERAL (SELECT * FROM "latest_self"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
                  UNION ALL SELECT (NULL::"latest_self"._output).* WHERE pair.diff < 0) result);
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "latest_self"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "latest_self"._left_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
@@ -361,56 +361,87 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "latest_self"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _lefts "latest_self"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "latest_self"._outcome;
 BEGIN
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"latest_self"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
-               NULL::"latest_self"._a_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "latest_self"._right_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
-        FROM unnest(_a_events) event
-        WHERE event.second_key IS NOT NULL
-    ) change;
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"latest_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
+                   NULL::"latest_self"._a_fields AS l, event.fields AS r,
+                   row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "latest_self"._right_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
+            FROM unnest(_a_events) event
+            WHERE event.second_key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"latest_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+                   NULL::"latest_self"._a_fields AS r,
+                   row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "latest_self"._left_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_a_events) event
+            WHERE event.key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "latest_self"._right_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "latest_self"._left_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"latest_self"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
-               NULL::"latest_self"._a_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "latest_self"._left_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_a_events) event
-        WHERE event.key IS NOT NULL
-    ) change;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _picked => true) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "latest_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-            PERFORM "latest_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "latest_self".on_a_right(_partition, _moment, _round.rights, _outcome);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "latest_self".on_a_left(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines, _picked => true) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "latest_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+                PERFORM "latest_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "latest_self".on_a_right(_partition, _moment, _round.rights, _outcome);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "latest_self".on_a_left(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "latest_self"._write(_partition, _end, _outcome.deltas);
 
     -- An event went to both sides, and counts under one heading.
@@ -430,24 +461,56 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('latest_self', _partition, _generation, _lane => -1);
     _count integer := 0;
-    _keys bytea[];
-    _ids bytea[];
-    _right_rows "latest_self"._right_rows[];
+    _until timestamptz;
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "latest_self"._right_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "latest_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "latest_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
-    -- A key's newest row has stayed, and is looked at again one TTL from now.
-    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_keys, _ids) listed (_key, _id),
-    LATERAL (SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
-             WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id
-               AND stored._at <= _moment.state_horizon OFFSET 0) stored;
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows, pgjoin._dated(_moment.now));
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "latest_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          AND NOT (stored._row IN (
+              SELECT newest._row FROM "latest_self"._right_rows newest
+              WHERE newest._part = _partition AND newest._key = stored._key
+              ORDER BY newest._seq DESC LIMIT 1))
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "latest_self"._right_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+                  SELECT newest._row FROM "latest_self"._right_rows newest
+                  WHERE newest._part = _partition AND newest._key = last._key
+                  ORDER BY newest._seq DESC LIMIT 1))
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "latest_self"._left_expire(_partition, _moment, _keys, _ids);
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "latest_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "latest_self"._left_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -521,7 +584,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "latest_self" FROM PUBLIC;
 SELECT pgjoin._register('latest_self', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

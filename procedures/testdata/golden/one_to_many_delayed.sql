@@ -85,6 +85,7 @@ CREATE TABLE "one_to_many_delayed"._e_rows (
     _fields     "one_to_many_delayed"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "one_to_many_delayed"._e_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_delayed"._e_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "one_to_many_delayed"._e_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the e rows that have no partner.
@@ -117,6 +118,7 @@ CREATE TABLE "one_to_many_delayed"._f_rows (
     _fields     "one_to_many_delayed"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "one_to_many_delayed"._f_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_delayed"._f_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "one_to_many_delayed"._f_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the f rows that have no partner.
@@ -146,15 +148,16 @@ CREATE INDEX ON "one_to_many_delayed"._results ("f_k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_delayed');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "one_to_many_delayed"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._e_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._e_fields, repeats boolean
 );
 
 CREATE TYPE "one_to_many_delayed"._f_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._f_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_delayed"._f_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -269,28 +272,29 @@ $$;
 CREATE FUNCTION "one_to_many_delayed"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_delayed"._e_rows[];
-    _waiting "one_to_many_delayed"._e_rows[];
+    _expired_lefts "one_to_many_delayed"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _left_rows "one_to_many_delayed"._e_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_delayed"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    SELECT array_agg(ROW(this.*)::"one_to_many_delayed"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
+           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
-    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
     WHERE EXISTS (SELECT FROM "one_to_many_delayed"._e_pending entry
                   WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
-    PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _waiting);
-    DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _left_rows);
+    DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -368,7 +372,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0), this._deleted,
                              this._held, this._key, this._id, this._fields)::"one_to_many_delayed"._e_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the f rows that gain their first partner, and those that lose their last.
@@ -394,13 +399,14 @@ BEGIN
         LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
 
         -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, 0, this._row, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
             FROM unnest(_right_rows) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
             FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-            "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result);
+            "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result)
+        INTO _outcome.deltas;
 
         -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
         _outcome.deltas := _outcome.deltas || ARRAY(
@@ -414,11 +420,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_delayed"._e_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_delayed"._e_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -434,14 +439,15 @@ BEGIN
     LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
           AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-        "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result);
+        "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -499,28 +505,30 @@ $$;
 CREATE FUNCTION "one_to_many_delayed"._f_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_delayed"._f_rows[];
-    _waiting "one_to_many_delayed"._f_rows[];
+    _expired_rights "one_to_many_delayed"._f_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _right_rows "one_to_many_delayed"._f_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_delayed"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    SELECT array_agg(ROW(this.*)::"one_to_many_delayed"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
-    SELECT array_agg(this) INTO _waiting FROM unnest(_expired) this
+    SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
     WHERE EXISTS (SELECT FROM "one_to_many_delayed"._f_pending entry
                   WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
-    PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _waiting);
-    DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _right_rows);
+    DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -620,13 +628,14 @@ BEGIN
     LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
         FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-        "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result);
+        "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result)
+    INTO _outcome.deltas;
 
     -- Only a new pair is evaluated. _write reads what an old one gave from its stored result.
     _outcome.deltas := _outcome.deltas || ARRAY(
@@ -635,11 +644,10 @@ BEGIN
         LATERAL (SELECT * FROM "one_to_many_delayed"._project((pair.l)._fields, (pair.r)._fields) WHERE pair.diff > 0
                  UNION ALL SELECT (NULL::"one_to_many_delayed"._output).* WHERE pair.diff < 0) result);
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_delayed"._f_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_delayed"._f_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -655,14 +663,15 @@ BEGIN
     LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
 
     -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, 0, this._row, this._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
         FROM unnest(_right_rows) this
         UNION ALL
         SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
           AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
-        "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result);
+        "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -794,71 +803,107 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_delayed', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_delayed"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "one_to_many_delayed"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "one_to_many_delayed"._outcome;
 BEGIN
-    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
-                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
-               least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
-               NULL::"one_to_many_delayed"._f_fields AS r,
-               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_delayed"._e_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
-        FROM unnest(_e_events) event,
-        LATERAL (SELECT CASE WHEN num_nulls((event.fields)."k") = 0 THEN ''
-                             ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
-    ) change;
-
-    -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
-                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
-               least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"one_to_many_delayed"._e_fields AS l,
-               event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_delayed"._f_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_f_events) event
-    ) change;
-    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival))
-    INTO _lefts, _rights, _end.arrivals
+    IF cardinality(_e_events) > 0 THEN
+        -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                       > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
+                   NULL::"one_to_many_delayed"._f_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "one_to_many_delayed"._e_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+            FROM unnest(_e_events) event,
+            LATERAL (SELECT CASE WHEN num_nulls((event.fields)."k") = 0 THEN ''
+                                 ELSE coalesce(event.id, int8send(_moment.arrivals + event.n)) END) own (row_id) -- a key has one row, so that needs no id
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_f_events) > 0 THEN
+        -- Turns f events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_delayed"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                       > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"one_to_many_delayed"._e_fields AS l,
+                   event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "one_to_many_delayed"._f_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_f_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival)),
+           min(at), max(at)
+    INTO _lefts, _rights, _end.arrivals, _start, _stop
     FROM unnest("one_to_many_delayed"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_delayed"._e_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_delayed"._f_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "one_to_many_delayed"._f_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "one_to_many_delayed"._e_guarded(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "one_to_many_delayed"._f_guarded(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "one_to_many_delayed"._e_guarded(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "one_to_many_delayed"._f_guarded(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "one_to_many_delayed"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, "one_to_many_delayed"._run_timers(_partition, _end)::integer];
@@ -872,22 +917,83 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many_delayed', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _expired_lefts "one_to_many_delayed"._e_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _left_rows "one_to_many_delayed"._e_rows[];
+    _expired_rights "one_to_many_delayed"._f_rows[];
+    _right_rows "one_to_many_delayed"._f_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- The e rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_delayed"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_delayed"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The e rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_delayed"._e_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_delayed"._e_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"one_to_many_delayed"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
+           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
+    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._e_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "one_to_many_delayed"._e_emit(_partition, _moment, _left_rows);
+    DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The f rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_delayed"._f_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_delayed"._f_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"one_to_many_delayed"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+
+    -- No partner can come any more for a row whose timer is still running.
+    SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
+    WHERE EXISTS (SELECT FROM "one_to_many_delayed"._f_pending entry
+                  WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND entry._shown IS FALSE OFFSET 0);
+    PERFORM "one_to_many_delayed"._f_emit(_partition, _moment, _right_rows);
+    DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 
     -- The f rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "one_to_many_delayed"._f_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
-
-    -- The f rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -991,7 +1097,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_delayed" FROM PUBLIC;
 SELECT pgjoin._register('one_to_many_delayed', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

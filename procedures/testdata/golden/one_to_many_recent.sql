@@ -59,6 +59,7 @@ CREATE TABLE "one_to_many_recent"._a_rows (
     _fields     "one_to_many_recent"._a_fields NOT NULL
 );
 CREATE INDEX ON "one_to_many_recent"._a_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_recent"._a_rows (_part, _at) WHERE isfinite(_at);
 
 CREATE TABLE "one_to_many_recent"._b_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -73,6 +74,7 @@ CREATE TABLE "one_to_many_recent"._b_rows (
     _fields     "one_to_many_recent"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "one_to_many_recent"._b_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_recent"._b_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the b rows that have no partner.
 CREATE TABLE "one_to_many_recent"._b_pending (
@@ -96,15 +98,16 @@ CREATE INDEX ON "one_to_many_recent"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_recent');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "one_to_many_recent"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_recent"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_recent"._a_fields, repeats boolean
 );
 
 CREATE TYPE "one_to_many_recent"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_recent"._b_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_recent"._b_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -172,16 +175,10 @@ $$;
 -- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "one_to_many_recent"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    _expired "one_to_many_recent"._a_rows[];
 BEGIN
-    WITH removed AS (
-        DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
-        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
-          AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"one_to_many_recent"._a_rows AS whole
-    )
-    SELECT array_agg(whole) INTO _expired FROM removed;
+    DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
+    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+      AND NOT (stored._at > _moment.state_horizon);
 END
 $$;
 
@@ -262,11 +259,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_recent"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
@@ -274,20 +270,21 @@ $$;
 CREATE FUNCTION "one_to_many_recent"._b_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_recent"._b_rows[];
+    _expired_rights "one_to_many_recent"._b_rows[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_recent"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"one_to_many_recent"._b_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0)
+    INTO _expired_rights FROM removed this;
+    DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
 END
 $$;
 
@@ -342,14 +339,14 @@ BEGIN
                      UNION ALL SELECT (NULL::"one_to_many_recent"._output).* WHERE pair.diff < 0) result);
     END IF;
 
-    -- The partner keeps no count, so a new pair goes straight to its result.
+    -- The partner keeps no count of it, so a new pair goes straight to its result.
     SELECT array_agg(partner.delta) FILTER (WHERE (partner.delta)._diff IS NOT NULL),
            array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + has::integer - had::integer,
                          this._met OR has, this._key, this._id, this._fields)::"one_to_many_recent"._b_rows)
     INTO _deltas, _new_rows FROM unnest(_new_rows) this
     LEFT JOIN LATERAL (
         SELECT (SELECT ROW(1, partner._row, this._row, partner._t, this._t, partner._key, result.*)::"one_to_many_recent"._delta
-                FROM "one_to_many_recent"._project(partner._fields, this._fields) result) AS delta, partner._row
+                FROM "one_to_many_recent"._project(partner._fields, this._fields) result) AS delta, partner._row, partner._at
         FROM "one_to_many_recent"._a_rows partner
         WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
           AND partner._t IS NOT NULL LIMIT 1
@@ -357,11 +354,10 @@ BEGIN
     LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
     _outcome.deltas := _outcome.deltas || _deltas;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_recent"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_recent"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_recent"._b_pending
@@ -407,101 +403,136 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_recent', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_recent"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _known_lefts integer;
     _rights "one_to_many_recent"._change[];
     _known_rights integer;
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _busy_keys bytea[];
     _unfit bigint[];
     _round record;
     _outcome "one_to_many_recent"._outcome;
 BEGIN
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
-               row_id AS id, event.fields AS l, NULL::"one_to_many_recent"._b_fields AS r,
-               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_recent"._a_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
-        FROM unnest(_a_events) event,
-        LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
-    ) change;
-
-    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), count(*) FILTER (WHERE known) INTO _rights, _known_rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-               event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
-               event.id, NULL::"one_to_many_recent"._a_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_recent"._b_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_b_events) event
-    ) change;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one a row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
-            FROM (
-                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                       OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
-                FROM unnest(_lefts) change
-                LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._a_rows stored
-                                   WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
-                                     AND stored._at > _end.state_horizon OFFSET 0) stored ON true
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
-        END IF;
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _lefts, _start, _stop, _known_lefts
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
+                   row_id AS id, event.fields AS l, NULL::"one_to_many_recent"._b_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "one_to_many_recent"._a_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+            FROM unnest(_a_events) event,
+            LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
+            OFFSET 0
+        ) change;
     END IF;
-    IF _known_rights > 2 THEN
-        -- Of many versions of one b row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _rights, _lefts);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
-            FROM (
-                SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                       OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
-                FROM unnest(_rights) change
-                LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._b_rows stored
-                                   WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
-                                     AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
-                WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
-                WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
-            ) tested;
-            SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
-        END IF;
+    IF cardinality(_b_events) > 0 THEN
+        -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_recent"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _rights, _start, _stop, _known_rights
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
+                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
+                   event.id, NULL::"one_to_many_recent"._a_fields AS l, event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "one_to_many_recent"._b_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_b_events) event
+            OFFSET 0
+        ) change;
     END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_recent"._a_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_recent"._b_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "one_to_many_recent"._b_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
+        IF _known_lefts > 2 THEN
+            -- Of many versions of one a row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_lefts, _rights, _deadlines);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+                FROM (
+                    SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                           OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                    FROM unnest(_lefts) change
+                    LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._a_rows stored
+                                       WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
+                                         AND stored._at > _end.state_horizon OFFSET 0) stored ON true
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+            END IF;
+        END IF;
+        IF _known_rights > 2 THEN
+            -- Of many versions of one b row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_rights, _lefts, _deadlines);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
+                FROM (
+                    SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
+                           OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                    FROM unnest(_rights) change
+                    LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._b_rows stored
+                                       WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
+                                         AND stored._at > _end.state_horizon AND (stored._met OR stored._since > _end.pending_horizon) OFFSET 0) stored ON true
+                    WHERE (change.key IN (SELECT unnest(_busy_keys))) IS TRUE AND NOT change.deleted
+                    WINDOW earlier AS (PARTITION BY change.key, change.id ORDER BY change.arrival)
+                ) tested;
+                SELECT * INTO _rights, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_rights, _outcome.applied, _outcome.duplicate, _busy_keys, _unfit => _unfit);
+            END IF;
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "one_to_many_recent"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "one_to_many_recent"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "one_to_many_recent"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "one_to_many_recent".on_a(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "one_to_many_recent".on_b(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "one_to_many_recent"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "one_to_many_recent"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "one_to_many_recent"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "one_to_many_recent".on_a(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "one_to_many_recent".on_b(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "one_to_many_recent"._write(_partition, _end, _outcome.deltas);
     IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
@@ -512,7 +543,7 @@ BEGIN
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
@@ -521,7 +552,7 @@ BEGIN
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, "one_to_many_recent"._run_timers(_partition, _end)::integer];
@@ -535,22 +566,60 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many_recent', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _expired_rights "one_to_many_recent"._b_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "one_to_many_recent"._a_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_recent"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_recent"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_recent"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_recent"._a_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*)
+    INTO _count FROM removed this;
+
+    -- The b rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_recent"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_recent"._b_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0)
+    INTO _count, _expired_rights FROM removed this;
+    DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "one_to_many_recent"._b_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_recent"._b_expire(_partition, _moment, _keys, _ids);
-
-    -- The b rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "one_to_many_recent"._b_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -607,7 +676,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_recent" FROM PUBLIC;
 SELECT pgjoin._register('one_to_many_recent', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -66,6 +66,7 @@ CREATE TABLE "one_to_many_self"._left_rows (
     _fields     "one_to_many_self"._e_fields NOT NULL
 );
 CREATE INDEX ON "one_to_many_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_self"._left_rows (_part, _at) WHERE isfinite(_at);
 
 CREATE TABLE "one_to_many_self"._right_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -81,6 +82,7 @@ CREATE TABLE "one_to_many_self"._right_rows (
     _fields     "one_to_many_self"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "one_to_many_self"._right_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_self"._right_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "one_to_many_self"._right_pending (
@@ -103,10 +105,11 @@ CREATE INDEX ON "one_to_many_self"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_self');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "one_to_many_self"._e_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_self"._e_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_self"._e_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -187,18 +190,18 @@ $$;
 CREATE FUNCTION "one_to_many_self"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_self"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"one_to_many_self"._left_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -290,11 +293,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_self"._left_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
 END
 $$;
 
@@ -302,24 +304,26 @@ $$;
 CREATE FUNCTION "one_to_many_self"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_self"._right_rows[];
+    _expired_rights "one_to_many_self"._right_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"one_to_many_self"._right_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._deleted
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"one_to_many_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'e', 'e', ARRAY['k2']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -384,14 +388,14 @@ BEGIN
                      UNION ALL SELECT (NULL::"one_to_many_self"._output).* WHERE pair.diff < 0) result);
     END IF;
 
-    -- The partner keeps no count, so a new pair goes straight to its result.
+    -- The partner keeps no count of it, so a new pair goes straight to its result.
     SELECT array_agg(partner.delta) FILTER (WHERE (partner.delta)._diff IS NOT NULL),
            array_agg(ROW(this._row, this._seq, this._at, this._since, this._part, this._matches + has::integer - had::integer,
                          this._met OR has, this._deleted, this._key, this._id, this._fields)::"one_to_many_self"._right_rows)
     INTO _deltas, _new_rows FROM unnest(_new_rows) this
     LEFT JOIN LATERAL (
         SELECT (SELECT ROW(1, partner._row, this._row, partner._key, result.*)::"one_to_many_self"._delta
-                FROM "one_to_many_self"._project(partner._fields, this._fields) result) AS delta, partner._row
+                FROM "one_to_many_self"._project(partner._fields, this._fields) result) AS delta, partner._row, partner._at
         FROM "one_to_many_self"._left_rows partner
         WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon
           AND NOT partner._deleted
@@ -400,11 +404,10 @@ BEGIN
     LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
     _outcome.deltas := _outcome.deltas || _deltas;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_self"._right_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_self"._right_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._deleted
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -426,58 +429,93 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_self', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_self"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "one_to_many_self"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "one_to_many_self"._outcome;
 BEGIN
-    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_self"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
-               NULL::"one_to_many_self"._e_fields AS r,
-               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_self"._left_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
-        FROM unnest(_e_events) event,
-        LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
-        WHERE event.key IS NOT NULL
-    ) change;
+    IF cardinality(_e_events) > 0 THEN
+        -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
+                   NULL::"one_to_many_self"._e_fields AS r,
+                   row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "one_to_many_self"._left_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+            FROM unnest(_e_events) event,
+            LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
+            WHERE event.key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_e_events) > 0 THEN
+        -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_self"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at,
+                   CASE WHEN event.counted AND event.key IS NULL THEN event.n END AS n, event.deleted, false AS is_left,
+                   false AS releases, event.second_key AS key, event.id, NULL::"one_to_many_self"._e_fields AS l,
+                   event.fields AS r,
+                   row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "one_to_many_self"._right_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id OFFSET 0) AS known
+            FROM unnest(_e_events) event
+            WHERE event.second_key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_self"._left_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "one_to_many_self"._right_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "one_to_many_self"._right_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Turns e events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_self"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at,
-               CASE WHEN event.counted AND event.key IS NULL THEN event.n END AS n, event.deleted, false AS is_left,
-               false AS releases, event.second_key AS key, event.id, NULL::"one_to_many_self"._e_fields AS l,
-               event.fields AS r,
-               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_self"._right_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id OFFSET 0) AS known
-        FROM unnest(_e_events) event
-        WHERE event.second_key IS NOT NULL
-    ) change;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "one_to_many_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "one_to_many_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "one_to_many_self".on_e_left(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "one_to_many_self".on_e_right(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "one_to_many_self"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "one_to_many_self"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "one_to_many_self".on_e_left(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "one_to_many_self".on_e_right(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "one_to_many_self"._write(_partition, _end, _outcome.deltas);
 
     -- An event went to both sides, and counts under one heading.
@@ -497,22 +535,67 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many_self', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_rights "one_to_many_self"._right_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- The e rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "one_to_many_self"._left_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The e rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_self"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_self"._left_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The e rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_self"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_self"._right_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"one_to_many_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "one_to_many_self"._right_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
-
-    -- The e rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -588,7 +671,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_self" FROM PUBLIC;
 SELECT pgjoin._register('one_to_many_self', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

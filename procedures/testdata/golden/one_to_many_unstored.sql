@@ -50,6 +50,7 @@ CREATE TABLE "one_to_many_unstored"._c_rows (
     _fields     "one_to_many_unstored"._c_fields NOT NULL
 );
 CREATE INDEX ON "one_to_many_unstored"._c_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_unstored"._c_rows (_part, _at) WHERE isfinite(_at);
 
 CREATE TABLE "one_to_many_unstored"._d_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -63,6 +64,7 @@ CREATE TABLE "one_to_many_unstored"._d_rows (
     _fields     "one_to_many_unstored"._d_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "one_to_many_unstored"._d_rows (_key, _id) WITH (deduplicate_items = off);
+CREATE INDEX ON "one_to_many_unstored"._d_rows (_part, _at) WHERE isfinite(_at);
 
 -- The pending buffer: the d rows that have no partner.
 CREATE TABLE "one_to_many_unstored"._d_pending (
@@ -76,13 +78,14 @@ CREATE TABLE "one_to_many_unstored"._d_pending (
 CREATE INDEX ON "one_to_many_unstored"._d_pending (_row);
 CREATE INDEX ON "one_to_many_unstored"._d_pending (_part, _since) WHERE NOT _met;
 
--- When each key last lost a row. Its groups go one results TTL after the last.
+-- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "one_to_many_unstored"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
     _at   timestamptz NOT NULL,
+    _part integer NOT NULL,
+    _key  bytea NOT NULL,
     PRIMARY KEY (_key, _part)
 );
+CREATE INDEX ON "one_to_many_unstored"._departures (_part, _at) WHERE isfinite(_at);
 
 -- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "one_to_many_unstored"._totals_groups WITH (fillfactor = 80) AS
@@ -95,15 +98,16 @@ CREATE INDEX ON "one_to_many_unstored"._totals_groups ("k") WITH (deduplicate_it
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_unstored');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "one_to_many_unstored"._c_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_unstored"._c_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_unstored"._c_fields, repeats boolean
 );
 
 CREATE TYPE "one_to_many_unstored"._d_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_unstored"._d_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "one_to_many_unstored"._d_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -178,22 +182,47 @@ BEGIN
 END
 $$;
 
+-- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
+-- pgjoin.set_ttl can set that TTL at any time.
+CREATE FUNCTION "one_to_many_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _ended bytea[];
+BEGIN
+    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
+    INTO _keys, _times, _ended
+    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
+          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
+    INSERT INTO "one_to_many_unstored"._departures AS known
+    SELECT at, _partition, key FROM unnest(_keys, _times) lost (key, at)
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+
+    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._c_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._d_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = ANY (_ended);
+END
+$$;
+
 -- Removes those of the given c rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "one_to_many_unstored"._c_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_unstored"._c_rows[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_unstored"._c_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon)
-        RETURNING ROW(stored.*)::"one_to_many_unstored"._c_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(this._at + _moment.state_ttl, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _lost_keys, _lost_at FROM removed this;
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -272,12 +301,11 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_unstored"._c_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_unstored"._c_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -285,23 +313,26 @@ $$;
 CREATE FUNCTION "one_to_many_unstored"._d_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "one_to_many_unstored"._d_rows[];
+    _expired_rights "one_to_many_unstored"._d_rows[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_unstored"._d_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"one_to_many_unstored"._d_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"one_to_many_unstored"._d_rows) FILTER (WHERE this._matches = 0),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'd', 'c', ARRAY['k']::text[]);
-    PERFORM pgjoin._note_departures(_moment, array_agg(this._key), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'd', 'c', ARRAY['k']::text[]);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -353,26 +384,25 @@ BEGIN
             FROM unnest(_pairs) pair, "one_to_many_unstored"._project((pair.l)._fields, (pair.r)._fields) result);
     END IF;
 
-    -- The partner keeps no count, so a new pair goes straight to its result.
+    -- The partner keeps no count of it, so a new pair goes straight to its result.
     SELECT array_agg(partner.delta) FILTER (WHERE (partner.delta)._diff IS NOT NULL),
            array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + has::integer - had::integer,
                          this._met OR has, this._key, this._id, this._fields)::"one_to_many_unstored"._d_rows)
     INTO _deltas, _new_rows FROM unnest(_new_rows) this
     LEFT JOIN LATERAL (
         SELECT (SELECT ROW(1, partner._row, this._row, partner._key, result.*)::"one_to_many_unstored"._delta
-                FROM "one_to_many_unstored"._project(partner._fields, this._fields) result) AS delta, partner._row
+                FROM "one_to_many_unstored"._project(partner._fields, this._fields) result) AS delta, partner._row, partner._at
         FROM "one_to_many_unstored"._c_rows partner
         WHERE partner._part = _partition AND partner._key = this._key AND partner._at > _moment.state_horizon LIMIT 1
     ) partner ON true,
     LATERAL (SELECT partner._row IS NOT NULL AS has, (this._row IN (SELECT (r)._row FROM unnest(_pairs))) IS TRUE AS had) counts;
     _outcome.deltas := _outcome.deltas || _deltas;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "one_to_many_unstored"._d_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_unstored"._d_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
-    PERFORM pgjoin._note_departures(_moment, _lost_keys, _lost_at);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
     DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_unstored"._d_pending
@@ -380,14 +410,16 @@ BEGIN
 END
 $$;
 
--- Removes the groups of each given key whose last row went a results TTL ago. pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of each given key whose last row went a results TTL ago.
 CREATE FUNCTION "one_to_many_unstored"._expire_groups(_partition integer, _moment pgjoin._moment, _given bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
 BEGIN
-    SELECT array_agg(DISTINCT key) INTO _given FROM unnest(_given) key
+    SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._c_rows stored
                       WHERE stored._part = _partition AND stored._key = key AND stored._at > _moment.state_horizon OFFSET 0)
       AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._d_rows stored
@@ -399,8 +431,12 @@ BEGIN
     SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
     FROM "one_to_many_unstored"._d_rows stored WHERE stored._part = _partition AND stored._key = ANY (_given);
     PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
-    _keys := pgjoin._end_departures(_moment, _given);
-    DELETE FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = ANY (_keys);
+    WITH due AS (
+        DELETE FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
+        RETURNING _key, _at
+    )
+    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 END
 $$;
 
@@ -417,70 +453,118 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_unstored', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "one_to_many_unstored"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _known_lefts integer;
     _rights "one_to_many_unstored"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _busy_keys bytea[];
     _round record;
     _outcome "one_to_many_unstored"._outcome;
     _keys bytea[];
 BEGIN
-    -- Turns c events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"one_to_many_unstored"._change), count(*) FILTER (WHERE known) INTO _lefts, _known_lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
-               NULL::"one_to_many_unstored"._d_fields AS r,
-               row_number() OVER (PARTITION BY event.key, row_id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "one_to_many_unstored"._c_rows stored
-                   WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
-        FROM unnest(_c_events) event,
-        LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
-    ) change;
-
-    -- Turns d events into changes.
-    SELECT array_agg(ROW(change.*)::"one_to_many_unstored"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, event.key, row_id AS id,
-               NULL::"one_to_many_unstored"._c_fields AS l, event.fields AS r, false AS known
-        FROM unnest(_d_events) event,
-        LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
-        ORDER BY key
-    ) change;
-    IF _known_lefts > 2 THEN
-        -- Of many versions of one c row, those in between are only counted.
-        _busy_keys := pgjoin._busy_keys(_moment, _end, _lefts, _rights);
-        IF _busy_keys IS NOT NULL THEN
-            SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
-            FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
-        END IF;
+    IF cardinality(_c_events) > 0 THEN
+        -- Turns c events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"one_to_many_unstored"._change), least(_start, min(at)), greatest(_stop, max(at)), count(*) FILTER (WHERE known)
+        INTO _lefts, _start, _stop, _known_lefts
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, event.key, row_id AS id, event.fields AS l,
+                   NULL::"one_to_many_unstored"._d_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "one_to_many_unstored"._c_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = row_id OFFSET 0) AS known
+            FROM unnest(_c_events) event,
+            LATERAL (SELECT ''::bytea) own (row_id) -- a key has one row, so that needs no id
+            OFFSET 0
+        ) change;
     END IF;
+    IF cardinality(_d_events) > 0 THEN
+        -- Turns d events into changes.
+        SELECT array_agg(ROW(change.*)::"one_to_many_unstored"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, event.key, row_id AS id,
+                   NULL::"one_to_many_unstored"._c_fields AS l, event.fields AS r, false AS known
+            FROM unnest(_d_events) event,
+            LATERAL (SELECT int8send(_moment.arrivals + event.n)) own (row_id)
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "one_to_many_unstored"._c_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
+                LATERAL (SELECT * FROM "one_to_many_unstored"._d_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
+                LATERAL (SELECT * FROM "one_to_many_unstored"._d_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at FROM "one_to_many_unstored"._departures
+                WHERE _part = _partition AND isfinite(_at) AND _at > _moment.results_horizon AND _at <= _last.results_horizon
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines, _groups => true);
+        END IF;
+        IF _known_lefts > 2 THEN
+            -- Of many versions of one c row, those in between are only counted.
+            _busy_keys := pgjoin._busy_keys(_lefts, _rights, _deadlines);
+            IF _busy_keys IS NOT NULL THEN
+                SELECT * INTO _lefts, _outcome.applied, _outcome.duplicate
+                FROM pgjoin._merge_corrections(_lefts, _outcome.applied, _outcome.duplicate, _busy_keys);
+            END IF;
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "one_to_many_unstored"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "one_to_many_unstored"._c_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-        END IF;
-        IF isfinite(_moment.results_horizon) THEN
-            -- A key that returns after its groups expired starts them afresh.
-            SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change
-            WHERE EXISTS (SELECT FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = change.key OFFSET 0);
-            PERFORM "one_to_many_unstored"._expire_groups(_partition, _moment, _keys);
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "one_to_many_unstored".on_c(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "one_to_many_unstored".on_d(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "one_to_many_unstored"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "one_to_many_unstored"._c_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+            END IF;
+            IF isfinite(_moment.results_horizon) AND EXISTS (
+                    SELECT FROM "one_to_many_unstored"._departures
+                    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+                    UNION ALL
+                    SELECT FROM "one_to_many_unstored"._c_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "one_to_many_unstored"._d_rows stored
+                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    UNION ALL
+                    SELECT FROM "one_to_many_unstored"._d_pending
+                    WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl) THEN
+                -- A key that returns after its groups expired starts them afresh.
+                SELECT array_agg(key) INTO _keys FROM (SELECT DISTINCT key FROM unnest(_round.lefts || _round.rights) ORDER BY key) change
+                WHERE EXISTS (SELECT FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = change.key OFFSET 0);
+                PERFORM "one_to_many_unstored"._expire_groups(_partition, _moment, _keys);
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "one_to_many_unstored".on_c(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "one_to_many_unstored".on_d(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "one_to_many_unstored"._write(_partition, _end, _outcome.deltas);
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, 0];
@@ -494,26 +578,81 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many_unstored', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _lost_keys bytea[];
+    _lost_at timestamptz[];
+    _expired_rights "one_to_many_unstored"._d_rows[];
+    _last_at timestamptz;
+    _last_key bytea;
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- The c rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "one_to_many_unstored"._c_expire(_partition, _moment, _keys, _ids);
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_unstored"._c_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "one_to_many_unstored"._d_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The c rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_unstored"._c_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_unstored"._c_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*), _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _lost_keys, _lost_at FROM removed this;
+
+    -- The d rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "one_to_many_unstored"._d_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "one_to_many_unstored"._d_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"one_to_many_unstored"._d_rows) FILTER (WHERE this._matches = 0),
+           _lost_keys || array_agg(this._key),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _lost_keys, _lost_at FROM removed this;
+    DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'd', 'c', ARRAY['k']::text[]);
+
+    -- The keys that lost a row a results TTL ago.
+    SELECT _at, _key INTO _last_at, _last_key FROM "one_to_many_unstored"._departures
+    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+    ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
+    WITH due AS (
+        DELETE FROM "one_to_many_unstored"._departures
+        WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
+          AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
+        RETURNING _key, _at
+    )
+    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The d rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "one_to_many_unstored"._d_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
-
-    -- The d rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
-
-    -- The groups of keys that lost a row a results TTL ago.
-    SELECT keys, _count + taken INTO _keys, _count FROM pgjoin._take_keys(_moment, _limit);
-    PERFORM "one_to_many_unstored"._expire_groups(_partition, _moment, _keys);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -568,7 +707,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "one_to_many_unstored" FROM PUBLIC;
 SELECT pgjoin._register('one_to_many_unstored', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

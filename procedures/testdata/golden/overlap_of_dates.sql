@@ -53,6 +53,7 @@ CREATE TABLE "overlap_of_dates"._left_rows (
     _fields     "overlap_of_dates"._day_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_of_dates"._left_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "overlap_of_dates"._left_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_of_dates"._left_rows (_key, _t);
 
 -- The pending buffer: the day rows that have no partner.
@@ -81,6 +82,7 @@ CREATE TABLE "overlap_of_dates"._right_rows (
     _fields     "overlap_of_dates"._day_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_of_dates"._right_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "overlap_of_dates"._right_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_of_dates"._right_rows (_key, _t);
 
 -- The pending buffer: the day rows that have no partner.
@@ -103,10 +105,11 @@ CREATE INDEX ON "overlap_of_dates"._results (_r) WHERE _r > 0;
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('overlap_of_dates');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "overlap_of_dates"._day_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_of_dates"._day_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_of_dates"._day_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -161,23 +164,26 @@ $$;
 CREATE FUNCTION "overlap_of_dates"._left_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "overlap_of_dates"._left_rows[];
+    _expired_lefts "overlap_of_dates"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "overlap_of_dates"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"overlap_of_dates"._left_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"overlap_of_dates"._left_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -239,7 +245,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._left_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.
@@ -269,11 +276,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "overlap_of_dates"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "overlap_of_dates"._left_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "overlap_of_dates"._left_pending
@@ -285,23 +291,26 @@ $$;
 CREATE FUNCTION "overlap_of_dates"._right_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "overlap_of_dates"._right_rows[];
+    _expired_rights "overlap_of_dates"._right_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "overlap_of_dates"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
-        RETURNING ROW(stored.*)::"overlap_of_dates"._right_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"overlap_of_dates"._right_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'day', 'day', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -363,7 +372,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._right_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.
@@ -393,11 +403,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "overlap_of_dates"._right_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "overlap_of_dates"._right_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "overlap_of_dates"._right_pending
@@ -418,56 +427,95 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_of_dates', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_of_dates"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "overlap_of_dates"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "overlap_of_dates"._outcome;
 BEGIN
-    -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t, event.key,
-               event.id, event.fields AS l, NULL::"overlap_of_dates"._day_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "overlap_of_dates"._left_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_day_events) event
-        WHERE event.key IS NOT NULL
-    ) change;
+    IF cardinality(_day_events) > 0 THEN
+        -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t, event.key,
+                   event.id, event.fields AS l, NULL::"overlap_of_dates"._day_fields AS r,
+                   row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "overlap_of_dates"._left_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_day_events) event
+            WHERE event.key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_day_events) > 0 THEN
+        -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t,
+                   event.second_key AS key, event.id, NULL::"overlap_of_dates"._day_fields AS l, event.fields AS r,
+                   row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "overlap_of_dates"._right_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
+            FROM unnest(_day_events) event
+            WHERE event.second_key IS NOT NULL
+            OFFSET 0
+        ) change;
+    END IF;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "overlap_of_dates"._left_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "overlap_of_dates"._left_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "overlap_of_dates"._right_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "overlap_of_dates"._right_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Turns day events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap_of_dates"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."day") AS t,
-               event.second_key AS key, event.id, NULL::"overlap_of_dates"._day_fields AS l, event.fields AS r,
-               row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "overlap_of_dates"._right_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.second_key || event.id OFFSET 0) AS known
-        FROM unnest(_day_events) event
-        WHERE event.second_key IS NOT NULL
-    ) change;
-
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "overlap_of_dates"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "overlap_of_dates"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "overlap_of_dates".on_day_left(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "overlap_of_dates".on_day_right(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
+                PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
+                _outcome.deltas := NULL;
+            END IF;
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "overlap_of_dates"._left_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "overlap_of_dates"._right_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+            END IF;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "overlap_of_dates".on_day_left(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "overlap_of_dates".on_day_right(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "overlap_of_dates"._write(_partition, _end, _outcome.deltas);
 
     -- An event went to both sides, and counts under one heading.
@@ -487,28 +535,83 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     _moment pgjoin._moment := pgjoin._lock('overlap_of_dates', _partition, _generation, _lane => -1);
     _count integer := 0;
+    _until timestamptz;
+    _expired_lefts "overlap_of_dates"._left_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_rights "overlap_of_dates"._right_rows[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "overlap_of_dates"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "overlap_of_dates"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The day rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "overlap_of_dates"._left_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "overlap_of_dates"._left_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"overlap_of_dates"._left_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_of_dates"._left_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The day rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "overlap_of_dates"._right_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "overlap_of_dates"._right_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"overlap_of_dates"._right_rows) FILTER (WHERE this._matches = 0),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_of_dates"._right_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'day', 'day', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+
     -- The day rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "overlap_of_dates"._left_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
-    PERFORM "overlap_of_dates"._left_expire(_partition, _moment, _keys, _ids);
-
-    -- The day rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "overlap_of_dates"._left_expire(_partition, _moment, _keys, _ids);
 
     -- The day rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "overlap_of_dates"._right_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "overlap_of_dates"._right_expire(_partition, _moment, _keys, _ids);
-
-    -- The day rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "overlap_of_dates"._right_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -598,7 +701,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_of_dates" FROM PUBLIC;
 SELECT pgjoin._register('overlap_of_dates', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

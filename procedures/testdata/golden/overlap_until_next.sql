@@ -69,8 +69,9 @@ CREATE TABLE "overlap_until_next"._a_rows (
     _fields     "overlap_until_next"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until_next"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "overlap_until_next"._a_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_until_next"._a_rows (_key, _t, _row);
-CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the a rows that have no partner.
@@ -100,8 +101,9 @@ CREATE TABLE "overlap_until_next"._b_rows (
     _fields     "overlap_until_next"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until_next"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
+CREATE INDEX ON "overlap_until_next"._b_rows (_part, _at) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_until_next"._b_rows (_key, _t, _row);
-CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the b rows that have no partner.
@@ -125,15 +127,16 @@ CREATE INDEX ON "overlap_until_next"._results ("k");
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('overlap_until_next');
 
--- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes.
+-- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
+-- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "overlap_until_next"._a_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until_next"._a_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until_next"._a_fields, repeats boolean
 );
 
 CREATE TYPE "overlap_until_next"._b_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until_next"._b_fields
+    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "overlap_until_next"._b_fields, repeats boolean
 );
 
 -- An event on its way to one side. `known` says that a row with its id may be stored.
@@ -197,21 +200,23 @@ CREATE FUNCTION "overlap_until_next"._a_expire(_partition integer, _moment pgjoi
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "overlap_until_next"._a_rows[];
+    _expired_lefts "overlap_until_next"._a_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "overlap_until_next"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"overlap_until_next"._a_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "overlap_until_next"._a_pending entry USING unnest(_expired) this
-    WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM pgjoin._freeze_results(_moment, 'left', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    SELECT array_agg(ROW(this.*)::"overlap_until_next"._a_rows) FILTER (WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_until_next"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -356,11 +361,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "overlap_until_next"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "overlap_until_next"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'left', _new_rows);
     DELETE FROM "overlap_until_next"._a_pending entry USING unnest(_old_rows) this
     WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -368,7 +372,7 @@ BEGIN
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held;
 
     -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-    _outcome.deltas := _outcome.deltas || ARRAY(
+    SELECT _outcome.deltas || ARRAY(
         SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until_next"._output).*)::"overlap_until_next"._delta
         FROM (SELECT * FROM unnest(_old_rows) this WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held) this,
         LATERAL (SELECT unnest(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
@@ -378,7 +382,8 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held) this,
         LATERAL (SELECT unnest(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                  UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
-        "overlap_until_next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until_next"._b_fields END, gaps.gap) result);
+        "overlap_until_next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until_next"._b_fields END, gaps.gap) result)
+    INTO _outcome.deltas;
 END
 $$;
 
@@ -410,24 +415,26 @@ CREATE FUNCTION "overlap_until_next"._b_expire(_partition integer, _moment pgjoi
     _forgotten boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _expired "overlap_until_next"._b_rows[];
+    _expired_rights "overlap_until_next"._b_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "overlap_until_next"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
         WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[given._key || given._id])
           AND (_forgotten OR NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon)))
-        RETURNING ROW(stored.*)::"overlap_until_next"._b_rows AS whole
+        RETURNING stored.*
     )
-    SELECT array_agg(whole) INTO _expired FROM removed;
-    DELETE FROM "overlap_until_next"._b_pending entry USING unnest(_expired) this
-    WHERE this._matches = 0 AND NOT this._held
-      AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    SELECT array_agg(ROW(this.*)::"overlap_until_next"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_until_next"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
-    PERFORM pgjoin._report_expired(_moment, _expired, 'b', 'a', ARRAY['k']::text[]);
-    PERFORM pgjoin._freeze_results(_moment, 'right', array_agg(this._row), array_agg(ended))
-    FROM (SELECT *, least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now) AS ended
-          FROM unnest(_expired) this) this;
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 END
 $$;
 
@@ -545,7 +552,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"overlap_until_next"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs) GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- The a rows that had gaps give up their unmatched results, and those that have gaps now get theirs.
@@ -570,7 +578,7 @@ BEGIN
         SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_unmatched) this;
 
         -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
-        _outcome.deltas := _outcome.deltas || ARRAY(
+        SELECT _outcome.deltas || ARRAY(
             SELECT ROW(-1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, (NULL::"overlap_until_next"._output).*)::"overlap_until_next"._delta
             FROM unnest(_matched) this,
             LATERAL (SELECT unnest(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
@@ -580,18 +588,18 @@ BEGIN
             FROM unnest(_unmatched) this,
             LATERAL (SELECT unnest(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                      UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
-            "overlap_until_next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until_next"._b_fields END, gaps.gap) result);
+            "overlap_until_next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until_next"._b_fields END, gaps.gap) result)
+        INTO _outcome.deltas;
         IF cardinality(_outcome.deltas) > 20000 THEN
             PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
             _outcome.deltas := NULL;
         END IF;
     END LOOP;
 
-    -- Stores the rows, and lists them for the sweeper.
+    -- Stores the rows.
     DELETE FROM "overlap_until_next"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "overlap_until_next"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM pgjoin._schedule_rows(_moment, 'right', _new_rows);
     DELETE FROM "overlap_until_next"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -689,94 +697,134 @@ DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_until_next', _partition, _batch, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_until_next"._change[];
+    _start timestamptz;
+    _stop timestamptz;
     _rights "overlap_until_next"._change[];
+    _last pgjoin._moment;
+    _deadlines pgjoin._deadline[] := '{}';
     _round record;
     _outcome "overlap_until_next"._outcome;
     _keys bytea[];
     _ids bytea[];
 BEGIN
-    -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap_until_next"._change) INTO _lefts
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, true AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
-                   > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
-               least(event.clock_0, _moment.others_clock_0) AS own_clock,
-               pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
-               NULL::"overlap_until_next"._b_fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "overlap_until_next"._a_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_a_events) event
-    ) change;
-
-    -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
-    SELECT array_agg(ROW(change.*)::"overlap_until_next"._change) INTO _rights
-    FROM (
-        SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-               event.deleted, false AS is_left, false AS releases,
-               (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
-                   > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
-               pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
-               least(event.clock_1, _moment.others_clock_1) AS own_clock,
-               pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
-               _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"overlap_until_next"._a_fields AS l,
-               event.fields AS r,
-               row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
-                   SELECT FROM "overlap_until_next"._b_rows stored
-                   WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
-        FROM unnest(_b_events) event
-    ) change;
-    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival))
-    INTO _lefts, _rights, _end.arrivals
+    IF cardinality(_a_events) > 0 THEN
+        -- Turns a events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"overlap_until_next"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _lefts, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, true AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
+                       > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
+                   NULL::"overlap_until_next"._b_fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "overlap_until_next"._a_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_a_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    IF cardinality(_b_events) > 0 THEN
+        -- Turns b events into changes. Looking each id up once, here, lets a new row skip every later look-up.
+        SELECT array_agg(ROW(change.*)::"overlap_until_next"._change), least(_start, min(at)), greatest(_stop, max(at))
+        INTO _rights, _start, _stop
+        FROM (
+            SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
+                   event.deleted, false AS is_left, false AS releases,
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
+                       > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
+                   pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"overlap_until_next"._a_fields AS l,
+                   event.fields AS r,
+                   event.repeats OR EXISTS (
+                       SELECT FROM "overlap_until_next"._b_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
+            FROM unnest(_b_events) event
+            OFFSET 0
+        ) change;
+    END IF;
+    SELECT array_agg(change) FILTER (WHERE is_left), array_agg(change) FILTER (WHERE NOT is_left), greatest(_end.arrivals, max(arrival)),
+           min(at), max(at)
+    INTO _lefts, _rights, _end.arrivals, _start, _stop
     FROM unnest("overlap_until_next"._with_releases(_partition, _moment, _batch, _lefts || _rights)) change;
+    IF _start IS NOT NULL THEN
+        _moment := pgjoin._advance(_moment, _start);
+        _last := pgjoin._advance(_moment, _stop);
+        IF _moment.now < _last.now THEN
+            -- When something of one of the batch's keys may expire, between its first change and its last.
+            SELECT array_agg(DISTINCT ROW(key, at)::pgjoin._deadline) INTO _deadlines
+            FROM (
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "overlap_until_next"._a_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "overlap_until_next"._a_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                UNION ALL
+                SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
+                LATERAL (SELECT * FROM "overlap_until_next"._b_rows stored
+                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                UNION ALL
+                SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
+                LATERAL (SELECT * FROM "overlap_until_next"._b_pending
+                         WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
+                OFFSET 0
+            ) ends (key, at)
+            WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
+            _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
+        END IF;
 
-    -- Within a round, the order of the changes does not matter. Most batches are one round.
-    FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _serial => _moment.pending_ttl IS DISTINCT FROM _moment.state_ttl,
-        _serial_revisions => true) LOOP
-        _moment := _round.moment;
-        IF _round.follows_expiry THEN
-            -- Expiry looks at the stored results and groups, so those must be current.
-            PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
-            _outcome.deltas := NULL;
-        END IF;
-        IF _round.revisits THEN
-            -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
-            PERFORM "overlap_until_next"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
-            PERFORM "overlap_until_next"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "overlap_until_next"._a_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                  AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
-            IF _keys IS NOT NULL THEN
+        -- Within a round, the order of the changes does not matter. Most batches are one round.
+        FOR _round IN SELECT * FROM pgjoin._split_batch(_moment, _end, _lefts, _rights, _deadlines,
+            _serial => _moment.pending_ttl IS DISTINCT FROM _moment.state_ttl, _serial_revisions => true) LOOP
+            _moment := _round.moment;
+            IF _round.follows_expiry THEN
+                -- Expiry looks at the stored results and groups, so those must be current.
                 PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
                 _outcome.deltas := NULL;
-                PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
             END IF;
-            SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
-            WHERE known AND EXISTS (
-                SELECT FROM "overlap_until_next"._b_rows stored
-                WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                  AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                  AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
-            IF _keys IS NOT NULL THEN
-                PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
-                _outcome.deltas := NULL;
-                PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+            IF _round.revisits THEN
+                -- An id that returns after its row expired is a new row, so what the sweeper has not removed yet goes now.
+                PERFORM "overlap_until_next"._a_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.lefts) WHERE known;
+                PERFORM "overlap_until_next"._b_expire(_partition, _moment, array_agg(key), array_agg(id)) FROM unnest(_round.rights) WHERE known;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.lefts) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "overlap_until_next"._a_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
+                SELECT array_agg(key), array_agg(id) INTO _keys, _ids FROM unnest(_round.rights) clocks
+                WHERE known AND EXISTS (
+                    SELECT FROM "overlap_until_next"._b_rows stored
+                    WHERE stored._part = _partition AND stored._key || stored._id = key || id
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
+                IF _keys IS NOT NULL THEN
+                    PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
+                    _outcome.deltas := NULL;
+                    PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+                END IF;
             END IF;
-        END IF;
-        IF _round.lefts IS NOT NULL THEN
-            _outcome := "overlap_until_next"._a_guarded(_partition, _moment, _round.lefts, _outcome);
-        END IF;
-        IF _round.rights IS NOT NULL THEN
-            _outcome := "overlap_until_next"._b_guarded(_partition, _moment, _round.rights, _outcome);
-        END IF;
-    END LOOP;
+            IF _round.lefts IS NOT NULL THEN
+                _outcome := "overlap_until_next"._a_guarded(_partition, _moment, _round.lefts, _outcome);
+            END IF;
+            IF _round.rights IS NOT NULL THEN
+                _outcome := "overlap_until_next"._b_guarded(_partition, _moment, _round.rights, _outcome);
+            END IF;
+        END LOOP;
+    END IF;
     PERFORM "overlap_until_next"._write(_partition, _end, _outcome.deltas);
     IF _outcome.late <> '{}' THEN
         _batch.rejects := _batch.rejects || ARRAY(
@@ -787,7 +835,7 @@ BEGIN
                               pgjoin._time(event.clock_0 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
@@ -796,7 +844,7 @@ BEGIN
                               pgjoin._time(event.clock_1 - 10, own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
-            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE);
+            WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
     RETURN ARRAY[0, 0];
@@ -812,83 +860,100 @@ DECLARE
     _count integer := 0;
     _keys bytea[];
     _ids bytea[];
-    _dates timestamptz[];
-    _left_rows "overlap_until_next"._a_rows[];
-    _right_rows "overlap_until_next"._b_rows[];
+    _until timestamptz;
+    _expired_lefts "overlap_until_next"._a_rows[];
+    _frozen_rows bigint[];
+    _frozen_at timestamptz[];
+    _expired_rights "overlap_until_next"._b_rows[];
 BEGIN
     -- The a rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (
         SELECT stored.* FROM "overlap_until_next"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
           AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+    PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
 
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'left' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._to, stored._part, stored._matches, stored._met,
-                             stored._held, stored._key, stored._id, stored._spans, stored._fields)::"overlap_until_next"._a_rows) INTO _left_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "overlap_until_next"._a_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'left', _left_rows);
-    END IF;
+    -- The b rows that the clocks have passed.
+    SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
+    FROM (
+        SELECT stored.* FROM "overlap_until_next"._b_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
+        ORDER BY stored._t LIMIT _limit
+    ) forgotten;
+    PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
+
+    -- Both sides are swept up to one date, so that most keys lose all their rows at once.
+    _until := _moment.state_horizon;
+    _until := least(_until, (
+        SELECT _at FROM "overlap_until_next"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+    _until := least(_until, (
+        SELECT _at FROM "overlap_until_next"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+
+    -- The a rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "overlap_until_next"._a_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "overlap_until_next"._a_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"overlap_until_next"._a_rows) FILTER (WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, this._to)) - int8multirange(VARIADIC this._spans))) AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_until_next"._a_pending entry USING unnest(_expired_lefts) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+    PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+
+    -- The b rows whose state TTL has run out.
+    WITH removed AS (
+        DELETE FROM "overlap_until_next"._b_rows stored
+        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+          -- One date can have any number of rows.
+          AND (stored._at < _until OR (stored._row > (
+              SELECT _row FROM "overlap_until_next"._b_rows last
+              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        RETURNING stored.*
+    )
+    SELECT _count + count(*),
+           array_agg(ROW(this.*)::"overlap_until_next"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
+           array_agg(this._row),
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+    DELETE FROM "overlap_until_next"._b_pending entry USING unnest(_expired_rights) this
+    WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
+
+    -- A row that never had a partner becomes a dead letter.
+    PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
+    PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
 
     -- The a rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "overlap_until_next"._a_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids);
-
-    -- The a rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'left', _limit);
-    PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids);
-
-    -- The b rows that the clocks have passed.
-    SELECT array_agg(_key), array_agg(_id), array_agg(DISTINCT _at), _count + count(*) INTO _keys, _ids, _dates, _count
-    FROM (
-        SELECT stored.* FROM "overlap_until_next"._b_rows stored,
-        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
-        ORDER BY stored._t LIMIT _limit
-    ) forgotten;
-    IF _keys IS NOT NULL THEN
-        PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
-
-        -- Or the sweeper's list would keep the forgotten rows' ids for a whole state TTL. A row that still waits
-        -- stays listed under its arrival, by which a batch finds the end of its pending TTL.
-        WITH entries AS (
-            DELETE FROM pgjoin._expiry
-            WHERE join_name = _moment.join_name AND partition = _partition AND subject = 'right' AND at = ANY (_dates)
-            RETURNING at, keys, ids
-        )
-        SELECT array_agg(ROW(stored._row, listed.at, stored._since, stored._t, stored._to, stored._part, stored._matches, stored._met,
-                             stored._held, stored._key, stored._id, stored._fields)::"overlap_until_next"._b_rows) INTO _right_rows
-        FROM (SELECT DISTINCT entries.at, listed.* FROM entries, unnest(entries.keys, entries.ids) listed (_key, _id)) listed,
-        LATERAL (SELECT * FROM "overlap_until_next"._b_rows stored WHERE stored._part = _partition AND stored._key || stored._id = listed._key || listed._id OFFSET 0) stored
-        WHERE stored._at <= listed.at OR NOT stored._met AND stored._since = listed.at;
-        PERFORM pgjoin._schedule_rows(_moment, 'right', _right_rows);
-    END IF;
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
     FROM (SELECT * FROM "overlap_until_next"._b_pending
-          WHERE _part = _partition AND NOT _met AND _since <= _moment.pending_horizon ORDER BY _since LIMIT _limit) overdue;
+          WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.pending_horizon
+          ORDER BY _since LIMIT _limit) overdue;
     PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids);
-
-    -- The b rows that were stored a state TTL ago.
-    SELECT keys, ids, _count + taken INTO _keys, _ids, _count FROM pgjoin._take_rows(_moment, 'right', _limit);
-    PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids);
+    _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END
 $$;
@@ -963,7 +1028,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND s._matches = 0
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND s._at < 'infinity'
         AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock)
 UNION ALL
 SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
@@ -974,7 +1039,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_u
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND s._at < 'infinity'
         AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock);
 
 CREATE VIEW "overlap_until_next"."dead_letters" AS
@@ -989,7 +1054,7 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA "overlap_until_next" FROM PUBLIC;
 SELECT pgjoin._register('overlap_until_next', $sql$
 {
   "version": 1,
-  "versions": {"functions": 2, "layout": 1, "wire": 2},
+  "versions": {"functions": 2, "layout": 2, "wire": 2},
   "partitions": 8,
   "inputs": [
     {

@@ -1,0 +1,27 @@
+package sqlgen
+
+// The groups within a join key go one results TTL after the key's last row.
+
+func (s *step) departuresTable() Table {
+	return Table{Name: "_departures", Create: run("departures table", s), Indexes: []Index{{On: "_part, _at", Where: "isfinite(_at)"}}}
+}
+
+// depart says that _lost_keys lost a row at _lost_at.
+func (s *step) depart() Statement {
+	return when(s.HasKeyedGroups(), run("call depart", s).sets("bytea[]", "_lost_keys").sets("timestamptz[]", "_lost_at"))
+}
+
+func (s *step) departFunction() Function {
+	return function(run("depart", s), run("note departures", s).sets("bytea[]", "_ended"), run("delete groups", s))
+}
+
+// expireGroups does for some keys what the sweeper may not have done yet.
+func (s *step) expireGroups() Function {
+	return function(run("expire groups", s),
+		run("find empty keys", s),
+		each(s.Sides, func(side *side) Statement { return sequence(side.finds("find rows of keys"), side.expire()) }),
+		run("take given departures", s), s.depart())
+}
+
+// groupsOverdue says that the sweeper has left something by which a key's groups may have expired.
+func (s *step) groupsOverdue() string { return render("groups overdue", s) }
