@@ -461,7 +461,7 @@ BEGIN
     END IF;
     EXECUTE format('ALTER TABLE %s ADD _at timestamptz NOT NULL DEFAULT %L', _table, (
         SELECT pgjoin._dated(greatest(max(stream_time), max(stored_at), 'epoch')) FROM pgjoin._positions WHERE join_name = _join));
-    -- For the rows that a conversion copies from a table without dates.
+    -- For the rows that a reshape copies from a table without dates.
     EXECUTE format('ALTER TABLE %s ALTER _at SET DEFAULT now() + ''1 hour''', _table);
     EXECUTE format('CREATE INDEX ON %s (_part, _at) WHERE isfinite(_at)', _table);
     -- The complement, so that a search for a group's folded values cannot take the index of all its values.
@@ -498,6 +498,22 @@ BEGIN
     RETURN _rounds;
 END
 $$;
+
+-- Drops the indexes that layout 2 adds to a join's tables.
+CREATE OR REPLACE FUNCTION pgjoin._drop_date_indexes(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog SET quote_all_identifiers = off AS $$
+DECLARE
+    _index regclass;
+BEGIN
+    FOR _index IN
+        SELECT indexrelid FROM pg_index
+        WHERE indrelid = ANY (pgjoin._tables_of(_join)) AND pg_get_expr(indpred, indrelid) LIKE '(_at < _infinity%'
+    LOOP
+        EXECUTE format('DROP INDEX %s', _index);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._drop_date_indexes FROM PUBLIC;
 
 -- Drops a join's generated functions and their types, and returns the grants that the functions had.
 CREATE OR REPLACE FUNCTION pgjoin._drop_functions(_join text) RETURNS jsonb
@@ -1552,22 +1568,8 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._tune_functions FROM PUBLIC;
 
--- A conversion to a new layout cannot be undone. A join that has read nothing may keep the new one, so that a test of
--- every down migration on an empty database passes.
-CREATE OR REPLACE FUNCTION pgjoin._undo_conversion(_join text, _layout integer) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF (SELECT read FROM pgjoin.ledger WHERE join_name = _join) > 0 THEN
-        RAISE EXCEPTION 'the rows of % have layout %, and cannot be converted back to layout %',
-            _join, (SELECT pgjoin._version_of(spec, 'layout') FROM pgjoin._joins WHERE name = _join), _layout
-            USING ERRCODE = 'feature_not_supported',
-                  HINT = 'Restore a backup from before the upgrade. The workers then replay what came after it.';
-    END IF;
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._undo_conversion FROM PUBLIC;
-
--- Gives a join back the functions of `_version`, as _begin_upgrade saved them. They get the grants that are in force now.
+-- Gives a join back the functions of `_version`, as _begin_upgrade saved them, and the tables that they need.
+-- The functions get the grants that are in force now.
 CREATE OR REPLACE FUNCTION pgjoin._undo_upgrade(_join text, _version integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog SET check_function_bodies = off AS $$
 DECLARE
@@ -1583,7 +1585,7 @@ BEGIN
         RETURN;
     END IF;
     DELETE FROM pgjoin._replaced_functions WHERE join_name = _join AND version = _version RETURNING * INTO _saved;
-    IF NOT FOUND OR pgjoin._version_of(_saved.spec, 'layout') <> pgjoin._version_of(_spec, 'layout') THEN
+    IF NOT FOUND THEN
         RAISE EXCEPTION '% has functions % and layout %, and this database holds no functions % for it',
             _join, pgjoin._version_of(_spec, 'functions'), pgjoin._version_of(_spec, 'layout'), _version
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Restore a backup from before the upgrade.';

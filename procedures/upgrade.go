@@ -32,7 +32,7 @@ func (j *Join) supported() error {
 	return CheckVersions(j.Name, j.Spec.Versions)
 }
 
-// Converts reports whether an upgrade from these versions rewrites the join's rows. A custom join's tables are the user's.
+// Converts reports whether an upgrade from these versions changes the join's tables. A custom join's tables are the user's.
 func Converts(join definition.Join, from catalog.Versions) bool {
 	return from.Layout != sqlgen.LayoutVersion && join.Kind != definition.Custom
 }
@@ -42,18 +42,11 @@ func Converts(join definition.Join, from catalog.Versions) bool {
 func Upgrade(join definition.Join, from catalog.Versions) (string, error) {
 	check := sqlgen.Call("_check_upgrade", join.Name,
 		fmt.Sprintf("_from_layout => %d, _layout => %d, _functions => %d", from.Layout, sqlgen.LayoutVersion, sqlgen.FunctionsVersion))
-	if Converts(join, from) {
-		sql, err := sqlgen.Convert(join)
-		return check + sql, err
-	}
-	sql, err := sqlgen.New(join).ReplaceFunctions()
+	sql, err := sqlgen.New(join).Upgrade(Converts(join, from))
 	return check + sql, err
 }
 
-// UndoUpgrade gives the SQL that takes back an Upgrade from the same versions. It fails where rows were converted.
+// UndoUpgrade gives the SQL that takes back an Upgrade from the same versions.
 func UndoUpgrade(join definition.Join, from catalog.Versions) string {
-	if Converts(join, from) {
-		return sqlgen.Call("_undo_conversion", join.Name, strconv.Itoa(from.Layout))
-	}
 	return sqlgen.Call("_undo_upgrade", join.Name, strconv.Itoa(from.Functions))
 }

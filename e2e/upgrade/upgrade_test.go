@@ -10,13 +10,12 @@ import (
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
-	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-const asDumped = "as dumped"
+const asDumped, atTheEnd = "as dumped", "at the end of the log"
 
 // carryOn applies the rest of a log, and calls look after each stage.
 func (d *database) carryOn(log []ingest.Stored, look func(stage string)) {
@@ -26,7 +25,7 @@ func (d *database) carryOn(log []ingest.Stored, look func(stage string)) {
 		when string
 		opts ingest.LogOptions
 	}{
-		{"at the end of the log", ingest.LogOptions{}},
+		{atTheEnd, ingest.LogOptions{}},
 		{"after every deadline", ingest.LogOptions{Until: log[len(log)-1].StoredAt.Add(2 * time.Hour), Final: true}},
 	} {
 		d.apply(log, stage.opts)
@@ -50,13 +49,13 @@ func (d *database) upgrade(p project) {
 	d.migrate(p)
 }
 
-// convert takes the way of a new layout, from tables whose columns are in another order.
-func (d *database) convert(p project) {
+// reshape upgrades, and then copies the rows from tables whose columns are in another order.
+func (d *database) reshape(p project) {
 	d.t.Helper()
-	d.migrate(p)
+	d.upgrade(p)
 	d.Exec(d.script("move_columns.sql"))
 	for _, join := range p.definition().Joins {
-		sql, err := procedures.Upgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1})
+		sql, err := procedures.Reshape(join, join)
 		testenv.Must(d.t, err)
 		d.Exec(sql)
 	}
@@ -75,8 +74,8 @@ func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
 		for name, prepare := range map[string]func(*database, project){
 			"not migrated":   func(*database, project) {},
 			"its own SQL":    (*database).migrate,
-			"new functions":  (*database).upgrade,
-			"converted rows": (*database).convert,
+			"upgraded":       (*database).upgrade,
+			"reshaped":       (*database).reshape,
 			"upgrade undone": func(d *database, p project) { d.upgrade(p); d.undoUpgrade(p) },
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -87,6 +86,21 @@ func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
 				d.carryOn(p.log(), func(stage string) { d.expect(want[stage], stage) })
 			})
 		}
+	})
+}
+
+// The release goes on with rows that the new functions stored.
+func TestAnUpgradeCanBeUndoneAfterMoreEvents(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		d.upgrade(p)
+		want := f.rows(t)
+		d.carryOn(p.log(), func(stage string) {
+			if stage == atTheEnd {
+				d.undoUpgrade(p)
+			}
+			d.expect(want[stage], stage)
+		})
 	})
 }
 
@@ -101,7 +115,7 @@ func TestAFreshDatabaseGivesTheRowsOfEachRelease(t *testing.T) {
 
 func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
-		for name, upgrade := range map[string]func(*database, project){"functions": (*database).upgrade, "layout": (*database).convert} {
+		for name, upgrade := range map[string]func(*database, project){"upgraded": (*database).upgrade, "reshaped": (*database).reshape} {
 			t.Run(name, func(t *testing.T) {
 				d, p := f.restore(t)
 				d.grantToNewRoles()
@@ -162,17 +176,13 @@ func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
 	})
 }
 
-func TestAConversionKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
+func TestAReshapeKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.Exec("DELETE FROM paid._changes WHERE seq = 1")
 		before := d.snapshot(d.wholeViews())
-		d.convert(p)
-		d.expect(before, "after the conversion")
-
-		join := p.definition().Joins[0]
-		_, err := d.Pool.Exec(t.Context(), procedures.UndoUpgrade(join, catalog.Versions{Functions: 1, Layout: 0, Wire: 1}))
-		testenv.WantError(t, err, "cannot be converted back")
+		d.reshape(p)
+		d.expect(before, "after the reshape")
 	})
 }
 

@@ -10,7 +10,7 @@ BEGIN
     END IF;
     EXECUTE format('ALTER TABLE %s ADD _at timestamptz NOT NULL DEFAULT %L', _table, (
         SELECT pgjoin._dated(greatest(max(stream_time), max(stored_at), 'epoch')) FROM pgjoin._positions WHERE join_name = _join));
-    -- For the rows that a conversion copies from a table without dates.
+    -- For the rows that a reshape copies from a table without dates.
     EXECUTE format('ALTER TABLE %s ALTER _at SET DEFAULT now() + ''1 hour''', _table);
     EXECUTE format('CREATE INDEX ON %s (_part, _at) WHERE isfinite(_at)', _table);
     -- The complement, so that a search for a group's folded values cannot take the index of all its values.

@@ -1,4 +1,5 @@
--- Gives a join back the functions of `_version`, as _begin_upgrade saved them. They get the grants that are in force now.
+-- Gives a join back the functions of `_version`, as _begin_upgrade saved them, and the tables that they need.
+-- The functions get the grants that are in force now.
 CREATE OR REPLACE FUNCTION pgjoin._undo_upgrade(_join text, _version integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog SET check_function_bodies = off AS $$
 DECLARE
@@ -14,7 +15,7 @@ BEGIN
         RETURN;
     END IF;
     DELETE FROM pgjoin._replaced_functions WHERE join_name = _join AND version = _version RETURNING * INTO _saved;
-    IF NOT FOUND OR pgjoin._version_of(_saved.spec, 'layout') <> pgjoin._version_of(_spec, 'layout') THEN
+    IF NOT FOUND THEN
         RAISE EXCEPTION '% has functions % and layout %, and this database holds no functions % for it',
             _join, pgjoin._version_of(_spec, 'functions'), pgjoin._version_of(_spec, 'layout'), _version
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Restore a backup from before the upgrade.';

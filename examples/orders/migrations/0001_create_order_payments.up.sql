@@ -77,7 +77,7 @@ CREATE TABLE "order_payments"._order_rows (
     _fields     "order_payments"._order_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "order_payments"._order_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "order_payments"._order_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "order_payments"._order_rows (_part, _at) WHERE _at < 'infinity';
 
 CREATE TABLE "order_payments"._payment_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -91,7 +91,7 @@ CREATE TABLE "order_payments"._payment_rows (
     _fields     "order_payments"._payment_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "order_payments"._payment_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "order_payments"._payment_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "order_payments"._payment_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the payment rows that have no partner.
 CREATE TABLE "order_payments"._payment_pending (
@@ -113,12 +113,12 @@ CREATE INDEX ON "order_payments"._results ("order_id");
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "order_payments"._departures (
-    _at   timestamptz NOT NULL,
-    _part integer NOT NULL,
     _key  bytea NOT NULL,
+    _part integer NOT NULL,
+    _at   timestamptz NOT NULL,
     PRIMARY KEY (_key, _part)
 );
-CREATE INDEX ON "order_payments"._departures (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "order_payments"._departures (_part, _at) WHERE _at < 'infinity';
 
 -- The groups of order_totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "order_payments"._order_totals_groups WITH (fillfactor = 80) AS
@@ -367,7 +367,7 @@ BEGIN
     FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
           FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
     INSERT INTO "order_payments"._departures AS known
-    SELECT at, _partition, key FROM unnest(_keys, _times) lost (key, at)
+    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
     ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
 
     -- A key that still has a row, if only an expired one, comes here again when that goes.
@@ -827,18 +827,18 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
                 LATERAL (SELECT * FROM "order_payments"._order_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
                 LATERAL (SELECT * FROM "order_payments"._payment_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
                 LATERAL (SELECT * FROM "order_payments"._payment_pending
                          WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
                 UNION ALL
                 SELECT _key, _at FROM "order_payments"._departures
-                WHERE _part = _partition AND isfinite(_at) AND _at > _moment.results_horizon AND _at <= _last.results_horizon
+                WHERE _part = _partition AND _at < 'infinity' AND _at > _moment.results_horizon AND _at <= _last.results_horizon
                 OFFSET 0
             ) ends (key, at)
             WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
@@ -883,13 +883,13 @@ BEGIN
             END IF;
             IF isfinite(_moment.results_horizon) AND EXISTS (
                     SELECT FROM "order_payments"._departures
-                    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+                    WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
                     UNION ALL
                     SELECT FROM "order_payments"._order_rows stored
-                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
                     UNION ALL
                     SELECT FROM "order_payments"._payment_rows stored
-                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
                     UNION ALL
                     SELECT FROM "order_payments"._payment_pending
                     WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl) THEN
@@ -950,19 +950,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "order_payments"._order_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "order_payments"._payment_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The order rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "order_payments"._order_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "order_payments"._order_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -975,11 +975,11 @@ BEGIN
     -- The payment rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "order_payments"._payment_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "order_payments"._payment_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -999,11 +999,11 @@ BEGIN
 
     -- The keys that lost a row a results TTL ago.
     SELECT _at, _key INTO _last_at, _last_key FROM "order_payments"._departures
-    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+    WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
     ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
     WITH due AS (
         DELETE FROM "order_payments"._departures
-        WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
+        WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
           AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
         RETURNING _key, _at
     )

@@ -120,7 +120,12 @@ func (c Change) cost() string {
 		return "Locks: its workers wait. Rows: none are rewritten; pgjoin rebuild fills a second copy."
 	case c.action == alter:
 		return "Locks: its workers wait. Rows: none are rewritten."
-	case c.action == reshape, c.action == upgrade && !c.undoes && procedures.Converts(c.to, c.versions):
+	case c.action == upgrade && procedures.Converts(c.to, c.versions) && c.undoes:
+		return "Locks: its workers and readers wait throughout. Rows: all are read, and the left rows of an outer one_to_many rewritten."
+	case c.action == upgrade && procedures.Converts(c.to, c.versions):
+		return "Locks: its workers wait throughout, as do the readers of a view whose query changes. " +
+			"Rows: all are indexed, and the left rows of an outer one_to_many rewritten."
+	case c.action == reshape:
 		return "Locks: its workers wait throughout, and its readers at the end. Rows: all are copied to new tables."
 	case c.action == upgrade:
 		return "Locks: its workers wait, as do the readers of a view whose query changes. Rows: none are rewritten."

@@ -44,7 +44,7 @@ func (c Change) describeUpgrade() string {
 	}
 	how := "its functions are replaced in place"
 	if procedures.Converts(c.to, c.versions) {
-		how = "its rows are rewritten while its workers wait, which cannot be undone"
+		how = "its functions are replaced and its tables converted in place, while its workers wait"
 	}
 	return fmt.Sprintf("upgrade %s from (%s) to (%s): %s", c.join(), c.versions, procedures.LatestVersions(), how)
 }

@@ -3,7 +3,7 @@ package sqlgen
 // The groups within a join key go one results TTL after the key's last row.
 
 func (s *step) departuresTable() Table {
-	return Table{Name: "_departures", Create: run("departures table", s), Indexes: []Index{{On: "_part, _at", Where: "isfinite(_at)"}}}
+	return Table{Name: "_departures", Create: run("departures table", s), Indexes: []Index{byDate}}
 }
 
 // depart says that _lost_keys lost a row at _lost_at.

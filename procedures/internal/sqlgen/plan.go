@@ -44,6 +44,12 @@ type Index struct {
 	Distinct bool
 }
 
+// Create gives the statement that creates the index.
+func (i Index) Create(table string) string {
+	return fmt.Sprintf("CREATE INDEX ON %s (%s)%s%s;", table, i.On,
+		only(i.Distinct, " WITH (deduplicate_items = off)"), only(i.Where != "", " WHERE "+i.Where))
+}
+
 // View is one of the relations that users read.
 type View struct {
 	Name  string
@@ -110,9 +116,13 @@ func (p Plan) create(then []string) (string, error) {
 	}), []string{render("register", p.step) + "\n" + p.last.String()}, then)
 }
 
-// ReplaceFunctions gives the SQL that replaces a join's functions and views, and leaves its tables alone.
-func (p Plan) ReplaceFunctions() (string, error) {
-	return p.script([]string{p.Overview.String(), render("begin upgrade", p.step)}, p.code(func(v View) string {
+// Upgrade gives the SQL that replaces a join's functions and views, and that converts its tables in place if it has to.
+func (p Plan) Upgrade(converts bool) (string, error) {
+	parts := []string{p.Overview.String(), render("begin upgrade", p.step)}
+	if converts {
+		parts = append(parts, render("convert", conversion{p.step}))
+	}
+	return p.script(parts, p.code(func(v View) string {
 		return fmt.Sprintf("SELECT pgjoin._upgrade_view(%s, %s, %s);", literal(p.step.Name), literal(v.Name), dollarQuote(v.Query.String()))
 	}), []string{render("finish upgrade", p.step)})
 }
@@ -125,8 +135,7 @@ func (p Plan) code(view func(View) string) []string {
 func (p Plan) table(t Table) string {
 	sql := t.Create.String()
 	for _, index := range t.Indexes {
-		sql += fmt.Sprintf("\nCREATE INDEX ON %s (%s)%s%s;", p.step.Object(t.Name), index.On,
-			only(index.Distinct, " WITH (deduplicate_items = off)"), only(index.Where != "", " WHERE "+index.Where))
+		sql += "\n" + index.Create(p.step.Object(t.Name))
 	}
 	return sql
 }

@@ -12,12 +12,7 @@ const NextSuffix = "__next"
 
 // Reshape gives the SQL that makes a join's successor from its stored rows, and swaps it in. It returns "" if what is stored
 // cannot suffice.
-func Reshape(from, to definition.Join) (string, error) { return reshape(from, to, false) }
-
-// Convert gives the SQL that brings a join's rows from the first layout to the latest.
-func Convert(join definition.Join) (string, error) { return reshape(join, join, true) }
-
-func reshape(from, to definition.Join, converts bool) (string, error) {
+func Reshape(from, to definition.Join) (string, error) {
 	if from.Kind == definition.Custom {
 		return "", nil
 	}
@@ -29,7 +24,6 @@ func reshape(from, to definition.Join, converts bool) (string, error) {
 	r.carriedOver = true
 	fill := sequence(
 		run("carry over", r),
-		when(converts, run("drop row lists", r), when(r.L.Inferred, run("uncount later partners", r))),
 		when(r.KeepsResults() && r.changesResults(), run("carry results", r), when(r.Evaluates(), run("require all results", r))),
 		each(r.fresh, func(a *aggregate) Statement { return run("sum up results", a) }),
 		run("swap", r))

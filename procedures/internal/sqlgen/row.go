@@ -78,9 +78,9 @@ func (r row) Entry() string {
 		r.sql(either(r.Queued, "entry._key = ANY (ARRAY[@._key]) AND entry._row = @._row", "entry._row = ANY (ARRAY[@._row])"))
 }
 
-// DatedFrom finds the stored rows with a date or a later one. Only a statement that asks isfinite can use the index of dates.
+// DatedFrom finds the stored rows with a date or a later one. It has the condition of byDate.
 func (r row) DatedFrom(date string) string {
-	return and(r.InPartition(), r.sql("isfinite(@._at) AND @._at >= ")+date)
+	return and(r.InPartition(), r.sql("@._at < 'infinity' AND @._at >= ")+date)
 }
 
 // Alive says that no TTL has run out for the row.
@@ -130,7 +130,7 @@ func (r row) Forgotten() string {
 		spent = r.sql("(@._deleted OR ") + spent + ")"
 	}
 	awaitsEmit := fmt.Sprintf("NOT (%s AND %s._since + %s > clocks.at)", r.Unmatched(), r.Alias, literal(interval(r.Emit.After)))
-	return all(fmt.Sprintf("%s._t <= pgjoin._behind(clocks.own_clock, %d)", r.Alias, *r.Cutoff), r.sql("@._at < 'infinity'"), spent,
+	return all(fmt.Sprintf("%s._t <= pgjoin._behind(clocks.own_clock, %d)", r.Alias, *r.Cutoff), r.sql("isfinite(@._at)"), spent,
 		only(r.Deferred() && !r.Emit.Final, awaitsEmit))
 }
 

@@ -24,16 +24,19 @@ type storage interface {
 	removeRange() string
 }
 
+// byDate is the index through which rows expire. Its condition keeps it from every statement that does not ask for it in
+// these very words. Dates are coarse, so Postgres merges its entries and it takes little room.
+var byDate = Index{On: "_part, _at", Where: "_at < 'infinity'"}
+
 // rowTables is a table with a row for each event, and another for the pending buffer.
 type rowTables struct{ *side }
 
 func (t rowTables) tables() []Table {
-	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one. For the same
-	// reason, the indexes that start with the partition have conditions that are spelled differently.
+	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one.
 	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side), Indexes: slices.Concat(
-		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}, {On: "_part, _at", Where: "isfinite(_at)"}},
+		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}, byDate},
 		t.kind.indexes(t.side),
-		optional(t.Forgets(), Index{On: "_part, _t", Where: "_at < 'infinity'"}),
+		optional(t.Forgets(), Index{On: "_part, _t", Where: "isfinite(_at)"}),
 		optional(t.Delay != nil, Index{On: "_part, _t", Where: "_held"}))}
 	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: slices.Concat(
 		[]Index{{On: only(t.Queued, "_key, ") + "_row"}},

@@ -60,7 +60,7 @@ CREATE TABLE "asof"._b_rows (
     _fields     "asof"._b_fields NOT NULL
 );
 CREATE INDEX ON "asof"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof"._b_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof"._b_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof"._b_rows (_key, _t, _seq);
 
 CREATE TABLE "asof"._a_rows (
@@ -79,7 +79,7 @@ CREATE TABLE "asof"._a_rows (
     _fields     "asof"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "asof"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof"._a_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof"._a_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof"._a_rows (_key, _t);
 
 -- The pending buffer: the a rows that have no partner.
@@ -548,11 +548,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof"._b_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof"._a_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "asof"._a_pending
@@ -638,15 +638,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "asof"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "asof"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "asof"._b_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
@@ -654,7 +654,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof"._b_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "asof"._b_rows newest
                   WHERE newest._part = _partition AND newest._key = last._key AND newest._t IS NOT NULL
                   ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
@@ -668,11 +668,11 @@ BEGIN
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof"._a_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

@@ -73,9 +73,9 @@ CREATE TABLE "asof_backward"._f_rows (
     _fields     "asof_backward"._f_fields NOT NULL
 );
 CREATE INDEX ON "asof_backward"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_backward"._f_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_backward"._f_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof_backward"._f_rows (_key, _t, ((_fields)."version") NULLS FIRST, _seq);
-CREATE INDEX ON "asof_backward"._f_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_backward"._f_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "asof_backward"._f_rows (_part, _t) WHERE _held;
 
 CREATE TABLE "asof_backward"._e_rows (
@@ -96,9 +96,9 @@ CREATE TABLE "asof_backward"._e_rows (
     _fields     "asof_backward"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "asof_backward"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_backward"._e_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_backward"._e_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof_backward"._e_rows (_key, _t);
-CREATE INDEX ON "asof_backward"._e_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_backward"._e_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "asof_backward"._e_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the e rows that have no partner.
@@ -829,11 +829,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_backward"._f_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_backward"._e_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "asof_backward"._e_pending
@@ -860,7 +860,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_backward"._f_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR (false OR EXISTS (
                         SELECT FROM "asof_backward"._f_rows later
                         WHERE later._part = _partition AND later._key = stored._key AND NOT later._deleted AND NOT later._held
@@ -874,7 +874,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_backward"._e_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._t + 3600000000 <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_backward"._write(_partition, _moment, _outcome.deltas);
@@ -936,7 +936,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_backward"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR (false OR EXISTS (
             SELECT FROM "asof_backward"._f_rows later
             WHERE later._part = _partition AND later._key = stored._key AND NOT later._deleted AND NOT later._held
@@ -950,7 +950,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_backward"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR stored._t + 3600000000 <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -960,15 +960,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "asof_backward"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "asof_backward"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The f rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_backward"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "asof_backward"._f_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND NOT newest._deleted AND NOT newest._held AND newest._t IS NOT NULL
@@ -976,7 +976,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_backward"._f_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "asof_backward"._f_rows newest
                   WHERE newest._part = _partition AND newest._key = last._key AND NOT newest._deleted AND NOT newest._held AND newest._t IS NOT NULL
                   ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))
@@ -990,11 +990,11 @@ BEGIN
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_backward"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_backward"._e_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1088,7 +1088,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(s._at)
         AND (s._deleted OR s._t + 3600000000 <= clocks.other_clock));
 
 CREATE VIEW "asof_backward"."dead_letters" AS

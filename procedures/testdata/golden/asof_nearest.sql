@@ -66,9 +66,9 @@ CREATE TABLE "asof_nearest"._b_rows (
     _fields     "asof_nearest"._b_fields NOT NULL
 );
 CREATE INDEX ON "asof_nearest"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_nearest"._b_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_nearest"._b_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof_nearest"._b_rows (_key, _t, _seq);
-CREATE INDEX ON "asof_nearest"._b_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_nearest"._b_rows (_part, _t) WHERE isfinite(_at);
 
 CREATE TABLE "asof_nearest"._a_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -86,9 +86,9 @@ CREATE TABLE "asof_nearest"._a_rows (
     _fields     "asof_nearest"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "asof_nearest"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_nearest"._a_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_nearest"._a_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof_nearest"._a_rows (_key, _t);
-CREATE INDEX ON "asof_nearest"._a_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_nearest"._a_rows (_part, _t) WHERE isfinite(_at);
 
 -- The pending buffer: the a rows that have no partner.
 CREATE TABLE "asof_nearest"._a_pending (
@@ -650,11 +650,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_nearest"._b_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_nearest"._a_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "asof_nearest"._a_pending
@@ -682,7 +682,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_nearest"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
                       AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10)) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
@@ -693,7 +693,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_nearest"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
                       AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
@@ -770,7 +770,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_nearest"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
           AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -781,7 +781,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_nearest"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
           AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -791,15 +791,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "asof_nearest"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "asof_nearest"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_nearest"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "asof_nearest"._b_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
@@ -807,7 +807,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_nearest"._b_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "asof_nearest"._b_rows newest
                   WHERE newest._part = _partition AND newest._key = last._key AND newest._t IS NOT NULL
                   ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
@@ -821,11 +821,11 @@ BEGIN
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_nearest"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_nearest"._a_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -918,7 +918,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'asof_near
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
         AND least(s._t + 5, s._t + abs(s._partner_t - s._t)) + 10 <= clocks.other_clock);
 
 CREATE VIEW "asof_nearest"."dead_letters" AS

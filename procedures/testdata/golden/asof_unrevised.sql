@@ -56,9 +56,9 @@ CREATE TABLE "asof_unrevised"._d_rows (
     _fields     "asof_unrevised"._d_fields NOT NULL
 );
 CREATE INDEX ON "asof_unrevised"._d_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_unrevised"._d_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "asof_unrevised"._d_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "asof_unrevised"._d_rows (_key, _t, _seq);
-CREATE INDEX ON "asof_unrevised"._d_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_unrevised"._d_rows (_part, _t) WHERE isfinite(_at);
 
 CREATE TABLE "asof_unrevised"._c_rows (
     _row        bigint NOT NULL,      -- arrival number; a correction keeps it
@@ -71,8 +71,8 @@ CREATE TABLE "asof_unrevised"._c_rows (
     _fields     "asof_unrevised"._c_fields NOT NULL
 );
 CREATE INDEX ON "asof_unrevised"._c_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "asof_unrevised"._c_rows (_part, _at) WHERE isfinite(_at);
-CREATE INDEX ON "asof_unrevised"._c_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_unrevised"._c_rows (_part, _at) WHERE _at < 'infinity';
+CREATE INDEX ON "asof_unrevised"._c_rows (_part, _t) WHERE isfinite(_at);
 
 CREATE TABLE "asof_unrevised"._results (LIKE "asof_unrevised"._delta, _part integer NOT NULL);
 ALTER TABLE "asof_unrevised"._results DROP _diff;
@@ -389,11 +389,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_unrevised"._d_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "asof_unrevised"._c_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 OFFSET 0
             ) ends (key, at)
             WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
@@ -460,7 +460,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_unrevised"._d_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
           AND (false OR EXISTS (
             SELECT FROM "asof_unrevised"._d_rows later
             WHERE later._part = _partition AND later._key = stored._key
@@ -474,7 +474,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_unrevised"._c_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity' AND true
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at) AND true
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -483,15 +483,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "asof_unrevised"._d_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "asof_unrevised"._c_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The d rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_unrevised"._d_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "asof_unrevised"._d_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND newest._t IS NOT NULL
@@ -499,7 +499,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_unrevised"._d_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "asof_unrevised"._d_rows newest
                   WHERE newest._part = _partition AND newest._key = last._key AND newest._t IS NOT NULL
                   ORDER BY newest._t DESC, newest._seq DESC LIMIT 1))
@@ -513,11 +513,11 @@ BEGIN
     -- The c rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_unrevised"._c_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "asof_unrevised"._c_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

@@ -57,7 +57,7 @@ CREATE TABLE "equi_anti_after"._a_rows (
     _fields     "equi_anti_after"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_anti_after"._a_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_anti_after"._a_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_anti_after"._a_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the a rows that have no partner.
 CREATE TABLE "equi_anti_after"._a_pending (
@@ -88,7 +88,7 @@ CREATE TABLE "equi_anti_after"._b_rows (
     _fields     "equi_anti_after"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_anti_after"._b_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_anti_after"._b_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_anti_after"._b_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the b rows that have no partner.
 CREATE TABLE "equi_anti_after"._b_pending (
@@ -560,7 +560,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_anti_after"._a_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_anti_after"._a_pending
@@ -568,7 +568,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_anti_after"._b_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_anti_after"._b_pending
@@ -642,19 +642,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "equi_anti_after"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "equi_anti_after"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_anti_after"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_anti_after"._a_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -675,11 +675,11 @@ BEGIN
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_anti_after"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_anti_after"._b_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

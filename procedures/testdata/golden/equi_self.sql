@@ -69,7 +69,7 @@ CREATE TABLE "equi_self"._left_rows (
     _fields     "equi_self"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_self"._left_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_self"._left_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "equi_self"._left_pending (
@@ -97,7 +97,7 @@ CREATE TABLE "equi_self"._right_rows (
     _fields     "equi_self"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_self"._right_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_self"._right_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_self"._right_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "equi_self"._right_pending (
@@ -569,7 +569,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_self"._left_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_self"._left_pending
@@ -577,7 +577,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_self"._right_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_self"._right_pending
@@ -651,19 +651,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "equi_self"._left_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "equi_self"._right_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_self"._left_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_self"._left_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -679,11 +679,11 @@ BEGIN
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_self"._right_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_self"._right_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

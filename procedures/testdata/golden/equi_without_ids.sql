@@ -57,7 +57,7 @@ CREATE TABLE "equi_without_ids"._c_rows (
     _fields     "equi_without_ids"._c_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_without_ids"._c_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_without_ids"._c_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_without_ids"._c_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the c rows that have no partner.
 CREATE TABLE "equi_without_ids"._c_pending (
@@ -83,7 +83,7 @@ CREATE TABLE "equi_without_ids"._d_rows (
     _fields     "equi_without_ids"._d_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "equi_without_ids"._d_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "equi_without_ids"._d_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "equi_without_ids"._d_rows (_part, _at) WHERE _at < 'infinity';
 
 -- The pending buffer: the d rows that have no partner.
 CREATE TABLE "equi_without_ids"._d_pending (
@@ -488,7 +488,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_without_ids"._c_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_without_ids"._c_pending
@@ -496,7 +496,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "equi_without_ids"._d_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "equi_without_ids"._d_pending
@@ -548,19 +548,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "equi_without_ids"._c_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "equi_without_ids"._d_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The c rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_without_ids"._c_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_without_ids"._c_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -578,11 +578,11 @@ BEGIN
     -- The d rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "equi_without_ids"._d_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "equi_without_ids"._d_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

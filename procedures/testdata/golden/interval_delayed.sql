@@ -65,9 +65,9 @@ CREATE TABLE "interval_delayed"._a_rows (
     _fields     "interval_delayed"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_delayed"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "interval_delayed"._a_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "interval_delayed"._a_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_delayed"._a_rows (_key, _t);
-CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._a_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the a rows that have no partner.
@@ -101,9 +101,9 @@ CREATE TABLE "interval_delayed"._b_rows (
     _fields     "interval_delayed"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_delayed"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "interval_delayed"._b_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "interval_delayed"._b_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_delayed"._b_rows (_key, _t);
-CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "interval_delayed"._b_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the b rows that have no partner.
@@ -126,12 +126,12 @@ CREATE INDEX ON "interval_delayed"._results ("k");
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "interval_delayed"._departures (
-    _at   timestamptz NOT NULL,
-    _part integer NOT NULL,
     _key  bytea NOT NULL,
+    _part integer NOT NULL,
+    _at   timestamptz NOT NULL,
     PRIMARY KEY (_key, _part)
 );
-CREATE INDEX ON "interval_delayed"._departures (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "interval_delayed"._departures (_part, _at) WHERE _at < 'infinity';
 
 -- The groups of totals. The query gives no rows, only the types of the outputs that feed the table.
 CREATE TABLE "interval_delayed"._totals_groups WITH (fillfactor = 80) AS
@@ -267,7 +267,7 @@ BEGIN
     FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
           FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
     INSERT INTO "interval_delayed"._departures AS known
-    SELECT at, _partition, key FROM unnest(_keys, _times) lost (key, at)
+    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
     ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
 
     -- A key that still has a row, if only an expired one, comes here again when that goes.
@@ -868,7 +868,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
                 LATERAL (SELECT * FROM "interval_delayed"._a_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
                 LATERAL (SELECT * FROM "interval_delayed"._a_pending
@@ -876,14 +876,14 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state', _groups => true),
                 LATERAL (SELECT * FROM "interval_delayed"._b_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending', _groups => true),
                 LATERAL (SELECT * FROM "interval_delayed"._b_pending
                          WHERE _part = _partition AND NOT _met AND _since > after AND _since <= until OFFSET 0) entry
                 UNION ALL
                 SELECT _key, _at FROM "interval_delayed"._departures
-                WHERE _part = _partition AND isfinite(_at) AND _at > _moment.results_horizon AND _at <= _last.results_horizon
+                WHERE _part = _partition AND _at < 'infinity' AND _at > _moment.results_horizon AND _at <= _last.results_horizon
                 OFFSET 0
             ) ends (key, at)
             WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
@@ -906,7 +906,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_delayed"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
                       AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
                       AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at) OFFSET 0);
                 IF _keys IS NOT NULL THEN
@@ -918,7 +918,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_delayed"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
                       AND stored._t <= pgjoin._behind(clocks.other_clock, 20) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
@@ -928,16 +928,16 @@ BEGIN
             END IF;
             IF isfinite(_moment.results_horizon) AND EXISTS (
                     SELECT FROM "interval_delayed"._departures
-                    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+                    WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
                     UNION ALL
                     SELECT FROM "interval_delayed"._a_rows stored
-                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
                     UNION ALL
                     SELECT FROM "interval_delayed"._a_pending
                     WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl
                     UNION ALL
                     SELECT FROM "interval_delayed"._b_rows stored
-                    WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
+                    WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _moment.results_horizon - _moment.state_ttl
                     UNION ALL
                     SELECT FROM "interval_delayed"._b_pending
                     WHERE _part = _partition AND NOT _met AND _since BETWEEN _moment.pending_swept AND _moment.results_horizon - _moment.pending_ttl) THEN
@@ -1004,7 +1004,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_delayed"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
           AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
           AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at)
         ORDER BY stored._t LIMIT _limit
@@ -1016,7 +1016,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_delayed"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
           AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -1026,19 +1026,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "interval_delayed"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "interval_delayed"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "interval_delayed"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "interval_delayed"._a_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1062,11 +1062,11 @@ BEGIN
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "interval_delayed"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "interval_delayed"._b_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1086,11 +1086,11 @@ BEGIN
 
     -- The keys that lost a row a results TTL ago.
     SELECT _at, _key INTO _last_at, _last_key FROM "interval_delayed"._departures
-    WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+    WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
     ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
     WITH due AS (
         DELETE FROM "interval_delayed"._departures
-        WHERE _part = _partition AND isfinite(_at) AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
+        WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
           AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
         RETURNING _key, _at
     )
@@ -1192,7 +1192,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(s._at)
         AND s._t <= pgjoin._behind(clocks.other_clock, 30)
         AND NOT (s._matches = 0 AND NOT s._held AND s._since + '1 minute' > clocks.at))
 UNION ALL
@@ -1204,7 +1204,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'interval_
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(s._at)
         AND s._t <= pgjoin._behind(clocks.other_clock, 20));
 
 CREATE VIEW "interval_delayed"."dead_letters" AS

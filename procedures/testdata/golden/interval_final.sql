@@ -81,9 +81,9 @@ CREATE TABLE "interval_final"._e_rows (
     _fields     "interval_final"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_final"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "interval_final"._e_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "interval_final"._e_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_final"._e_rows (_key, _t);
-CREATE INDEX ON "interval_final"._e_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "interval_final"._e_rows (_part, _t) WHERE isfinite(_at);
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "interval_final"._e_pending (
@@ -116,9 +116,9 @@ CREATE TABLE "interval_final"._f_rows (
     _fields     "interval_final"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "interval_final"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "interval_final"._f_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "interval_final"._f_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "interval_final"._f_rows (_key, _t);
-CREATE INDEX ON "interval_final"._f_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "interval_final"._f_rows (_part, _t) WHERE isfinite(_at);
 
 -- The pending buffer: the f rows that have no partner.
 CREATE TABLE "interval_final"._f_pending (
@@ -817,7 +817,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "interval_final"._e_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "interval_final"._e_pending
@@ -825,7 +825,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "interval_final"._f_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "interval_final"._f_pending
@@ -896,7 +896,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_final"._e_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 9000000000)) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
@@ -907,7 +907,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_final"._f_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000)) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "interval_final"._write(_partition, _moment, _outcome.deltas);
@@ -987,7 +987,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_final"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
           AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 9000000000))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -998,7 +998,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_final"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(stored._at)
           AND (stored._deleted OR stored._t <= pgjoin._behind(clocks.other_clock, 7200000000))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -1008,19 +1008,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "interval_final"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "interval_final"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "interval_final"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "interval_final"._e_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1042,11 +1042,11 @@ BEGIN
     -- The f rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "interval_final"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "interval_final"._f_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1161,7 +1161,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(s._at)
         AND (s._deleted OR s._t <= pgjoin._behind(clocks.other_clock, 9000000000)))
 UNION ALL
 SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
@@ -1173,7 +1173,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND (s._fields)."k" IS NOT NULL AND s._t IS NOT NULL
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 7200000000) AND isfinite(s._at)
         AND (s._deleted OR s._t <= pgjoin._behind(clocks.other_clock, 7200000000)));
 
 CREATE VIEW "interval_final"."dead_letters" AS

@@ -73,9 +73,9 @@ CREATE TABLE "latest_of_stream"._f_rows (
     _fields     "latest_of_stream"._f_fields NOT NULL
 );
 CREATE INDEX ON "latest_of_stream"._f_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "latest_of_stream"._f_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "latest_of_stream"._f_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "latest_of_stream"._f_rows (_seq);
-CREATE INDEX ON "latest_of_stream"._f_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "latest_of_stream"._f_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "latest_of_stream"._f_rows (_part, _t) WHERE _held;
 
 CREATE TABLE "latest_of_stream"._e_rows (
@@ -91,8 +91,8 @@ CREATE TABLE "latest_of_stream"._e_rows (
     _fields     "latest_of_stream"._e_fields NOT NULL
 );
 CREATE INDEX ON "latest_of_stream"._e_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "latest_of_stream"._e_rows (_part, _at) WHERE isfinite(_at);
-CREATE INDEX ON "latest_of_stream"._e_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "latest_of_stream"._e_rows (_part, _at) WHERE _at < 'infinity';
+CREATE INDEX ON "latest_of_stream"._e_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "latest_of_stream"._e_rows (_part, _t) WHERE _held;
 
 CREATE TABLE "latest_of_stream"._results (LIKE "latest_of_stream"._delta, _part integer NOT NULL);
@@ -601,11 +601,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "latest_of_stream"._f_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "latest_of_stream"._e_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 OFFSET 0
             ) ends (key, at);
             _deadlines := pgjoin._batch_deadlines(_moment, _last, _lefts, _rights, _deadlines);
@@ -627,7 +627,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "latest_of_stream"._f_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR EXISTS (
                         SELECT FROM "latest_of_stream"._f_rows later
                         WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
@@ -641,7 +641,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "latest_of_stream"._e_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR true) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
@@ -701,7 +701,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "latest_of_stream"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR EXISTS (
             SELECT FROM "latest_of_stream"._f_rows later
             WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
@@ -715,7 +715,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "latest_of_stream"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR true)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -725,15 +725,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "latest_of_stream"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "latest_of_stream"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The f rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest_of_stream"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "latest_of_stream"._f_rows newest
               WHERE newest._part = _partition AND NOT newest._deleted AND NOT newest._held
@@ -741,7 +741,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "latest_of_stream"._f_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "latest_of_stream"._f_rows newest
                   WHERE newest._part = _partition AND NOT newest._deleted AND NOT newest._held
                   ORDER BY newest._seq DESC LIMIT 1))
@@ -755,11 +755,11 @@ BEGIN
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest_of_stream"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "latest_of_stream"._e_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

@@ -58,7 +58,7 @@ CREATE TABLE "latest_self"._right_rows (
     _fields     "latest_self"._a_fields NOT NULL
 );
 CREATE INDEX ON "latest_self"._right_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "latest_self"._right_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "latest_self"._right_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "latest_self"._right_rows (_key, _seq);
 
 CREATE TABLE "latest_self"._left_rows (
@@ -71,7 +71,7 @@ CREATE TABLE "latest_self"._left_rows (
     _fields     "latest_self"._a_fields NOT NULL
 );
 CREATE INDEX ON "latest_self"._left_rows (_key, _id) WITH (deduplicate_items = off);
-CREATE INDEX ON "latest_self"._left_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "latest_self"._left_rows (_part, _at) WHERE _at < 'infinity';
 
 CREATE TABLE "latest_self"._results (LIKE "latest_self"._delta, _part integer NOT NULL);
 ALTER TABLE "latest_self"._results DROP _diff;
@@ -410,11 +410,11 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "latest_self"._right_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "latest_self"._left_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 OFFSET 0
             ) ends (key, at)
             WHERE (key IN (SELECT (unnest(_lefts)).key UNION ALL SELECT (unnest(_rights)).key)) IS TRUE;
@@ -469,15 +469,15 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "latest_self"._right_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "latest_self"._left_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest_self"._right_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           AND NOT (stored._row IN (
               SELECT newest._row FROM "latest_self"._right_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key
@@ -485,7 +485,7 @@ BEGIN
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "latest_self"._right_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
                   SELECT newest._row FROM "latest_self"._right_rows newest
                   WHERE newest._part = _partition AND newest._key = last._key
                   ORDER BY newest._seq DESC LIMIT 1))
@@ -499,11 +499,11 @@ BEGIN
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest_self"._left_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "latest_self"._left_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )

@@ -89,9 +89,9 @@ CREATE TABLE "overlap_until"._e_rows (
     _fields     "overlap_until"._e_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until"._e_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "overlap_until"._e_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until"._e_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until"._e_rows (_key, (coalesce(length(to_hex(_to - _t)), 16)), _t);
-CREATE INDEX ON "overlap_until"._e_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "overlap_until"._e_rows (_part, _t) WHERE isfinite(_at);
 
 -- The pending buffer: the e rows that have no partner.
 CREATE TABLE "overlap_until"._e_pending (
@@ -125,9 +125,9 @@ CREATE TABLE "overlap_until"._f_rows (
     _fields     "overlap_until"._f_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until"._f_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "overlap_until"._f_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until"._f_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until"._f_rows (_key, (coalesce(length(to_hex(_to - _t - 60000000)), 16)), _t);
-CREATE INDEX ON "overlap_until"._f_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "overlap_until"._f_rows (_part, _t) WHERE isfinite(_at);
 
 -- The pending buffer: the f rows that have no partner.
 CREATE TABLE "overlap_until"._f_pending (
@@ -800,7 +800,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "overlap_until"._e_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "overlap_until"._e_pending
@@ -808,7 +808,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "overlap_until"._f_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "overlap_until"._f_pending
@@ -835,7 +835,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until"._e_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
@@ -846,7 +846,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until"._f_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
@@ -925,7 +925,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -936,7 +936,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
           AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -946,19 +946,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "overlap_until"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "overlap_until"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "overlap_until"._e_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "overlap_until"._e_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -980,11 +980,11 @@ BEGIN
     -- The f rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "overlap_until"._f_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "overlap_until"._f_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1111,7 +1111,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND s._matches = 0
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(s._at)
         AND (s._deleted OR s._to - 60000001 + 3600000000 <= clocks.other_clock))
 UNION ALL
 SELECT 'f'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
@@ -1122,7 +1122,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_u
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(s._at)
         AND (s._deleted OR s._to - 1 + 3600000000 <= clocks.other_clock));
 
 CREATE VIEW "overlap_until"."changes" AS

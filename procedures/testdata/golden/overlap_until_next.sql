@@ -69,9 +69,9 @@ CREATE TABLE "overlap_until_next"._a_rows (
     _fields     "overlap_until_next"._a_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until_next"._a_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "overlap_until_next"._a_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until_next"._a_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until_next"._a_rows (_key, _t, _row);
-CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_until_next"._a_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the a rows that have no partner.
@@ -101,9 +101,9 @@ CREATE TABLE "overlap_until_next"._b_rows (
     _fields     "overlap_until_next"._b_fields NOT NULL
 ) WITH (fillfactor = 90);
 CREATE INDEX ON "overlap_until_next"._b_rows ((_key || _id)) WITH (deduplicate_items = off);
-CREATE INDEX ON "overlap_until_next"._b_rows (_part, _at) WHERE isfinite(_at);
+CREATE INDEX ON "overlap_until_next"._b_rows (_part, _at) WHERE _at < 'infinity';
 CREATE INDEX ON "overlap_until_next"._b_rows (_key, _t, _row);
-CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE _at < 'infinity';
+CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE isfinite(_at);
 CREATE INDEX ON "overlap_until_next"._b_rows (_part, _t) WHERE _held;
 
 -- The pending buffer: the b rows that have no partner.
@@ -762,7 +762,7 @@ BEGIN
             FROM (
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "overlap_until_next"._a_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "overlap_until_next"._a_pending
@@ -770,7 +770,7 @@ BEGIN
                 UNION ALL
                 SELECT _key, _at + _moment.state_ttl FROM pgjoin._ending(_moment, _last, 'state'),
                 LATERAL (SELECT * FROM "overlap_until_next"._b_rows stored
-                         WHERE _part = _partition AND isfinite(_at) AND _at > after AND _at <= until OFFSET 0) stored
+                         WHERE _part = _partition AND _at < 'infinity' AND _at > after AND _at <= until OFFSET 0) stored
                 UNION ALL
                 SELECT _key, _since + _moment.pending_ttl FROM pgjoin._ending(_moment, _last, 'pending'),
                 LATERAL (SELECT * FROM "overlap_until_next"._b_pending
@@ -798,7 +798,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until_next"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
                       AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
@@ -809,7 +809,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until_next"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
                       AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
@@ -871,7 +871,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until_next"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
           AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -882,7 +882,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until_next"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND stored._at < 'infinity'
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
           AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -892,19 +892,19 @@ BEGIN
     _until := _moment.state_horizon;
     _until := least(_until, (
         SELECT _at FROM "overlap_until_next"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
     _until := least(_until, (
         SELECT _at FROM "overlap_until_next"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "overlap_until_next"._a_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "overlap_until_next"._a_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -920,11 +920,11 @@ BEGIN
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "overlap_until_next"._b_rows stored
-        WHERE stored._part = _partition AND isfinite(stored._at) AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
           -- One date can have any number of rows.
           AND (stored._at < _until OR (stored._row > (
               SELECT _row FROM "overlap_until_next"._b_rows last
-              WHERE last._part = _partition AND isfinite(last._at) AND last._at >= _until AND last._at <= _until
+              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
               ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
@@ -1028,7 +1028,7 @@ WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND s._matches = 0
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_0, _m.clock_1, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
         AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock)
 UNION ALL
 SELECT 'b'::text AS event, jsonb_build_object('k', (s._fields)."k") AS key, to_jsonb(s._fields) AS fields,
@@ -1039,7 +1039,7 @@ JOIN pgjoin._horizons _m ON _m.partition = w._part AND _m.join_name = 'overlap_u
 WHERE s._at > _m.state_horizon AND (s._met OR s._since > _m.pending_horizon)
   AND NOT EXISTS (
       SELECT FROM (SELECT _m.clock_1, _m.clock_0, _m.stream_time) clocks (own_clock, other_clock, at)
-      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND s._at < 'infinity'
+      WHERE s._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(s._at)
         AND s._to - 1 + 10 <= clocks.other_clock AND s._to + 10 <= clocks.own_clock);
 
 CREATE VIEW "overlap_until_next"."dead_letters" AS
