@@ -47,12 +47,12 @@ func ApplyLog(ctx context.Context, join *procedures.Join, lane int, log []Stored
 		return more, err
 	})
 	writeStaged := func(atLeast int) error {
-		for partition, items := range r.staged {
-			if len(items) >= atLeast {
-				if err := writers[partition].write(ctx, items, r.at); err != nil {
+		for partition := range r.staged {
+			if staged := &r.staged[partition]; staged.len() >= atLeast {
+				if err := writers[partition].write(ctx, staged.unpack(nil, r.at), r.at); err != nil {
 					return err
 				}
-				r.unstage(partition)
+				staged.reset()
 			}
 		}
 		return nil

@@ -67,8 +67,8 @@ func TestAnEventWithTwoKeysGoesOnceToEachOfTheirPartitions(t *testing.T) {
 	}
 	var keys [2]int
 	var counted, copies int
-	for partition, items := range r.staged {
-		for _, it := range items {
+	for partition, staged := range r.staged {
+		for _, it := range staged.unpack(nil, r.at) {
 			for side, key := range it.event.Keys {
 				if key != nil && decode.Partition(key, 3) != partition {
 					t.Errorf("partition %d got another's key with message %d", partition, it.event.Seq)
@@ -96,8 +96,8 @@ func TestStreamTimeNeverFallsAndKeepsAnAdvanceThatAnyPartitionSaved(t *testing.T
 		r.add(stored(seq, "order", "bad"))
 	}
 	var got []string
-	for partition, items := range r.staged {
-		for _, it := range items {
+	for partition, staged := range r.staged {
+		for _, it := range staged.unpack(nil, r.at) {
 			got = append(got, fmt.Sprintf("%d:%d@%s", partition, it.event.Seq, it.event.At.Sub(start)))
 		}
 	}

@@ -18,7 +18,7 @@ func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
 	testenv.Must(f, err)
 	router, err := newRouter(join, 0, saved)
 	testenv.Must(f, err)
-	queues := newQueues(router, 10, 1, func() int { return 1 << 20 })
+	queues := newQueues(router, fixedLimits(10, 0))
 	defer log.status.watch(queues)()
 	info, err := streamInfo(ctx, f.stream)
 	testenv.Must(f, err)
@@ -39,5 +39,12 @@ func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
 	}
 	if lag := log.status.current().LagEvents; lag == nil || *lag != 0 || r.withheld != 0 {
 		t.Errorf("the lane seems behind: lag %v, withheld for %s", lag, r.withheld)
+	}
+}
+
+func fixedLimits(batchSize int, rest time.Duration) queueLimits {
+	return queueLimits{
+		batchSize: batchSize, calls: 1, budget: func() int { return 1 << 20 },
+		rest: func() time.Duration { return rest }, expectsFailures: func() bool { return false },
 	}
 }

@@ -17,12 +17,15 @@ import (
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
+	"github.com/pgjoin/pgjoin/ttl"
 )
 
 const (
 	minBackoff, maxBackoff = 50 * time.Millisecond, 3 * time.Second
 	// stuckAfter lets a migration under way explain a few refusals.
 	stuckAfter = 5
+	// failureMemory is how long after an event has failed the lane keeps its messages, in case another does.
+	failureMemory = time.Minute
 )
 
 // lane reads one Log into one join, for as long as the worker owns it.
@@ -34,6 +37,12 @@ type lane struct {
 	log     *slog.Logger
 	metrics *laneMetrics
 	status  *status
+	// sweeper is nil unless this lane sweeps its join.
+	sweeper *ttl.Sweeper
+	// restShare shortens the rest by a random part, so that lanes that started together do not tick together.
+	restShare float64
+	// failedAt is when an event last failed, in Unix nanoseconds.
+	failedAt atomic.Int64
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -45,7 +54,8 @@ func (l *lane) run(ctx context.Context) {
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	if l.id.Lane == 0 && l.worker.config.SweepEvery > 0 {
-		chores.Go(func() { l.sweep(ctx) })
+		l.sweeper = l.newSweeper()
+		chores.Go(func() { l.sweeper.Run(ctx) })
 	}
 	if l.id.Lane == 0 && l.join.Publishes() {
 		chores.Go(func() { (&relay{lane: l}).run(ctx) })
@@ -61,7 +71,7 @@ func (l *lane) run(ctx context.Context) {
 			backoff, faults = minBackoff, 0
 		}
 		switch {
-		case err == nil:
+		case err == nil, errors.Is(err, errNeedsMessages):
 		case errors.Is(err, procedures.ErrRefused):
 			l.metrics.refusals.Inc()
 			l.log.Info("loading the positions again", "cause", err)
@@ -101,17 +111,26 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 		}
 		return bytes
 	}
-	queues := newQueues(router, l.worker.config.BatchSize, slots, budget)
+	queues := newQueues(router, queueLimits{
+		batchSize: l.worker.config.BatchSize, calls: slots, budget: budget, rest: l.rest, expectsFailures: l.expectsFailures,
+	})
 	defer l.status.watch(queues)()
 	writers := newWriters(l.join, l.id.Lane, saved, func(session context.Context, batch *procedures.Batch) (bool, error) {
 		return l.apply(session, ctx, batch)
 	})
+	for _, w := range writers {
+		w.forecasts, w.failed = true, func() { l.failedAt.Store(time.Now().UnixNano()) }
+		if l.expectsFailures() {
+			w.careful = carefulBatches
+		}
+	}
 
 	var committed atomic.Int64
 	group, groupCtx := errgroup.WithContext(ctx)
 	// The cause is shown at once, since calls under way may take long to end.
 	show := func(err error) error {
-		if _, moved := errors.AsType[*MovedError](err); !moved && groupCtx.Err() == nil && !errors.Is(err, procedures.ErrRefused) {
+		_, moved := errors.AsType[*MovedError](err)
+		if !moved && groupCtx.Err() == nil && !errors.Is(err, procedures.ErrRefused) && !errors.Is(err, errNeedsMessages) {
 			l.status.show(err)
 		}
 		return err
@@ -133,6 +152,20 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 		return false, enterEpoch(ctx, writers, moved.Positions)
 	}
 	return committed.Load() == int64(len(writers)), err
+}
+
+func (l *lane) expectsFailures() bool {
+	return time.Since(time.Unix(0, l.failedAt.Load())) < failureMemory
+}
+
+// rest is zero where something waits for the lane's stream time that its forecasts know nothing of: a timer that another
+// lane set, one in a chain, or the swap of a rebuild.
+func (l *lane) rest() time.Duration {
+	spec := l.join.Spec
+	if spec.Timers && len(spec.Lanes) > 1 || l.join.PassesTime || strings.HasSuffix(l.join.Name, procedures.NextSuffix) {
+		return 0
+	}
+	return time.Duration(float64(l.worker.rest()) * l.restShare)
 }
 
 func (l *lane) followOtherLanes(ctx context.Context, r *router) error {
@@ -162,6 +195,7 @@ func (l *lane) apply(session, stop context.Context, batch *procedures.Batch) (mo
 		start := time.Now()
 		if more, err = l.join.Apply(ctx, batch); err == nil {
 			l.metrics.committed(batch, time.Since(start))
+			l.informSweeper(batch)
 		}
 		return err
 	})

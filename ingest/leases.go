@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -145,9 +146,12 @@ func (s *supervisor) round(ctx context.Context) error {
 		return err
 	}
 	s.loaded = s.newest
+	for _, join := range joins {
+		join.Affinity = s.worker.affinity
+	}
 	for _, l := range s.lanes {
 		// A new chain can change how often its upstream has to tick. The next round starts the lane again.
-		if slices.ContainsFunc(joins, func(j *procedures.Join) bool { return j.Name == l.id.Join && j.Spec.Timers != l.join.Spec.Timers }) {
+		if slices.ContainsFunc(joins, func(j *procedures.Join) bool { return j.Name == l.id.Join && j.PassesTime != l.join.PassesTime }) {
 			s.stopLane(l)
 		}
 	}
@@ -200,7 +204,7 @@ func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error)
 func (s *supervisor) reports(all bool) string {
 	reports := []report{}
 	for _, l := range s.lanes {
-		if r, changed := l.status.takeChange(); changed || all {
+		if r, changed := l.status.takeChange(l.rest()); changed || all {
 			reports = append(reports, r)
 		}
 	}
@@ -213,7 +217,7 @@ func (s *supervisor) startLane(ctx context.Context, join *procedures.Join, last 
 	last.Stuck = false
 	l := &lane{
 		worker: w, id: id, join: join, caller: s.callerOf(join), metrics: w.metrics.open(id),
-		log: w.config.Log.With("join", id.Join, "lane", id.Lane), stopped: make(chan struct{}),
+		log: w.config.Log.With("join", id.Join, "lane", id.Lane), stopped: make(chan struct{}), restShare: 1 - rand.Float64()/4,
 	}
 	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, warn: s.warnOnce(id.Join), report: last, changed: true}
 	ctx, l.stop = context.WithCancel(ctx)
@@ -227,10 +231,12 @@ func (s *supervisor) startLane(ctx context.Context, join *procedures.Join, last 
 		weight = 1
 	}
 	w.reading.Add(weight)
+	w.partitions.Add(int64(join.Spec.Partitions))
 	go func() {
 		defer close(l.stopped)
 		l.run(ctx)
 		w.reading.Add(-weight)
+		w.partitions.Add(-int64(join.Spec.Partitions))
 		w.metrics.close(id)
 		l.log.Info("left the lane")
 	}()

@@ -24,10 +24,8 @@ type queues struct {
 	stagedRows, stagedBytes int
 	backlog                 bool
 
-	batchSize int
-	// budget is how many bytes the lane may hold, batches under way included.
-	budget func() int
-	room   chan struct{}
+	queueLimits
+	room chan struct{}
 	// slots bounds the calls under way.
 	slots chan struct{}
 
@@ -44,22 +42,36 @@ type queues struct {
 	added, committed uint64
 }
 
+// queueLimits are what a lane's worker allows it. The functions are asked often, since their answers change.
+type queueLimits struct {
+	batchSize, calls int
+	// budget is how many bytes the lane may hold, batches under way included.
+	budget func() int
+	// rest is how long a partition that has nothing to do may go without a tick.
+	rest func() time.Duration
+	// expectsFailures says that events should keep their messages.
+	expectsFailures func() bool
+}
+
 type queue struct {
-	items []*item
+	items *pack
 	// due asks for a call even if there are no items.
 	due bool
 	// called says that there has been a call since the last tick.
 	called    bool
 	committed catalog.Position
-	wake      chan struct{}
+	// dueAt is the stream time until which the partition has nothing to do, as forecast at calledAt. It is zero if that is not known.
+	dueAt, calledAt time.Time
+	wake            chan struct{}
 }
 
-func newQueues(r *router, batchSize, slots int, budget func() int) *queues {
-	q := &queues{router: r, batchSize: batchSize, budget: budget, head: r.at}
-	q.room, q.slots = make(chan struct{}, 1), make(chan struct{}, slots)
+func newQueues(r *router, limits queueLimits) *queues {
+	q := &queues{router: r, queueLimits: limits, head: r.at}
+	q.room, q.slots = make(chan struct{}, 1), make(chan struct{}, limits.calls)
 	for _, at := range r.saved {
-		q.parts = append(q.parts, queue{committed: at, wake: make(chan struct{}, 1)})
+		q.parts = append(q.parts, queue{items: new(pack), committed: at, wake: make(chan struct{}, 1)})
 	}
+	r.dropsMessages = !q.expectsFailures()
 	return q
 }
 
@@ -92,20 +104,45 @@ func (q *queues) flush(tick bool) {
 	if q.backlog && q.bytes < q.budget() {
 		q.least = q.batchSize
 	}
-	for partition, staged := range q.router.staged {
-		p := &q.parts[partition]
-		p.items = append(p.items, staged...)
-		q.added += messages(staged)
-		q.router.unstage(partition)
-		ticks := tick && (!q.gathering || !p.called)
+	q.router.dropsMessages = !q.expectsFailures()
+	for partition := range q.parts {
+		p, staged := &q.parts[partition], &q.router.staged[partition]
+		if staged.len() > 0 {
+			p.items.extend(staged)
+			q.added += uint64(staged.messages)
+			staged.reset()
+		}
+		ticks := tick && (!q.gathering || !p.called) && !q.rests(p)
 		if tick {
 			p.called = false
 		}
-		if ticks || len(p.items) >= q.least {
+		if ticks || q.hasEnough(p) {
 			p.due = true
 			signal(p.wake)
 		}
 	}
+}
+
+// hasEnough reports whether a partition's items are worth a call. Ignored messages are only counted, and can wait for a tick.
+func (q *queues) hasEnough(p *queue) bool {
+	return p.items.wanted >= max(q.least, 1) || p.items.len() >= q.batchSize || p.items.len() > 0 && q.bytes >= q.budget()
+}
+
+// rests reports whether a partition can skip a tick, which would only move its position and its stream time.
+func (q *queues) rests(p *queue) bool {
+	if !q.isIdle(p) {
+		return false
+	}
+	rest := q.rest()
+	if p.committed.Seq < q.head.Seq {
+		// People watch the position and the ledger.
+		rest /= 4
+	}
+	return time.Since(p.calledAt) < rest
+}
+
+func (q *queues) isIdle(p *queue) bool {
+	return p.items.wanted == 0 && q.head.StreamTime.Before(p.dueAt) && p.committed.Clocks == q.head.Clocks && p.committed.Quiet == q.head.Quiet
 }
 
 func (q *queues) Full() <-chan struct{} {
@@ -115,19 +152,20 @@ func (q *queues) Full() <-chan struct{} {
 		return q.room
 	}
 	for i := range q.parts {
-		if len(q.parts[i].items) >= max(2*q.batchSize, flushRows) {
+		if q.parts[i].items.len() >= max(2*q.batchSize, flushRows) {
 			return q.room
 		}
 	}
 	return nil
 }
 
-// level brings the partitions without events up to the others, ahead of their next tick.
+// level brings the partitions without events up to the others, ahead of their next tick, and ends their rest.
 func (q *queues) level() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := range q.parts {
-		if p := &q.parts[i]; !q.gathering && p.committed.Seq < q.head.Seq {
+		p := &q.parts[i]
+		if p.calledAt = (time.Time{}); !q.gathering && p.committed.Seq < q.head.Seq {
 			p.due = true
 			signal(p.wake)
 		}
@@ -137,7 +175,6 @@ func (q *queues) level() {
 // serve feeds a partition's writer with whatever gathered during its last call, until ctx ends or a write fails.
 func (q *queues) serve(ctx context.Context, w *writer, wrote func()) error {
 	p := &q.parts[w.batch.Partition]
-	var items []*item
 	for {
 		select {
 		case <-ctx.Done():
@@ -150,79 +187,76 @@ func (q *queues) serve(ctx context.Context, w *writer, wrote func()) error {
 			return ctx.Err()
 		case q.slots <- struct{}{}:
 		}
+		batch, head, last := q.take(p)
 		var err error
-		var to catalog.Position
-		var due bool
-		if items, to, due = q.take(p, items[:0]); due {
-			err = w.write(ctx, items, to)
+		if batch != nil {
+			err = writePack(ctx, w, batch, head, last)
 		}
 		if <-q.slots; err != nil {
 			return err
 		}
-		if due {
-			q.release(p, items, w.at)
-			recycle(items)
+		if batch != nil {
+			q.release(p, batch, w)
+			batch.recycle()
 			wrote()
 		}
 	}
 }
 
-func recycle(items []*item) {
-	for _, it := range items {
-		// The partitions share a step.
-		if !it.stepOnly {
-			*it = item{}
-			spareItems.Put(it)
-		}
+var spareItems = sync.Pool{New: func() any { return new([]item) }}
+
+// writePack takes the partition to the lane's head if these are its last items, and otherwise to the end of them.
+func writePack(ctx context.Context, w *writer, batch *pack, head catalog.Position, last bool) error {
+	items := spareItems.Get().(*[]item)
+	defer spareItems.Put(items)
+	*items = batch.unpack((*items)[:0], head)
+	defer clear(*items)
+	if !last {
+		head = (*items)[len(*items)-1].after
 	}
-	clear(items)
+	return w.write(ctx, *items, head)
 }
 
-func (q *queues) take(p *queue, buf []*item) (items []*item, to catalog.Position, due bool) {
+// take gives nil unless the partition is due.
+func (q *queues) take(p *queue) (batch *pack, head catalog.Position, last bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !p.due {
-		return buf, to, false
+		return nil, head, false
 	}
-	n := 0
-	for bytes := 0; n < min(len(p.items), q.batchSize) && bytes < maxBatchBytes; n++ {
-		bytes += p.items[n].bytes
-	}
-	items = append(buf, p.items[:n]...)
-	left := copy(p.items, p.items[n:])
-	clear(p.items[left:])
-	p.items, p.due = p.items[:left], left >= max(q.least, 1)
-	p.called = true
+	batch = p.items
+	p.items = batch.cut(q.batchSize, maxBatchBytes)
+	p.due, p.called, p.dueAt = q.hasEnough(p), true, time.Time{}
 	signal(q.room)
-	if left == 0 {
-		return items, q.head, true
+	if p.due {
+		signal(p.wake)
 	}
-	signal(p.wake)
-	return items, items[n-1].after, true
+	return batch, q.head, p.items.len() == 0
 }
 
-func (q *queues) release(p *queue, items []*item, committed catalog.Position) {
+func (q *queues) release(p *queue, batch *pack, w *writer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, it := range items {
-		q.bytes -= it.bytes
-	}
-	q.committed += messages(items)
-	p.committed = committed
+	q.bytes -= batch.bytes
+	q.committed += uint64(batch.messages)
+	p.committed, p.dueAt, p.calledAt = w.at, w.dueAt, time.Now()
 	signal(q.room)
 }
 
-// progress counts the messages added and committed, and gives the stream time of the slowest partition.
-func (q *queues) progress() (added, committed uint64, streamTime time.Time) {
+// progress counts the messages added and those that are dealt with, and gives the stream time of the slowest partition.
+// An idle one counts as level with the lane.
+func (q *queues) progress() (added, done uint64, streamTime time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	streamTime = q.parts[0].committed.StreamTime
+	done, streamTime = q.committed, q.head.StreamTime
 	for i := range q.parts {
-		if at := q.parts[i].committed.StreamTime; at.Before(streamTime) {
-			streamTime = at
+		if p := &q.parts[i]; q.isIdle(p) {
+			done += uint64(p.items.messages)
+		} else {
+			streamTime = earlier(streamTime, p.committed.StreamTime)
 		}
 	}
-	return q.added, q.committed, streamTime
+	return q.added, done, streamTime
 }
 
 // leastCommitted gives the sequence up to which every partition has committed.

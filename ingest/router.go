@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -15,7 +14,7 @@ import (
 // item is one message as it concerns one partition: ignored, a rejection, or else an event.
 // Or it is only a move of the clocks.
 type item struct {
-	// event always has Seq and At. It keeps its Message in case Postgres refuses it.
+	// event always has Seq and At. It has its Message, which a dead letter needs, only if the item is kept whole.
 	event procedures.Event
 	// vacated is the delete that goes before event when a row moves within the partition. Being one item, the
 	// two are never cut apart, which a position could not record.
@@ -26,11 +25,12 @@ type item struct {
 	step, stepOnly bool
 	// after is the lane's position after the message, so that a batch can end here.
 	after catalog.Position
-	bytes int
+	// whole says that a slot cannot hold the item.
+	whole bool
 }
 
-// spareItems takes back the items of committed batches, so that the collector runs less often.
-var spareItems = sync.Pool{New: func() any { return new(item) }}
+// lacksMessage reports whether the item is an event that could not become a dead letter.
+func (it item) lacksMessage() bool { return !it.whole && !it.ignored }
 
 // router decodes a lane's messages, stamps them and sorts them into partitions.
 type router struct {
@@ -46,12 +46,14 @@ type router struct {
 	ahead []catalog.Position
 	at    catalog.Position
 	// staged holds each partition's items until the caller takes them.
-	staged [][]*item
+	staged []pack
+	// dropsMessages lets an event go without its message, unless the join itself may reject it.
+	dropsMessages bool
 }
 
 func newRouter(join *procedures.Join, lane int, saved []catalog.Position) (*router, error) {
 	ahead := slices.SortedFunc(slices.Values(saved), comparePositions)
-	r := &router{saved: saved, ahead: ahead, at: ahead[0], staged: make([][]*item, len(saved))}
+	r := &router{saved: saved, ahead: ahead, at: ahead[0], staged: make([]pack, len(saved))}
 	if spec := join.Spec.Lanes[lane]; spec.Upstream == "" {
 		var err error
 		if r.decoder, err = decode.New(join.Spec, spec); err != nil {
@@ -81,7 +83,8 @@ func (r *router) add(msg Stored) (bytes int) {
 		return bytes
 	}
 
-	it := r.stamp(msg)
+	it := new(item)
+	r.stamp(it, &msg)
 	var room [4]int
 	partitions := room[:0]
 	switch {
@@ -128,15 +131,14 @@ func (r *router) share(it item, partition int) item {
 }
 
 // stamp decodes a message and moves the lane past it. With advance, it is all that changes the lane's position.
-func (r *router) stamp(msg Stored) *item {
+func (r *router) stamp(it *item, msg *Stored) {
 	var result decode.Result
 	if msg.ready != nil {
 		result = msg.ready.Result
 	} else {
 		result = r.decoder.Decode(msg.Message)
 	}
-	it := spareItems.Get().(*item)
-	*it = item{rejection: result.Rejection, ignored: result.Ignored}
+	it.rejection, it.ignored = result.Rejection, result.Ignored
 	it.event = procedures.Event{Event: result.Event, Seq: msg.Seq, At: later(r.at.StreamTime, msg.StoredAt), Clocks: r.at.Clocks}
 	r.at.Seq, r.at.StoredAt = msg.Seq, msg.StoredAt
 	if r.clocks != nil {
@@ -149,15 +151,16 @@ func (r *router) stamp(msg Stored) *item {
 		r.clocks.hear(&r.at, heard)
 		it.step = r.clocks.Steps && r.at.Clocks != it.event.Clocks
 	}
-	if !it.ignored {
+	// A join with a cutoff, which rejects late events, has clocks.
+	it.whole = r.clocks != nil || !it.ignored && (!r.dropsMessages || it.rejection != nil || result.Vacated != nil)
+	if it.whole && !it.ignored {
 		it.event.Message = msg.Message
 	}
 	if result.Vacated != nil && it.rejection == nil {
 		it.vacated = new(it.event)
 		it.vacated.Event, it.vacated.Copy = *result.Vacated, true
 	}
-	it.after, it.bytes = r.at, footprint(it)
-	return it
+	it.after = r.at
 }
 
 // caughtUp lets stream time pass without a message, and returns the memory that takes.
@@ -182,41 +185,22 @@ func (r *router) stage(partition int, it *item) (bytes int) {
 	if it.event.Seq <= r.saved[partition].Seq {
 		return 0
 	}
-	r.staged[partition] = append(r.staged[partition], it)
-	return it.bytes
+	return r.staged[partition].add(it)
 }
 
 // stageStep gives the lane's clocks to the partitions that lack them, except those that get them with a message.
 func (r *router) stageStep(except ...int) (bytes int) {
-	it := &item{step: true, stepOnly: true, after: r.at}
-	it.bytes = footprint(it)
+	it := &item{step: true, stepOnly: true, whole: true, after: r.at}
 	for partition, saved := range r.saved {
 		if !slices.Contains(except, partition) && comparePositions(r.at, saved) > 0 {
-			r.staged[partition] = append(r.staged[partition], it)
-			bytes += it.bytes
+			bytes += r.staged[partition].add(it)
 		}
 	}
 	return bytes
 }
 
-// messages counts the items that are more than a step.
-func messages(items []*item) (count uint64) {
-	for _, it := range items {
-		if !it.stepOnly {
-			count++
-		}
-	}
-	return count
-}
-
-// unstage empties a partition's items, keeping their array.
-func (r *router) unstage(partition int) {
-	clear(r.staged[partition])
-	r.staged[partition] = r.staged[partition][:0]
-}
-
-// footprint estimates the memory that an item keeps alive.
-func footprint(it *item) int {
+// footprint estimates the memory that a whole item keeps alive.
+func (it *item) footprint() int {
 	const perHeader = 128
 	e := &it.event
 	size := int(unsafe.Sizeof(*it)) + len(e.Message.Subject) + len(e.Message.Body) +

@@ -11,12 +11,12 @@ import (
 func TestTheFirstHalfOfAnUpdateIsCountedWhereItWouldBeApplied(t *testing.T) {
 	const partitions = 8
 	partitionOf := func(seq uint64, isUpdate bool) int {
-		r := &router{saved: make([]catalog.Position, partitions), staged: make([][]*item, partitions)}
+		r := &router{saved: make([]catalog.Position, partitions), staged: make([]pack, partitions)}
 		r.elsewhere.Store(&quiet{})
 		row := procedures.FeedRow{Seq: seq, Wanted: true}
 		row.Event.Delete, row.Event.Keys[0] = true, []byte("key")
 		r.add(new(feedReading).message(&row, isUpdate))
-		return slices.IndexFunc(r.staged, func(items []*item) bool { return len(items) == 1 && items[0].ignored == isUpdate })
+		return slices.IndexFunc(r.staged, func(p pack) bool { return p.len() == 1 && p.slots[0].ignored == isUpdate })
 	}
 	for seq := uint64(1); seq <= partitions; seq++ {
 		if ignored, applied := partitionOf(seq, true), partitionOf(seq, false); ignored != applied || applied < 0 {

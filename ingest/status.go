@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -59,7 +60,9 @@ type status struct {
 	mu      sync.Mutex
 	report  report
 	changed bool
-	queues  *queues
+	// taken is the last report that was taken.
+	taken  report
+	queues *queues
 	// known is how many items the queues will have committed once the lane reaches the end of its last look.
 	known *uint64
 }
@@ -77,12 +80,17 @@ func (s *status) current() report {
 	return s.report
 }
 
-// takeChange gives the report if it has changed since it was last taken.
-func (s *status) takeChange() (r report, changed bool) {
+// takeChange gives the report if it has changed since it was last taken. A look that found nothing new counts only after a rest.
+func (s *status) takeChange(rest time.Duration) (r report, changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	changed, s.changed = s.changed, false
-	return s.report, changed
+	r = s.report
+	r.LookedAt = s.taken.LookedAt
+	if !s.changed || s.report.LookedAt.Sub(s.taken.LookedAt) < rest && reflect.DeepEqual(r, s.taken) {
+		return s.report, false
+	}
+	s.changed, s.taken = false, s.report
+	return s.report, true
 }
 
 func (s *status) audit() audit { return s.current().Notes.audit }
@@ -107,10 +115,11 @@ func (s *status) watch(q *queues) (unwatch func()) {
 	}
 }
 
-// level passes on to the queues of the session under way.
+// level ends the rest of the report, and passes on to the queues of the session under way.
 func (s *status) level() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.taken = report{}
 	if s.queues != nil {
 		s.queues.level()
 	}

@@ -3,12 +3,12 @@ package ingest
 import (
 	"context"
 
+	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
 
-// sweep frees the join's expired rows until ctx ends.
-func (l *lane) sweep(ctx context.Context) {
-	ttl.Sweeper{
+func (l *lane) newSweeper() *ttl.Sweeper {
+	return ttl.NewSweeper(ttl.SweeperConfig{
 		Partitions: l.join.Spec.Partitions, Interval: l.worker.config.SweepEvery, MaxLimit: l.worker.config.BatchSize,
 		// The other half of the join's connections is left to its batches.
 		AtOnce: cap(l.caller.joinSlots) / 2,
@@ -27,5 +27,17 @@ func (l *lane) sweep(ctx context.Context) {
 				l.log.Error("the sweep failed and will retry", "partition", partition, "error", err)
 			}
 		},
-	}.Run(ctx)
+	})
+}
+
+// informSweeper passes a committed batch's forecast on. After a backlog's batch, a sweep spares the next one from looking for
+// expired rows key by key.
+func (l *lane) informSweeper(batch *procedures.Batch) {
+	switch {
+	case l.sweeper == nil:
+	case batch.DueIn < 0 && (len(batch.Events) > 0 || batch.DueIn < -2*l.worker.config.SweepEvery):
+		l.sweeper.Hurry(batch.Partition)
+	default:
+		l.sweeper.SetClean(batch.Partition, batch.DueIn > 0)
+	}
 }

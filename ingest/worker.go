@@ -31,6 +31,8 @@ const (
 	// The lanes on feeds are many, and get just that.
 	queueBudget, minLaneBudget = 32 << 20, 1 << 20
 	tickEvery, timerTickEvery  = time.Second, 250 * time.Millisecond
+	// A worker's idle partitions take turns to tick, one in each restPerPartition, but none waits for longer than maxRest.
+	restPerPartition, maxRest = 100 * time.Millisecond, time.Minute
 )
 
 // Config configures a Worker. Only Pool and JetStream are required.
@@ -60,12 +62,13 @@ type Config struct {
 
 // Worker runs its share of the lanes of every join in a database.
 type Worker struct {
-	config  Config
-	metrics *metrics
+	config   Config
+	metrics  *metrics
+	affinity *procedures.Affinity
 	// slots bounds the connections that slow calls can hold.
 	slots chan struct{}
-	// reading counts the lanes on streams that are being read.
-	reading atomic.Int64
+	// reading counts the lanes on streams that are being read, and partitions those of all lanes.
+	reading, partitions atomic.Int64
 
 	watchesMu sync.Mutex
 	watches   map[string]*feedWatch
@@ -89,7 +92,9 @@ func New(config Config) *Worker {
 	config.Margin = cmp.Or(config.Margin, 250*time.Millisecond)
 	config.ReplicatedMargin = cmp.Or(config.ReplicatedMargin, 5*time.Second)
 	slots := make(chan struct{}, max(config.Pool.Config().MaxConns-conn.ReservedConns, 1))
-	return &Worker{config: config, metrics: newMetrics(config.Metrics), slots: slots, watches: map[string]*feedWatch{}}
+	return &Worker{
+		config: config, metrics: newMetrics(config.Metrics), affinity: new(procedures.Affinity), slots: slots, watches: map[string]*feedWatch{},
+	}
 }
 
 // Run works until ctx ends, then finishes the calls under way, gives up its leases and returns nil.
@@ -156,6 +161,10 @@ func (w *Worker) budgetOf(lane catalog.Lane) int {
 		return minLaneBudget
 	}
 	return max(queueBudget/int(max(w.reading.Load(), 1)), minLaneBudget)
+}
+
+func (w *Worker) rest() time.Duration {
+	return min(time.Duration(w.partitions.Load())*restPerPartition, maxRest)
 }
 
 // logOf gives the Log that a lane reads.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/procedures"
@@ -22,7 +24,15 @@ type writer struct {
 	batch procedures.Batch
 	// careful is how many more batches of events are to be Careful.
 	careful int
+	// failed, if set, is told whenever an event fails.
+	failed func()
+	// forecasts asks for one with each tick and each large batch. dueAt is the last call's, or zero.
+	forecasts bool
+	dueAt     time.Time
 }
+
+// errNeedsMessages ends a session in which an event failed whose message was not kept.
+var errNeedsMessages = errors.New("an event has failed, and its dead letter needs its message")
 
 // carefulBatches is how many batches in a row must pass before a failure is no longer expected.
 const carefulBatches = 8
@@ -37,7 +47,7 @@ func newWriters(join *procedures.Join, lane int, saved []catalog.Position, apply
 }
 
 // write applies items and moves the partition to a position at or after the last. With no items it is a tick.
-func (w *writer) write(ctx context.Context, items []*item, to catalog.Position) error {
+func (w *writer) write(ctx context.Context, items []item, to catalog.Position) error {
 	if to.Epoch == w.at.Epoch && to.Seq < w.at.Seq {
 		// The reader is still going over what this partition has had.
 		streamTime := later(w.at.StreamTime, to.StreamTime)
@@ -48,7 +58,10 @@ func (w *writer) write(ctx context.Context, items []*item, to catalog.Position) 
 	var refused *procedures.DataError
 	if errors.As(err, &refused) && len(items) > 0 {
 		if !refused.TooManyVersions() {
-			w.careful = carefulBatches
+			w.expectFailures()
+			if slices.ContainsFunc(items, item.lacksMessage) {
+				return errNeedsMessages
+			}
 			if !w.batch.Careful && len(items) > 1 {
 				return w.write(ctx, items, to)
 			}
@@ -61,8 +74,14 @@ func (w *writer) write(ctx context.Context, items []*item, to catalog.Position) 
 	return err
 }
 
+func (w *writer) expectFailures() {
+	if w.careful = carefulBatches; w.failed != nil {
+		w.failed()
+	}
+}
+
 // isolate halves a batch whose data Postgres refused, until the event to blame becomes a dead letter.
-func (w *writer) isolate(ctx context.Context, items []*item, to catalog.Position, cause *procedures.DataError) error {
+func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position, cause *procedures.DataError) error {
 	// A lone event is tried without the time that passed after it, whose due rows are not its fault.
 	if len(items) > 1 || comparePositions(items[0].after, to) != 0 {
 		half := (len(items) + 1) / 2
@@ -71,11 +90,11 @@ func (w *writer) isolate(ctx context.Context, items []*item, to catalog.Position
 		}
 		return w.write(ctx, items[half:], to)
 	}
-	it := *items[0]
+	it := items[0]
 	if it.rejection != nil && it.vacated != nil {
 		// The delete was refused even without its insert. The dead letter stands for both.
 		it.vacated = nil
-		return w.write(ctx, []*item{&it}, to)
+		return w.write(ctx, []item{it}, to)
 	}
 	if it.stepOnly || it.ignored || it.rejection != nil {
 		return fmt.Errorf("partition %d, at message %d: %w", w.batch.Partition, it.after.Seq, cause)
@@ -92,7 +111,7 @@ func (w *writer) isolate(ctx context.Context, items []*item, to catalog.Position
 		it.vacated = new(it.event)
 		it.vacated.Delete, it.vacated.Copy = true, true
 	}
-	return w.write(ctx, []*item{&it}, to)
+	return w.write(ctx, []item{it}, to)
 }
 
 // finish tells the partition that the input has ended.
@@ -102,10 +121,12 @@ func (w *writer) finish(ctx context.Context) error {
 	return w.write(ctx, nil, w.at)
 }
 
-func (w *writer) call(ctx context.Context, items []*item, to catalog.Position) (more bool, err error) {
+func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (more bool, err error) {
 	b := &w.batch
-	b.From, b.To, b.Careful, b.Failed = w.at, to, w.careful > 0 && len(items) > 0, 0
-	for _, it := range items {
+	b.From, b.To, b.Failed, b.DueIn = w.at, to, 0, 0
+	b.Careful = w.careful > 0 && len(items) > 0 && !slices.ContainsFunc(items, item.lacksMessage)
+	for i := range items {
+		it := &items[i]
 		if it.step {
 			b.Steps = append(b.Steps, procedures.Step{Seq: it.after.Seq, At: it.after.StreamTime, Clocks: it.after.Clocks})
 		}
@@ -124,14 +145,18 @@ func (w *writer) call(ctx context.Context, items []*item, to catalog.Position) (
 			b.Events = append(b.Events, &it.event)
 		}
 	}
+	b.Forecast = w.forecasts && (len(b.Events) == 0 || len(b.Events) >= backlogRows)
 	more, err = w.apply(ctx, b)
 	clear(b.Events)
 	b.Events, b.Steps, b.Rejects, b.Ignored = b.Events[:0], b.Steps[:0], nil, 0
 	if err != nil {
 		return false, fmt.Errorf("partition %d: %w", b.Partition, err)
 	}
+	if w.dueAt = (time.Time{}); b.DueIn > 0 {
+		w.dueAt = to.StreamTime.Add(b.DueIn)
+	}
 	if w.at = to; b.Failed > 0 {
-		w.careful = carefulBatches
+		w.expectFailures()
 	} else if b.Careful {
 		w.careful--
 	}

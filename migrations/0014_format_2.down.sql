@@ -89,6 +89,55 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._check(text,text,text,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._claim(_m pgjoin._moment, _count integer)
+ RETURNS bigint
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _part integer := _m.part;
+    _last bigint;
+BEGIN
+    UPDATE pgjoin._partitions SET feed_seq = feed_seq + _count
+    WHERE join_name = _m.join_name AND partition = _part
+    RETURNING feed_seq INTO _last;
+    RETURN _last - _count;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._claim(pgjoin._moment,integer) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._close(_m pgjoin._moment, _batch pgjoin._batch, _applied integer, _duplicate integer, _filtered integer)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _part integer := _m.part;
+    _rejected integer := coalesce(cardinality(_batch.rejects), 0);
+BEGIN
+    IF _rejected > 0 THEN
+        INSERT INTO pgjoin._dead_letters
+            (join_name, partition, at, event, reason, field, key, detail, lane, stream, epoch, seq, subject, headers, body)
+        SELECT _m.join_name, _part, r.at, r.event, r.reason, r.field, r.key, r.detail,
+               _batch.lane, _batch.stream, _batch.epoch, r.seq, (r.message).subject, (r.message).headers, (r.message).body
+        FROM unnest(_batch.rejects) r;
+    END IF;
+
+    UPDATE pgjoin._partitions
+    SET arrivals = _m.arrivals,
+        read = read + coalesce(_batch.read, 0),
+        applied = applied + coalesce(_applied, 0),
+        duplicate = duplicate + coalesce(_duplicate, 0),
+        filtered = filtered + coalesce(_filtered, 0),
+        ignored = ignored + coalesce(_batch.ignored, 0),
+        rejected = rejected + _rejected,
+        stream_time = _m.now,
+        pending_horizon = _m.pending_horizon,
+        state_horizon = _m.state_horizon,
+        results_horizon = _m.results_horizon
+    WHERE join_name = _m.join_name AND partition = _part;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._close(pgjoin._moment,pgjoin._batch,integer,integer,integer) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._continue_feed(_join text)
  RETURNS void
  LANGUAGE plpgsql
@@ -594,6 +643,35 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._swap(text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._sweep_dead_letters(_m pgjoin._moment, _limit integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _part integer := _m.part;
+    _horizon timestamptz := _m.now - (
+        SELECT dead_letters_ttl FROM pgjoin._partitions WHERE join_name = _m.join_name AND partition = _part);
+    _at timestamptz;
+    _id bigint;
+    _count integer;
+BEGIN
+    SELECT at, id INTO _at, _id
+    FROM (SELECT at, id FROM pgjoin._dead_letters
+          WHERE join_name = _m.join_name AND partition = _part AND at <= _horizon
+          ORDER BY at, id LIMIT _limit) oldest
+    ORDER BY at DESC, id DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN 0;
+    END IF;
+
+    DELETE FROM pgjoin._dead_letters
+    WHERE join_name = _m.join_name AND partition = _part AND at <= _at AND (at, id) <= (_at, _id);
+    GET DIAGNOSTICS _count = ROW_COUNT;
+    RETURN _count;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._sweep_dead_letters(pgjoin._moment,integer) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._unpublished(_join text, _id uuid, _each integer, _max_bytes integer)
  RETURNS TABLE(partition integer, seq bigint, place bigint, relation text, diff integer, at timestamp with time zone, fields text, bytes integer)
  LANGUAGE plpgsql
@@ -676,6 +754,7 @@ DROP FUNCTION
     pgjoin._date_values(text,text),
     pgjoin._drop_date_indexes(text),
     pgjoin._drop_functions(text),
+    pgjoin._due_in(pgjoin._moment,pgjoin._batch,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone),
     pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[]),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
     pgjoin._ending(pgjoin._moment,pgjoin._moment,text,boolean),
@@ -693,6 +772,7 @@ DROP FUNCTION
     pgjoin._limit_versions(bigint),
     pgjoin._mark_swept(pgjoin._moment,timestamp with time zone,integer,integer),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
+    pgjoin._oldest_in_table(integer,pgjoin._expiring),
     pgjoin._on_undo(text,text),
     pgjoin._pinned(text,text),
     pgjoin._read_as(text),
@@ -720,6 +800,14 @@ DROP TABLE pgjoin._replaced_functions;
 DROP TYPE pgjoin._deadline;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN
-    ALTER TABLE pgjoin._partitions DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept;
-    ALTER TYPE pgjoin._moment DROP ATTRIBUTE pending_swept, DROP ATTRIBUTE state_swept, DROP ATTRIBUTE results_swept;
+    ALTER TABLE pgjoin._partitions DROP CONSTRAINT _partitions_pkey;
+    ALTER TABLE pgjoin._partitions ADD CONSTRAINT _partitions_pkey PRIMARY KEY (join_name, partition);
+    ALTER TABLE pgjoin._partitions
+        DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era;
+    ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
+    ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
+    ALTER TABLE pgjoin._positions DROP era;
+    ALTER TYPE pgjoin._moment
+        DROP ATTRIBUTE pending_swept, DROP ATTRIBUTE state_swept, DROP ATTRIBUTE results_swept,
+        DROP ATTRIBUTE changes_ttl, DROP ATTRIBUTE dead_letters_ttl, DROP ATTRIBUTE era;
 END $$;

@@ -37,8 +37,20 @@ DO $$ BEGIN
         ADD pending_swept timestamptz NOT NULL DEFAULT '-infinity',
         ADD state_swept   timestamptz NOT NULL DEFAULT '-infinity',
         ADD results_swept timestamptz NOT NULL DEFAULT '-infinity';
+END $$;
+
+-- While someone holds a snapshot, every version of a row is kept, and a look-up by a key that stays the same reads them all.
+-- So a partition and its positions move on to a new era every few calls, and a call looks only at the last.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions ADD calls bigint NOT NULL DEFAULT 0, ADD era bigint NOT NULL DEFAULT 0;
+    ALTER TABLE pgjoin._partitions DROP CONSTRAINT _partitions_pkey;
+    ALTER TABLE pgjoin._partitions ADD CONSTRAINT _partitions_pkey PRIMARY KEY (join_name, partition, era);
+    ALTER TABLE pgjoin._positions ADD era bigint NOT NULL DEFAULT 0;
+    ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
+    ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, era, lane);
     ALTER TYPE pgjoin._moment
-        ADD ATTRIBUTE pending_swept timestamptz, ADD ATTRIBUTE state_swept timestamptz, ADD ATTRIBUTE results_swept timestamptz;
+        ADD ATTRIBUTE pending_swept timestamptz, ADD ATTRIBUTE state_swept timestamptz, ADD ATTRIBUTE results_swept timestamptz,
+        ADD ATTRIBUTE changes_ttl interval, ADD ATTRIBUTE dead_letters_ttl interval, ADD ATTRIBUTE era bigint;
 END $$;
 
 -- A stream time at which something of a key may expire.
@@ -277,9 +289,9 @@ BEGIN
     UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._partitions n
     SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
-         stream_time, pending_horizon, state_horizon, results_horizon) =
+         stream_time, pending_horizon, state_horizon, results_horizon, calls, era) =
         (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
-         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
+         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END
@@ -328,6 +340,55 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check_upgrade FROM PUBLIC;
+
+-- Gives out the next `_count` places in a partition's feed, and returns the one before them.
+CREATE OR REPLACE FUNCTION pgjoin._claim(_m pgjoin._moment, _count integer) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+    _last bigint;
+BEGIN
+    UPDATE pgjoin._partitions SET feed_seq = feed_seq + _count
+    WHERE join_name = _m.join_name AND partition = _part AND era >= coalesce(_m.era, 0)
+    RETURNING feed_seq INTO _last;
+    RETURN _last - _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._claim FROM PUBLIC;
+
+-- Writes the batch's dead letters and counts, and keeps the moment reached.
+CREATE OR REPLACE FUNCTION pgjoin._close(
+    _m pgjoin._moment, _batch pgjoin._batch, _applied integer, _duplicate integer, _filtered integer
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+    _rejected integer := coalesce(cardinality(_batch.rejects), 0);
+BEGIN
+    IF _rejected > 0 THEN
+        INSERT INTO pgjoin._dead_letters
+            (join_name, partition, at, event, reason, field, key, detail, lane, stream, epoch, seq, subject, headers, body)
+        SELECT _m.join_name, _part, r.at, r.event, r.reason, r.field, r.key, r.detail,
+               _batch.lane, _batch.stream, _batch.epoch, r.seq, (r.message).subject, (r.message).headers, (r.message).body
+        FROM unnest(_batch.rejects) r;
+    END IF;
+
+    UPDATE pgjoin._partitions
+    SET arrivals = _m.arrivals,
+        read = read + coalesce(_batch.read, 0),
+        applied = applied + coalesce(_applied, 0),
+        duplicate = duplicate + coalesce(_duplicate, 0),
+        filtered = filtered + coalesce(_filtered, 0),
+        ignored = ignored + coalesce(_batch.ignored, 0),
+        rejected = rejected + _rejected,
+        stream_time = _m.now,
+        pending_horizon = _m.pending_horizon,
+        state_horizon = _m.state_horizon,
+        results_horizon = _m.results_horizon
+    WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._close FROM PUBLIC;
 
 -- For each column of the table or type `_to`, the SQL that takes its value from the column of that name in `_row`, which
 -- is a row of `_from`. The SQL is null if `_from` has no such column. Composite columns are matched by name in turn.
@@ -539,6 +600,41 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._drop_functions FROM PUBLIC;
 
+-- The milliseconds of stream time from a batch's end until something of its partition expires or is emitted, which are negative
+-- if that is overdue. It takes the earliest date under each TTL, and the first `_timer`.
+CREATE OR REPLACE FUNCTION pgjoin._due_in(
+    _m pgjoin._moment, _batch pgjoin._batch, _pending timestamptz, _state timestamptz, _results timestamptz, _changes timestamptz,
+    _timer timestamptz
+) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _longest CONSTANT interval := '20 days';
+    _part integer := _m.part;
+    _now timestamptz := greatest(_batch.stream_time, _m.now);
+    _letter timestamptz;
+    _due timestamptz;
+BEGIN
+    IF NOT isfinite(_now) THEN
+        RETURN 0;
+    END IF;
+    SELECT (SELECT at FROM pgjoin._dead_letters WHERE join_name = _m.join_name AND partition = _part ORDER BY at LIMIT 1),
+           least(_results, (
+               SELECT min(first.at) FROM unnest('{left_results,right_results}'::text[]) s,
+               LATERAL (SELECT at FROM pgjoin._expiry WHERE join_name = _m.join_name AND partition = _part AND subject = s
+                        ORDER BY at LIMIT 1) first
+               WHERE isfinite(_m.results_horizon)))
+    INTO _letter, _results;
+    _due := least(_pending + _m.pending_ttl, _state + _m.state_ttl, _results + _m.results_ttl, _changes + _m.changes_ttl,
+                  _letter + _m.dead_letters_ttl, _timer, _now + _longest);
+    -- A TTL that has been lengthened revives nothing.
+    IF _pending <= _m.pending_horizon OR _state <= _m.state_horizon OR _results <= _m.results_horizon THEN
+        _due := least(_due, _now);
+    END IF;
+    RETURN ceil(extract(epoch FROM greatest(_due, _now - _longest) - _now) * 1000);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._due_in FROM PUBLIC;
+
 -- A handler's result as a count of duplicates. It comes as text, which void casts to as well.
 CREATE OR REPLACE FUNCTION pgjoin._duplicates(_function text, _result text, _events integer) RETURNS integer
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -696,7 +792,7 @@ BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
     VALUES (_m.join_name, _part, _m.latest, _event, 'failed', _key, left(_cause, 1000), _fields);
     UPDATE pgjoin._partitions SET applied = applied - 1, once_applied = once_applied + 1, rejected = rejected + 1
-    WHERE join_name = _m.join_name AND partition = _part;
+    WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._fail FROM PUBLIC;
@@ -855,13 +951,20 @@ CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation b
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    _calls_in_era CONSTANT integer := 32;
+    _era bigint;
     _p pgjoin._partitions;
     _m pgjoin._moment;
 BEGIN
-    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind.
-    UPDATE pgjoin._partitions SET arrivals = arrivals WHERE join_name = _join AND partition = _part RETURNING * INTO _p;
+    SELECT era INTO _era FROM pgjoin._partitions WHERE join_name = _join AND partition = _part ORDER BY era DESC LIMIT 1;
+    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind. The era may rise while it waits.
+    UPDATE pgjoin._partitions SET calls = calls + 1, era = (calls + 1) / _calls_in_era
+    WHERE join_name = _join AND partition = _part AND era >= _era RETURNING * INTO _p;
     IF _p.generation IS DISTINCT FROM _generation THEN
         RAISE EXCEPTION 'the definition of % has changed', _join USING ERRCODE = 'PJ002';
+    END IF;
+    IF _p.calls % _calls_in_era = 0 THEN
+        UPDATE pgjoin._positions SET era = _p.era WHERE join_name = _join AND partition = _part AND era = _p.era - 1;
     END IF;
 
     SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(greatest(stream_time, stored_at)),
@@ -874,10 +977,10 @@ BEGIN
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
            min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
-           _p.pending_swept, _p.state_swept, _p.results_swept
+           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era
     INTO _m
     FROM pgjoin._positions
-    WHERE join_name = _join AND partition = _part;
+    WHERE join_name = _join AND partition = _part AND era = _p.era;
     RETURN _m;
 END
 $$;
@@ -896,7 +999,7 @@ BEGIN
     SET state_swept = greatest(state_swept, _state),
         pending_swept = CASE WHEN _complete THEN _m.pending_horizon ELSE pending_swept END,
         results_swept = CASE WHEN _complete THEN _m.results_horizon ELSE results_swept END
-    WHERE join_name = _m.join_name AND partition = _part;
+    WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
     -- The rows that it passed may all have been their keys' newest, which stay.
     RETURN CASE WHEN _until < _m.state_horizon THEN greatest(_count, _limit) ELSE _count END;
 END
@@ -947,6 +1050,19 @@ BEGIN
 END
 $$;
 
+-- The earliest date in a table that expires.
+CREATE OR REPLACE FUNCTION pgjoin._oldest_in_table(_partition integer, _t pgjoin._expiring, OUT _oldest timestamptz)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- A later migration may have dropped it.
+    IF to_regclass(_t.relation) IS NOT NULL THEN
+        EXECUTE format('SELECT %2$I FROM %1$s WHERE _part = $1 AND isfinite(%2$I) ORDER BY %2$I LIMIT 1', _t.relation, _t.time_column)
+        INTO _oldest USING _partition;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._oldest_in_table FROM PUBLIC;
+
 -- Adds a statement to those that undo the upgrade of a join that is under way, if one is.
 CREATE OR REPLACE FUNCTION pgjoin._on_undo(_join text, _sql text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -974,7 +1090,7 @@ BEGIN
         clock_0 = greatest(clock_0, _batch.clock_0),
         clock_1 = greatest(clock_1, _batch.clock_1),
         quiet = _batch.quiet
-    WHERE join_name = _join AND partition = _part AND lane = _batch.lane
+    WHERE join_name = _join AND partition = _part AND era = _m.era AND lane = _batch.lane
       AND epoch = _batch.from_epoch AND seq = _batch.from_seq
     RETURNING * INTO _own;
     IF NOT FOUND THEN
@@ -1421,14 +1537,40 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._swap FROM PUBLIC;
 
+-- Returns how many went.
+CREATE OR REPLACE FUNCTION pgjoin._sweep_dead_letters(_m pgjoin._moment, _limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+    _horizon timestamptz := _m.now - _m.dead_letters_ttl;
+    _at timestamptz;
+    _id bigint;
+    _count integer;
+BEGIN
+    SELECT at, id INTO _at, _id
+    FROM (SELECT at, id FROM pgjoin._dead_letters
+          WHERE join_name = _m.join_name AND partition = _part AND at <= _horizon
+          ORDER BY at, id LIMIT _limit) oldest
+    ORDER BY at DESC, id DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN 0;
+    END IF;
+
+    DELETE FROM pgjoin._dead_letters
+    WHERE join_name = _m.join_name AND partition = _part AND at <= _at AND (at, id) <= (_at, _id);
+    GET DIAGNOSTICS _count = ROW_COUNT;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._sweep_dead_letters FROM PUBLIC;
+
 -- Removes at most `_limit` changes that are older than their TTL and no later than `_read`, which is how far the feed's
 -- readers have got. Returns how many went.
 CREATE OR REPLACE FUNCTION pgjoin._sweep_feed(_moment pgjoin._moment, _read bigint, _limit integer) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     _partition integer := _moment.part;
-    _horizon timestamptz := _moment.now - (
-        SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _moment.join_name AND partition = _partition);
+    _horizon timestamptz := _moment.now - _moment.changes_ttl;
     _count integer;
 BEGIN
     EXECUTE format($sql$

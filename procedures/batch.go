@@ -29,6 +29,11 @@ type Batch struct {
 	// That takes longer, and it may miss some. Apply sets Failed to how many it found.
 	Careful bool
 	Failed  int
+	// Forecast asks Apply to set DueIn: the stream time after To until something expires or is emitted, which is negative if
+	// that is overdue. It holds until the partition gets events, a clock moves or a TTL changes. The first release's
+	// functions always give zero.
+	Forecast bool
+	DueIn    time.Duration
 }
 
 // Event is a decoded message, stamped by the lane's reader. Of its Keys, only those of this partition are set.
@@ -72,7 +77,7 @@ func (b *Batch) Read() int {
 }
 
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
-// second version on, the version of the wire form and whether to be careful.
+// second version on, the version of the wire form, whether to be careful and whether to forecast.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
 	order, sorted := &buffers.order, j.Spec.Versions.Wire > 1
@@ -96,11 +101,7 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	if version := j.Spec.Versions.Wire; version > 1 {
 		var last wire
 		last.word(min(version, LatestVersions().Wire))
-		careful := []byte{0}
-		if b.Careful {
-			careful[0] = 1
-		}
-		params = append(params, last.buf, careful)
+		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast))
 	}
 	return params
 }
@@ -167,32 +168,49 @@ func (j *Join) encodeHead(w *wire, b *Batch, read int) {
 func (j *Join) encodeEvent(w *wire, b *Batch, order *eventOrder, i int) {
 	at := order.places[i]
 	e, input := b.Events[at.index], &j.Spec.Inputs[at.input]
-	start, fields := w.open(), 12
-	if j.Spec.Versions.Wire > 1 {
-		fields++
-	}
-	w.word(fields)
+	// The first wire form has every field but the last, whether or not the join uses it.
+	first := j.Spec.Versions.Wire < 2
+	start := w.open()
+	w.word(eventFields(first, len(input.Routes) > 1, j.Spec.Clock != nil))
 	w.int4(int(at.index) + 1)
 	w.int8(int64(e.Seq))
 	w.time(e.At)
 	w.bool(e.Delete)
 	w.bool(!e.Copy)
-	var room [storedBytes]byte
 	w.bytea(order.key(at))
-	w.bytea(appendStoredKey(room[:0], b.Partition, e.Keys[1]))
+	if first || len(input.Routes) > 1 {
+		var room [storedBytes]byte
+		w.bytea(appendStoredKey(room[:0], b.Partition, e.Keys[1]))
+	}
 	w.bytea(order.id(at))
-	w.int8(e.Clocks[0])
-	w.int8(e.Clocks[1])
+	if first || j.Spec.Clock != nil {
+		w.int8(e.Clocks[0])
+		w.int8(e.Clocks[1])
+	}
 	if b.Careful || input.KeepMessage {
 		encodeMessage(w, e.Message)
 	} else {
 		w.field(userType, nil)
 	}
 	w.field(userType, e.Fields)
-	if j.Spec.Versions.Wire > 1 {
+	if !first {
 		w.bool(order.repeats(i))
 	}
 	w.close(start)
+}
+
+func eventFields(firstForm, secondKey, clocks bool) int {
+	if firstForm {
+		return 12
+	}
+	count := 10
+	if secondKey {
+		count++
+	}
+	if clocks {
+		count += 2
+	}
+	return count
 }
 
 func encodeMessage(w *wire, m catalog.Message) {

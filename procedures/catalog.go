@@ -37,7 +37,7 @@ type Entry struct {
 	// Paused and Held are as in Join.
 	Paused, Held bool
 
-	bare bool
+	bare, passesTime bool
 }
 
 // Catalog lists the joins of a database by name. It fails with migrations.ErrSchemaVersion if this program cannot run there.
@@ -89,8 +89,8 @@ func Load(ctx context.Context, pool *pgxpool.Pool) ([]*Join, error) {
 // markTimers sets Timers on all the joins through which stream time reaches a reader.
 func markTimers(entries []Entry, reader Entry) {
 	for i, entry := range entries {
-		if !entry.Spec.Timers && slices.ContainsFunc(reader.Spec.Lanes, func(l catalog.Lane) bool { return l.Upstream == entry.Name }) {
-			entries[i].Spec.Timers = true
+		if !entry.passesTime && slices.ContainsFunc(reader.Spec.Lanes, func(l catalog.Lane) bool { return l.Upstream == entry.Name }) {
+			entries[i].Spec.Timers, entries[i].passesTime = true, true
 			markTimers(entries, entry)
 		}
 	}
@@ -110,7 +110,10 @@ func Find(ctx context.Context, pool *pgxpool.Pool, name string) (*Join, error) {
 }
 
 func (e Entry) on(pool *pgxpool.Pool) *Join {
-	return &Join{Name: e.Name, Generation: e.Generation, Spec: e.Spec, Paused: e.Paused, Held: e.Held, pool: pool, bare: e.bare}
+	return &Join{
+		Name: e.Name, Generation: e.Generation, Spec: e.Spec, Paused: e.Paused, Held: e.Held, PassesTime: e.passesTime,
+		pool: pool, bare: e.bare,
+	}
 }
 
 // IsSuccessor reports whether the join only exists to take the place of another, at the end of a rebuild.

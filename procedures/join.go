@@ -43,6 +43,10 @@ type Join struct {
 	Spec       catalog.Spec
 	// Paused lasts until an operator ends it, and Held for the moments before a rebuild's swap. Either keeps workers off.
 	Paused, Held bool
+	// PassesTime says that a chain with timers waits for this join's stream time. Only Load sets it.
+	PassesTime bool
+	// Affinity, if set, chooses the connections for Apply and Sweep. Joins of one pool should share one.
+	Affinity *Affinity
 
 	pool *pgxpool.Pool
 	// bare sends a call without conn.Overrides. From PostgreSQL 18 on they would make it part of a transaction block, which
@@ -89,8 +93,8 @@ func finite(t pgtype.Timestamptz) time.Time {
 // Apply runs a batch in one transaction. If more is true, rows are still due: apply an empty batch next.
 // The error is ErrRefused, a *DataError, or else one after which the outcome is unknown.
 func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
-	err = j.pool.AcquireFunc(ctx, func(session *pgxpool.Conn) error {
-		more, err = j.apply(ctx, session.Conn().PgConn(), batch)
+	err = j.withSession(ctx, len(batch.Events) < largeBatch, func(session *pgconn.PgConn) error {
+		more, err = j.apply(ctx, session, batch)
 		return err
 	})
 	// A migration may have replaced the function by one with other arguments, before it could refuse the generation.
@@ -109,8 +113,9 @@ func (j *Join) apply(ctx context.Context, session *pgconn.PgConn, batch *Batch) 
 	if err != nil || j.Spec.Versions.Wire < 2 {
 		return result == "t", err
 	}
-	var due int
-	_, err = fmt.Sscanf(result, "{%d,%d}", &batch.Failed, &due)
+	var due, dueIn int
+	_, err = fmt.Sscanf(result, "{%d,%d,%d}", &batch.Failed, &due, &dueIn)
+	batch.DueIn = time.Duration(dueIn) * time.Millisecond
 	return due > 0, err
 }
 
@@ -152,12 +157,11 @@ func (j *Join) Sweep(ctx context.Context, partition, limit int) (int, error) {
 		binary.BigEndian.AppendUint32(nil, uint32(partition)), binary.BigEndian.AppendUint64(nil, uint64(j.Generation)),
 		binary.BigEndian.AppendUint32(nil, uint32(min(limit, math.MaxInt32))), binary.BigEndian.AppendUint64(nil, uint64(readUpTo)),
 	}
-	session, err := j.pool.Acquire(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer session.Release()
-	count, err := j.call(ctx, session.Conn().PgConn(), "sweep", params)
+	var count string
+	err := j.withSession(ctx, limit <= largeBatch, func(session *pgconn.PgConn) (err error) {
+		count, err = j.call(ctx, session, "sweep", params)
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}

@@ -56,13 +56,14 @@ func (w *wire) int8(n int64) {
 	w.eight(n)
 }
 
-func (w *wire) bool(b bool) {
-	value := []byte{0}
+func boolBytes(b bool) []byte {
 	if b {
-		value[0] = 1
+		return []byte{1}
 	}
-	w.field(pgtype.BoolOID, value)
+	return []byte{0}
 }
+
+func (w *wire) bool(b bool) { w.field(pgtype.BoolOID, boolBytes(b)) }
 
 func (w *wire) bytea(b []byte) { w.field(pgtype.ByteaOID, b) }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,8 +15,8 @@ import (
 // callsPerStep is how many full sweeps of a partition in a row raise the limit by DefaultLimit.
 const callsPerStep = 8
 
-// Sweeper frees a join's expired rows as time passes.
-type Sweeper struct {
+// SweeperConfig configures a Sweeper.
+type SweeperConfig struct {
 	Partitions int
 	// Interval is how long a partition that has nothing due rests.
 	Interval time.Duration
@@ -30,40 +31,82 @@ type Sweeper struct {
 	Failed func(partition int, err error, repeated bool)
 }
 
+// Sweeper frees a join's expired rows as time passes.
+type Sweeper struct {
+	config SweeperConfig
+	slots  *semaphore.Weighted
+	clean  []atomic.Bool
+	hurry  []chan struct{}
+}
+
+// NewSweeper prepares a sweeper. It does nothing until Run.
+func NewSweeper(config SweeperConfig) *Sweeper {
+	s := &Sweeper{config: config, slots: semaphore.NewWeighted(int64(config.AtOnce)), clean: make([]atomic.Bool, config.Partitions)}
+	for range config.Partitions {
+		s.hurry = append(s.hurry, make(chan struct{}, 1))
+	}
+	return s
+}
+
+// SetClean says whether a partition is known to have nothing due. Such a one is not swept.
+func (s *Sweeper) SetClean(partition int, clean bool) { s.clean[partition].Store(clean) }
+
+// Hurry has a partition swept now, in large steps.
+func (s *Sweeper) Hurry(partition int) {
+	s.SetClean(partition, false)
+	select {
+	case s.hurry[partition] <- struct{}{}:
+	default:
+	}
+}
+
 // Run sweeps until ctx ends. Each partition has its own timer, so none waits for another.
-func (s Sweeper) Run(ctx context.Context) {
-	slots := semaphore.NewWeighted(int64(s.AtOnce))
+func (s *Sweeper) Run(ctx context.Context) {
 	var partitions sync.WaitGroup
 	defer partitions.Wait()
-	for partition := range s.Partitions {
-		var last string
-		pass := func() {
-			err := s.catchUp(ctx, partition, slots)
-			if err == nil || ctx.Err() != nil || errors.Is(err, procedures.ErrRefused) {
-				last = ""
-				return
-			}
-			s.Failed(partition, err, err.Error() == last)
-			last = err.Error()
-		}
-		partitions.Go(func() { Every(ctx, s.Interval, pass) })
-		// Spread out, the sweeps of a quiet join share one connection.
+	for partition := range s.config.Partitions {
+		partitions.Go(func() { s.serve(ctx, partition) })
+	}
+}
+
+func (s *Sweeper) serve(ctx context.Context, partition int) {
+	c := s.config
+	// Spread out, the sweeps of a quiet join share one connection.
+	timer := time.NewTimer(c.Interval + c.Interval*time.Duration(partition)/time.Duration(c.Partitions))
+	defer timer.Stop()
+	var failure string
+	for hurry := s.hurry[partition]; ; timer.Reset(c.Interval) {
+		limit := DefaultLimit
 		select {
 		case <-ctx.Done():
-		case <-time.After(s.Interval / time.Duration(s.Partitions)):
+			return
+		case <-hurry:
+			limit = c.MaxLimit
+		case <-timer.C:
+			if s.clean[partition].Load() {
+				continue
+			}
 		}
+		err := s.catchUp(ctx, partition, limit)
+		if err == nil || ctx.Err() != nil || errors.Is(err, procedures.ErrRefused) {
+			failure, hurry = "", s.hurry[partition]
+			continue
+		}
+		c.Failed(partition, err, err.Error() == failure)
+		// One that fails is not hurried.
+		failure, hurry = err.Error(), nil
 	}
 }
 
 // catchUp works until a partition has nothing due. Its sweeps alternate with the partition's batches.
-func (s Sweeper) catchUp(ctx context.Context, partition int, slots *semaphore.Weighted) error {
+func (s *Sweeper) catchUp(ctx context.Context, partition, firstLimit int) error {
 	for calls := 0; ; calls++ {
-		if err := slots.Acquire(ctx, 1); err != nil {
+		if err := s.slots.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		limit := min(DefaultLimit*(1+calls/callsPerStep), max(s.MaxLimit, DefaultLimit))
-		count, err := s.Sweep(ctx, partition, limit)
-		slots.Release(1)
+		limit := max(min(firstLimit+DefaultLimit*(calls/callsPerStep), s.config.MaxLimit), DefaultLimit)
+		count, err := s.config.Sweep(ctx, partition, limit)
+		s.slots.Release(1)
 		if err != nil || count < limit {
 			return err
 		}

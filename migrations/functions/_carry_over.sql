@@ -23,9 +23,9 @@ BEGIN
     UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._partitions n
     SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
-         stream_time, pending_horizon, state_horizon, results_horizon) =
+         stream_time, pending_horizon, state_horizon, results_horizon, calls, era) =
         (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
-         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon)
+         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END

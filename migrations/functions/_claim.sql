@@ -6,7 +6,7 @@ DECLARE
     _last bigint;
 BEGIN
     UPDATE pgjoin._partitions SET feed_seq = feed_seq + _count
-    WHERE join_name = _m.join_name AND partition = _part
+    WHERE join_name = _m.join_name AND partition = _part AND era >= coalesce(_m.era, 0)
     RETURNING feed_seq INTO _last;
     RETURN _last - _count;
 END

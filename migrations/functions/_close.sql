@@ -27,7 +27,7 @@ BEGIN
         pending_horizon = _m.pending_horizon,
         state_horizon = _m.state_horizon,
         results_horizon = _m.results_horizon
-    WHERE join_name = _m.join_name AND partition = _part;
+    WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._close FROM PUBLIC;

@@ -3,13 +3,20 @@ CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation b
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    _calls_in_era CONSTANT integer := 32;
+    _era bigint;
     _p pgjoin._partitions;
     _m pgjoin._moment;
 BEGIN
-    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind.
-    UPDATE pgjoin._partitions SET arrivals = arrivals WHERE join_name = _join AND partition = _part RETURNING * INTO _p;
+    SELECT era INTO _era FROM pgjoin._partitions WHERE join_name = _join AND partition = _part ORDER BY era DESC LIMIT 1;
+    -- A write, because Citus would move the shard from under a FOR UPDATE and leave the lock behind. The era may rise while it waits.
+    UPDATE pgjoin._partitions SET calls = calls + 1, era = (calls + 1) / _calls_in_era
+    WHERE join_name = _join AND partition = _part AND era >= _era RETURNING * INTO _p;
     IF _p.generation IS DISTINCT FROM _generation THEN
         RAISE EXCEPTION 'the definition of % has changed', _join USING ERRCODE = 'PJ002';
+    END IF;
+    IF _p.calls % _calls_in_era = 0 THEN
+        UPDATE pgjoin._positions SET era = _p.era WHERE join_name = _join AND partition = _part AND era = _p.era - 1;
     END IF;
 
     SELECT _join, _part, _p.arrivals, false, _p.stream_time, max(greatest(stream_time, stored_at)),
@@ -22,10 +29,10 @@ BEGIN
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
            min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
-           _p.pending_swept, _p.state_swept, _p.results_swept
+           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era
     INTO _m
     FROM pgjoin._positions
-    WHERE join_name = _join AND partition = _part;
+    WHERE join_name = _join AND partition = _part AND era = _p.era;
     RETURN _m;
 END
 $$;

@@ -11,7 +11,7 @@ BEGIN
     SET state_swept = greatest(state_swept, _state),
         pending_swept = CASE WHEN _complete THEN _m.pending_horizon ELSE pending_swept END,
         results_swept = CASE WHEN _complete THEN _m.results_horizon ELSE results_swept END
-    WHERE join_name = _m.join_name AND partition = _part;
+    WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
     -- The rows that it passed may all have been their keys' newest, which stay.
     RETURN CASE WHEN _until < _m.state_horizon THEN greatest(_count, _limit) ELSE _count END;
 END

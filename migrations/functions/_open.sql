@@ -14,7 +14,7 @@ BEGIN
         clock_0 = greatest(clock_0, _batch.clock_0),
         clock_1 = greatest(clock_1, _batch.clock_1),
         quiet = _batch.quiet
-    WHERE join_name = _join AND partition = _part AND lane = _batch.lane
+    WHERE join_name = _join AND partition = _part AND era = _m.era AND lane = _batch.lane
       AND epoch = _batch.from_epoch AND seq = _batch.from_seq
     RETURNING * INTO _own;
     IF NOT FOUND THEN

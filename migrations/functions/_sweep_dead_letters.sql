@@ -3,8 +3,7 @@ CREATE OR REPLACE FUNCTION pgjoin._sweep_dead_letters(_m pgjoin._moment, _limit 
 LANGUAGE plpgsql AS $$
 DECLARE
     _part integer := _m.part;
-    _horizon timestamptz := _m.now - (
-        SELECT dead_letters_ttl FROM pgjoin._partitions WHERE join_name = _m.join_name AND partition = _part);
+    _horizon timestamptz := _m.now - _m.dead_letters_ttl;
     _at timestamptz;
     _id bigint;
     _count integer;

@@ -4,8 +4,7 @@ CREATE OR REPLACE FUNCTION pgjoin._sweep_feed(_moment pgjoin._moment, _read bigi
 LANGUAGE plpgsql AS $$
 DECLARE
     _partition integer := _moment.part;
-    _horizon timestamptz := _moment.now - (
-        SELECT changes_ttl FROM pgjoin._partitions WHERE join_name = _moment.join_name AND partition = _partition);
+    _horizon timestamptz := _moment.now - _moment.changes_ttl;
     _count integer;
 BEGIN
     EXECUTE format($sql$

@@ -22,6 +22,7 @@ func planCustom(join definition.Join) Plan {
 	p.Working = sequence(each(s.Inputs, (*input).eventType), when(len(passes.Body) > 0, run("user functions", userFunctions{s, passes.Body}))).Body
 	p.Functions = append(optional(s.Changes.Record, Function{Head: run("custom emit", s)}),
 		Function{Head: run("custom expire", s)},
+		s.forecast(),
 		function(s.applyHead(),
 			run("for each call", s).sets("record", "_call").sets("integer := 0", "_duplicate", "_filtered").loop(each(s.Inputs, (*input).call)),
 			run("end custom batch", s)),

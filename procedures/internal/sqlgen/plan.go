@@ -87,7 +87,7 @@ func (s *step) plan() Plan {
 		optional(s.Delay != nil, s.withReleases()),
 		optional(s.Timed(), s.runTimers()),
 		optional(s.HasKeyedGroups(), s.expireGroups()),
-		[]Function{s.apply(), s.sweep(), s.explain()},
+		[]Function{s.forecast(), s.apply(), s.sweep(), s.explain()},
 		optional(len(s.chained()) > 0, s.readFeed()),
 		optional(s.Changes.Record, Function{Head: run("fed rows", s)}))
 	return p.withLogs()

@@ -125,6 +125,9 @@ func (in *input) EventType() string { return in.Object("_" + in.Event.Name + "_e
 // Events is apply's argument that holds the events.
 func (in *input) Events() string { return ident("_" + in.Event.Name + "_events") }
 
+// HasSecondKey reports whether the input goes to both sides.
+func (in *input) HasSecondKey() bool { return in.L != nil && in.Self() }
+
 // Clock names the input's clock in a moment or an event.
 func (in *input) Clock() string { return fmt.Sprintf("clock_%d", in.Index) }
 

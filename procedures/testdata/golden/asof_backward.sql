@@ -130,12 +130,12 @@ SELECT pgjoin._finish_tables('asof_backward');
 -- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
 -- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "asof_backward"._e_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_backward"._e_fields, repeats boolean
 );
 
 CREATE TYPE "asof_backward"._f_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "asof_backward"._f_fields, repeats boolean
 );
 
@@ -751,14 +751,56 @@ BEGIN
 END
 $$;
 
+-- The milliseconds of stream time until something expires or is emitted. Until then the worker may leave the partition alone.
+CREATE FUNCTION "asof_backward"._forecast(_partition integer, _moment pgjoin._moment, _batch pgjoin._batch)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    _pending timestamptz;
+    _state timestamptz;
+    _results timestamptz;
+    _changes timestamptz;
+    _timer timestamptz;
+BEGIN
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "asof_backward"._f_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "asof_backward"._e_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_pending, min(_since)) INTO _pending
+    FROM (SELECT _since FROM "asof_backward"._e_pending
+          WHERE _part = _partition AND NOT _met AND _since >= _moment.pending_swept ORDER BY _since LIMIT 1) oldest;
+    SELECT least(_timer, min(_moment.now)) INTO _timer
+    FROM (
+        SELECT stored.* FROM "asof_backward"._f_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR (false OR EXISTS (
+            SELECT FROM "asof_backward"._f_rows later
+            WHERE later._part = _partition AND later._key = stored._key AND NOT later._deleted AND NOT later._held
+              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000) AND later._at >= stored._at OFFSET 0)))
+        ORDER BY stored._t LIMIT 1
+    ) forgotten;
+    SELECT least(_timer, min(_moment.now)) INTO _timer
+    FROM (
+        SELECT stored.* FROM "asof_backward"._e_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._t + 3600000000 <= clocks.other_clock)
+        ORDER BY stored._t LIMIT 1
+    ) forgotten;
+    RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
--- It returns how many of them it found to fail, and 1 if a timer has more to do.
+-- It returns how many of them it found to fail, 1 if a timer has more to do, and if it is asked, a forecast.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "asof_backward".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "asof_backward"._e_event[], _f_events "asof_backward"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_backward', _partition, _batch, _wire, _reads => 2);
@@ -912,7 +954,8 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN ARRAY[0, "asof_backward"._run_timers(_partition, _end)::integer];
+    RETURN ARRAY[0, "asof_backward"._run_timers(_partition, _end)::integer,
+                 CASE WHEN _forecast THEN "asof_backward"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;
 

@@ -44,13 +44,13 @@ CREATE TABLE "custom"._expiring (_part integer NOT NULL, entry pgjoin._expiring 
 -- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
 -- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "custom"._a_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._a_fields, repeats boolean
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
+    message pgjoin._message, fields "custom"._a_fields, repeats boolean
 );
 
 CREATE TYPE "custom"._c_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom"._c_fields, repeats boolean
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
+    message pgjoin._message, fields "custom"._c_fields, repeats boolean
 );
 
 -- Puts a table's rows under a TTL, counted from a column of stream time.
@@ -63,14 +63,38 @@ BEGIN
 END
 $$;
 
+-- The milliseconds of stream time until something expires or is emitted. Until then the worker may leave the partition alone.
+CREATE FUNCTION "custom"._forecast(_partition integer, _moment pgjoin._moment, _batch pgjoin._batch)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    _pending timestamptz;
+    _state timestamptz;
+    _results timestamptz;
+    _changes timestamptz;
+    _timer timestamptz;
+    _table pgjoin._expiring;
+    _oldest timestamptz;
+BEGIN
+    FOR _table IN SELECT (entry).* FROM "custom"._expiring WHERE _part = _partition LOOP
+        _oldest := pgjoin._oldest_in_table(_partition, _table);
+        CASE _table.ttl
+            WHEN 'pending' THEN _pending := least(_pending, _oldest);
+            WHEN 'state' THEN _state := least(_state, _oldest);
+            ELSE _results := least(_results, _oldest);
+        END CASE;
+    END LOOP;
+    RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
--- It returns how many of them it found to fail, and 1 if a timer has more to do.
+-- It returns how many of them it found to fail, 1 if a timer has more to do, and if it is asked, a forecast.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "custom"._a_event[], _c_events "custom"._c_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom', _partition, _batch, _wire, _reads => 2);
@@ -124,7 +148,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM pgjoin._close(_end, _batch, _batch.events - _duplicate - _filtered, _duplicate, _filtered);
-    RETURN '{0,0}';
+    RETURN ARRAY[0, 0, CASE WHEN _forecast THEN "custom"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;
 

@@ -51,8 +51,8 @@ CREATE TABLE "custom_with_feed"._changes (
 -- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
 -- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "custom_with_feed"._e_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
-    clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "custom_with_feed"._e_fields, repeats boolean
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
+    message pgjoin._message, fields "custom_with_feed"._e_fields, repeats boolean
 );
 
 -- The definition's expressions, which the planner inlines. They are quoted so that the checks come before any syntax error.
@@ -70,7 +70,8 @@ DECLARE
     _generation bigint;
 BEGIN
     IF rows <> '[]' THEN
-        SELECT generation INTO _generation FROM pgjoin._partitions WHERE join_name = 'custom_with_feed' AND partition = part;
+        SELECT generation INTO _generation FROM pgjoin._partitions
+        WHERE join_name = 'custom_with_feed' AND partition = part ORDER BY era DESC LIMIT 1;
         PERFORM pgjoin._append_feed(
             pgjoin._lock('custom_with_feed', part, _generation, -1), coalesce(relation, 'results'), pgjoin._feed_rows(diff, rows));
     END IF;
@@ -87,14 +88,39 @@ BEGIN
 END
 $$;
 
+-- The milliseconds of stream time until something expires or is emitted. Until then the worker may leave the partition alone.
+CREATE FUNCTION "custom_with_feed"._forecast(_partition integer, _moment pgjoin._moment, _batch pgjoin._batch)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    _pending timestamptz;
+    _state timestamptz;
+    _results timestamptz;
+    _changes timestamptz;
+    _timer timestamptz;
+    _table pgjoin._expiring;
+    _oldest timestamptz;
+BEGIN
+    FOR _table IN SELECT (entry).* FROM "custom_with_feed"._expiring WHERE _part = _partition LOOP
+        _oldest := pgjoin._oldest_in_table(_partition, _table);
+        CASE _table.ttl
+            WHEN 'pending' THEN _pending := least(_pending, _oldest);
+            WHEN 'state' THEN _state := least(_state, _oldest);
+            ELSE _results := least(_results, _oldest);
+        END CASE;
+    END LOOP;
+    SELECT at INTO _changes FROM "custom_with_feed"._changes WHERE _part = _partition ORDER BY seq LIMIT 1;
+    RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
--- It returns how many of them it found to fail, and 1 if a timer has more to do.
+-- It returns how many of them it found to fail, 1 if a timer has more to do, and if it is asked, a forecast.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "custom_with_feed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "custom_with_feed"._e_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom_with_feed', _partition, _batch, _wire, _reads => 2);
@@ -136,7 +162,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM pgjoin._close(_end, _batch, _batch.events - _duplicate - _filtered, _duplicate, _filtered);
-    RETURN '{0,0}';
+    RETURN ARRAY[0, 0, CASE WHEN _forecast THEN "custom_with_feed"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;
 

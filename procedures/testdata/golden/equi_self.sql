@@ -502,14 +502,40 @@ BEGIN
 END
 $$;
 
+-- The milliseconds of stream time until something expires or is emitted. Until then the worker may leave the partition alone.
+CREATE FUNCTION "equi_self"._forecast(_partition integer, _moment pgjoin._moment, _batch pgjoin._batch)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    _pending timestamptz;
+    _state timestamptz;
+    _results timestamptz;
+    _changes timestamptz;
+    _timer timestamptz;
+BEGIN
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "equi_self"._left_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_pending, min(_since)) INTO _pending
+    FROM (SELECT _since FROM "equi_self"._left_pending
+          WHERE _part = _partition AND NOT _met AND _since >= _moment.pending_swept ORDER BY _since LIMIT 1) oldest;
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "equi_self"._right_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_pending, min(_since)) INTO _pending
+    FROM (SELECT _since FROM "equi_self"._right_pending
+          WHERE _part = _partition AND NOT _met AND _since >= _moment.pending_swept ORDER BY _since LIMIT 1) oldest;
+    RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
--- It returns how many of them it found to fail, and 1 if a timer has more to do.
+-- It returns how many of them it found to fail, 1 if a timer has more to do, and if it is asked, a forecast.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "equi_self".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "equi_self"._e_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_self', _partition, _batch, _wire, _reads => 2);
@@ -628,7 +654,8 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN ARRAY[0, 0];
+    RETURN ARRAY[0, 0,
+                 CASE WHEN _forecast THEN "equi_self"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;
 

@@ -107,12 +107,12 @@ SELECT pgjoin._finish_tables('latest_of_stream');
 -- As the worker sends them: each is the nth event of its batch, with its key and id in their canonical bytes. They come in
 -- the order of those, so that their look-ups share the pages of an index, and `repeats` says that the one before may be of the same row.
 CREATE TYPE "latest_of_stream"._e_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "latest_of_stream"._e_fields, repeats boolean
 );
 
 CREATE TYPE "latest_of_stream"._f_event AS (
-    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, second_key bytea, id bytea,
+    n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
     clock_0 bigint, clock_1 bigint, message pgjoin._message, fields "latest_of_stream"._f_fields, repeats boolean
 );
 
@@ -521,14 +521,53 @@ BEGIN
 END
 $$;
 
+-- The milliseconds of stream time until something expires or is emitted. Until then the worker may leave the partition alone.
+CREATE FUNCTION "latest_of_stream"._forecast(_partition integer, _moment pgjoin._moment, _batch pgjoin._batch)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    _pending timestamptz;
+    _state timestamptz;
+    _results timestamptz;
+    _changes timestamptz;
+    _timer timestamptz;
+BEGIN
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "latest_of_stream"._f_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_state, min(_at)) INTO _state
+    FROM (SELECT _at FROM "latest_of_stream"._e_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept ORDER BY _at LIMIT 1) oldest;
+    SELECT least(_timer, min(_moment.now)) INTO _timer
+    FROM (
+        SELECT stored.* FROM "latest_of_stream"._f_rows stored,
+        (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR EXISTS (
+            SELECT FROM "latest_of_stream"._f_rows later
+            WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
+              AND later._seq > stored._seq AND later._t + 3600000000 <= clocks.own_clock OFFSET 0))
+        ORDER BY stored._t LIMIT 1
+    ) forgotten;
+    SELECT least(_timer, min(_moment.now)) INTO _timer
+    FROM (
+        SELECT stored.* FROM "latest_of_stream"._e_rows stored,
+        (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+          AND (stored._deleted OR true)
+        ORDER BY stored._t LIMIT 1
+    ) forgotten;
+    RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
+END
+$$;
+
 -- Applies a batch of events to one partition, exactly once, and counts them in pgjoin.ledger.
--- It returns how many of them it found to fail, and 1 if a timer has more to do.
+-- It returns how many of them it found to fail, 1 if a timer has more to do, and if it is asked, a forecast.
 -- It runs with its owner's rights, so that workers need none on the tables; public is for functions that the definition calls.
 CREATE FUNCTION "latest_of_stream".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "latest_of_stream"._e_event[], _f_events "latest_of_stream"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _wire, _reads => 2);
@@ -679,7 +718,8 @@ BEGIN
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
     PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
-    RETURN ARRAY[0, 0];
+    RETURN ARRAY[0, 0,
+                 CASE WHEN _forecast THEN "latest_of_stream"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;
 
