@@ -28,11 +28,10 @@ func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
 	}
 	r.lane, err = findLane(ctx, f.stream, log.source, log.spec)
 	testenv.Must(f, err)
-	r.puller, err = newPuller(ctx, f.js, f.stream, r.lane.Filters, 0)
+	r.cursor, err = r.startTap(ctx)
 	testenv.Must(f, err)
-	defer r.puller.close(ctx)
-	testenv.Must(f, r.puller.ask())
-	testenv.Await(t, "a heartbeat comes", func() bool { return len(r.puller.inbox) > 0 })
+	defer w.taps.leave(ctx, r.cursor)
+	testenv.Await(t, "a heartbeat comes", func() bool { return r.cursor.heard.Load() > 0 })
 	for looked := time.Duration(0); looked <= maxSilence; looked += r.tick {
 		r.silent = 0
 		testenv.Must(f, r.look(ctx))

@@ -16,6 +16,7 @@ import (
 // jetStreamLog is the Log of subject filters on a stream.
 type jetStreamLog struct {
 	js     jetstream.JetStream
+	taps   *taps
 	source definition.Source
 	spec   catalog.Lane
 	// firstLane loads the positions of a split source's lane 0.
@@ -41,12 +42,11 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 	if err := l.awaitKeyless(ctx, stream, lane, from, sink); err != nil {
 		return err
 	}
-	puller, err := newPuller(ctx, l.js, stream, lane.FiltersAfter(from.Seq), from.Seq)
-	if err != nil {
+	r := &reading{jetStreamLog: l, lane: lane, sink: sink, stream: stream, last: from.Seq}
+	if r.cursor, err = r.startTap(ctx); err != nil {
 		return err
 	}
-	r := &reading{jetStreamLog: l, lane: lane, sink: sink, stream: stream, puller: puller, last: from.Seq, lastAtLook: from.Seq}
-	defer func() { r.puller.close(ctx) }()
+	defer func() { l.taps.leave(ctx, r.cursor) }()
 
 	// Checked after the consumer exists, because it would not outlive a later change of the stream.
 	info, err := settledInfo(ctx, stream, slices.MaxFunc(saved, comparePositions), l.replicatedMargin)
@@ -66,12 +66,14 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 	}
 	// A hold on stream time must be in place before the first message.
 	r.completeUntil(info, true)
-	r.record(info, puller.consumer.CachedInfo().NumPending, false)
+	r.record(info, r.cursor.puller.pendingAtStart, false)
+	r.backlog = r.cursor.puller.pendingAtStart > backlogRows
+	r.cursor.isPrivate.Store(false)
 
 	err = r.run(ctx)
 	if r.auditor.exact && r.auditor.skipped > 0 {
 		// The positions may already be past these gaps, and then no later reader would see them.
-		r.record(stream.CachedInfo(), 0, false)
+		r.record(r.seen, 0, false)
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/conn"
@@ -22,10 +21,18 @@ type reading struct {
 	sink    Sink
 	stream  jetstream.Stream
 	created time.Time
-	puller  *puller
+	cursor  *cursor
+	// taken are messages from the cursor that have yet to be delivered.
+	taken   []Stored
 	auditor *auditor
-	// last is the stream's sequence of the last message delivered, and lastAtLook what it was at the last look.
-	last, lastAtLook uint64
+	// last is the stream's sequence of the last message delivered, and backlog says that many followed that.
+	last    uint64
+	backlog bool
+	// emptyTo is a sequence up to which the stream is known to hold no more for the lane.
+	emptyTo uint64
+	// seen is the stream at the last look, and heard and flowed are the tap's counts then.
+	seen          *jetstream.StreamInfo
+	heard, flowed uint64
 	// These are counted in ticks, not by the clock, so that a pause of this process is not blamed on the server.
 	silent, withheld time.Duration
 	// quorum is the run of looks at which a replicated stream had one.
@@ -33,82 +40,116 @@ type reading struct {
 	copying copying
 }
 
+// tickOrigin puts the ticks of all lanes in step, so that those on one tap can share a look.
+var tickOrigin = time.Now()
+
+func (r *reading) untilTick() time.Duration { return r.tick - time.Since(tickOrigin)%r.tick }
+
 func (r *reading) run(ctx context.Context) error {
-	ticker := time.NewTicker(r.tick)
-	defer ticker.Stop()
-	for {
-		inbox, full := r.puller.inbox, r.sink.Full()
-		if full != nil {
-			inbox, r.silent, r.withheld = nil, 0, 0
-		} else if err := r.puller.ask(); err != nil {
+	timer := time.NewTimer(r.untilTick())
+	defer timer.Stop()
+	for err := r.seekCompany(ctx); ; {
+		if err != nil {
 			return err
 		}
-		var err error
+		ready, full := r.cursor.ready, r.sink.Full()
+		if full != nil {
+			ready, r.silent, r.withheld = nil, 0, 0
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-full:
-		case msg := <-inbox:
-			before := r.last
-			if err = r.deliver(msg); err == nil && before < r.lane.UnfilteredTo && r.last >= r.lane.UnfilteredTo {
-				err = r.narrow(ctx)
+		case <-ready:
+			err = r.deliver(ctx)
+		case <-timer.C:
+			if err = r.look(ctx); err == nil && full == nil {
+				err = r.seekCompany(ctx)
 			}
-		case <-ticker.C:
-			err = r.look(ctx)
-		}
-		if err != nil {
-			return err
+			timer.Reset(r.untilTick())
 		}
 	}
 }
 
-// narrow replaces a consumer without filters by one with the lane's.
-func (r *reading) narrow(ctx context.Context) error {
-	narrower, err := newPuller(ctx, r.js, r.stream, r.lane.Filters, r.last)
+func (r *reading) startTap(ctx context.Context) (*cursor, error) {
+	return r.taps.start(ctx, r.js, r.stream, r.lane.FiltersAfter(r.last), r.last, r.status.queues.isWorking)
+}
+
+// ownTap gives the lane a new consumer, with the filters that it needs from here on.
+func (r *reading) ownTap(ctx context.Context) error {
+	next, err := r.startTap(ctx)
 	if err != nil {
 		return err
 	}
-	wide := r.puller
-	defer wide.close(ctx)
-	r.puller = narrower
-	// If the old consumer is still there, both are of the stream that was checked.
-	if _, err := wide.unread(ctx); err != nil {
-		return err
-	}
-	return wide.check()
+	return r.moveTo(ctx, next)
 }
 
-// deliver passes on a message and those that wait behind it.
-func (r *reading) deliver(msg *nats.Msg) error {
-	r.silent = 0
-	for {
-		stored, ok, err := r.puller.take(msg)
-		if err != nil {
+func (r *reading) seekCompany(ctx context.Context) error {
+	if r.cursor.isPrivate.Load() {
+		return nil
+	}
+	next := r.taps.company(r.cursor, r.last, r.backlog)
+	if next == nil {
+		return nil
+	}
+	if next.puller.exists(ctx) != nil {
+		// Its own lanes will find out.
+		r.taps.leave(ctx, next)
+		return nil
+	}
+	return r.moveTo(ctx, next)
+}
+
+// moveTo goes on at another cursor. If the old consumer is still there, both are of the stream that was checked.
+func (r *reading) moveTo(ctx context.Context, next *cursor) error {
+	old := r.cursor
+	defer r.taps.leave(ctx, old)
+	r.cursor, r.taken = next, nil
+	return old.puller.exists(ctx)
+}
+
+// deliver passes on some of the messages that wait.
+func (r *reading) deliver(ctx context.Context) (err error) {
+	if len(r.taken) == 0 {
+		if r.taken, err = r.cursor.take(); errors.Is(err, errLeftBehind) {
+			return r.ownTap(ctx)
+		} else if err != nil || len(r.taken) == 0 {
 			return err
 		}
-		var flush bool
-		if ok {
-			r.last, r.withheld = max(r.last, stored.Seq), 0
-			r.auditor.delivered(stored.Seq)
-			subject, own := r.lane.TakeAt(stored.Subject, stored.Seq)
-			stored.Subject, stored.foreign, stored.heldAt = subject, !own, r.auditor.HeldAt
-			flush = r.sink.Add(stored)
-		}
-		if flush || len(r.puller.inbox) == 0 {
-			r.sink.Flush()
-			return nil
-		}
-		msg = <-r.puller.inbox
 	}
+	before := r.last
+	for flush := false; !flush && len(r.taken) > 0; r.taken = r.taken[1:] {
+		stored := r.taken[0]
+		if stored.Seq <= r.last {
+			continue
+		}
+		r.last, r.backlog = stored.Seq, stored.Backlog
+		r.auditor.delivered(stored.Seq)
+		subject, own := r.lane.TakeAt(stored.Subject, stored.Seq)
+		stored.Subject, stored.foreign, stored.heldAt = subject, !own, r.auditor.HeldAt
+		flush = r.sink.Add(stored)
+	}
+	r.sink.Flush()
+	signal(r.cursor.ready)
+	if before < r.lane.UnfilteredTo && r.last >= r.lane.UnfilteredTo {
+		return r.ownTap(ctx)
+	}
+	return nil
 }
 
 // look checks on the stream, advances stream time if the lane has caught up, and ticks.
 func (r *reading) look(ctx context.Context) error {
-	if err := r.puller.check(); err != nil {
+	waiting, leftBehind := r.cursor.waiting()
+	if leftBehind {
+		if err := r.ownTap(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.cursor.puller.check(); err != nil {
 		return err
 	}
 	// The server's time comes first: what was stored by then is at or below this LastSeq.
-	info, err := streamInfo(ctx, r.stream)
+	info, err := r.cursor.streamInfo(ctx, r.stream, r.last)
 	if err != nil {
 		return err
 	}
@@ -123,28 +164,23 @@ func (r *reading) look(ctx context.Context) error {
 	if err := conn.CheckMapping(info.Config, r.source); err != nil {
 		return permanentError{err}
 	}
-	// A busy lane need not ask. What waits in an idle lane's inbox is most likely a heartbeat.
-	behind := r.lastAtLook < r.last && r.last < info.State.LastSeq && len(r.puller.inbox) > 0
-	r.lastAtLook = r.last
-	if !behind {
-		if behind, err = holdsAny(ctx, r.stream, r.lane.Filters, r.last, info.State.LastSeq); err != nil {
-			return err
-		}
+	behind, err := r.isBehind(ctx, info.State.LastSeq, waiting+len(r.taken))
+	if err != nil {
+		return err
 	}
 	var unread uint64
 	if behind {
-		r.withheld += r.tick
-		if unread, err = r.puller.unread(ctx); err != nil {
+		if unread, err = r.cursor.puller.unread(ctx); err != nil {
 			return err
 		}
+		waiting, _ = r.cursor.waiting()
+		unread += uint64(waiting + len(r.taken))
 	} else {
-		r.withheld = 0
+		r.backlog = false
+		r.cursor.isPrivate.Store(false)
 	}
-	if err := r.puller.check(); err != nil {
+	if err := r.checkConsumer(behind); err != nil {
 		return err
-	}
-	if r.silent += r.tick; max(r.silent, r.withheld) > maxSilence {
-		return errors.New("the consumer has gone silent")
 	}
 
 	at, known := r.completeUntil(info, behind)
@@ -153,6 +189,36 @@ func (r *reading) look(ctx context.Context) error {
 		r.sink.CaughtUp(at)
 	}
 	r.sink.Tick()
+	return nil
+}
+
+// isBehind reports whether the lane has yet to deliver a message up to a sequence. One that has messages waiting need not ask.
+func (r *reading) isBehind(ctx context.Context, upTo uint64, waiting int) (bool, error) {
+	if r.last < upTo && waiting > 0 {
+		return true, nil
+	}
+	behind, err := holdsAny(ctx, r.stream, r.lane.Filters, max(r.last, r.emptyTo), upTo)
+	if err == nil && !behind {
+		r.emptyTo = upTo
+	}
+	return behind, err
+}
+
+func (r *reading) checkConsumer(behind bool) error {
+	heard, flowed := r.cursor.heard.Load(), r.cursor.flowed.Load()
+	if r.silent += r.tick; heard != r.heard {
+		r.silent = r.tick
+	}
+	if r.withheld += r.tick; !behind || flowed != r.flowed {
+		r.withheld = 0
+	}
+	r.heard, r.flowed = heard, flowed
+	if err := r.cursor.puller.check(); err != nil {
+		return err
+	}
+	if max(r.silent, r.withheld) > maxSilence {
+		return errors.New("the consumer has gone silent")
+	}
 	return nil
 }
 
@@ -165,6 +231,7 @@ func (r *reading) withHoles(ctx context.Context, info *jetstream.StreamInfo) (*j
 }
 
 func (r *reading) record(info *jetstream.StreamInfo, unread uint64, caughtUp bool) {
+	r.seen = info
 	if lost := r.auditor.look(info.State, r.last, caughtUp); lost > 0 {
 		r.status.lose(r.auditor.audit, lost, r.auditor.describe(r.source.Stream, lost))
 	}

@@ -21,6 +21,8 @@ type Stored struct {
 	foreign bool
 	// heldAt, unless zero, is as far as the message may take its lane's stream time.
 	heldAt time.Time
+	// memo is set on a message that several lanes decode.
+	memo *decode.Memo
 	// ready is set on a row of a feed, which needs no decoding.
 	ready *readyMessage
 }

@@ -26,9 +26,9 @@ type slot struct {
 	seq                      uint64
 	at, storedAt, streamTime int64
 	// sizes are those of the event's fields, id and keys, or -1 for nil.
-	sizes                        [4]int32
-	input                        uint16
-	whole, ignored, delete, copy bool
+	sizes                                [4]int32
+	input                                uint16
+	whole, ignored, sifted, delete, copy bool
 }
 
 const slotBytes = int(unsafe.Sizeof(slot{}))
@@ -55,7 +55,7 @@ func partsOf(e *catalog.Event) [4]*[]byte {
 
 // add returns the memory that the item takes.
 func (p *pack) add(it *item) (bytes int) {
-	s := slot{whole: it.whole, ignored: it.ignored}
+	s := slot{whole: it.whole, ignored: it.ignored, sifted: it.sifted}
 	if it.whole {
 		p.whole = append(p.whole, *it)
 		return p.count(s, it)
@@ -141,7 +141,7 @@ func (p *pack) unpack(items []item, like catalog.Position) []item {
 			continue
 		}
 		like.Seq, like.StoredAt, like.StreamTime = s.seq, time.UnixMicro(s.storedAt), time.UnixMicro(s.streamTime)
-		items = append(items, item{ignored: s.ignored, after: like, event: procedures.Event{
+		items = append(items, item{ignored: s.ignored, sifted: s.sifted, after: like, event: procedures.Event{
 			Event: catalog.Event{Input: int(s.input), Delete: s.delete},
 			Seq:   s.seq, At: time.UnixMicro(s.at), Clocks: like.Clocks, Copy: s.copy,
 		}})

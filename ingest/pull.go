@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,8 +36,12 @@ type puller struct {
 	conn       *nats.Conn
 	reconnects uint64
 	stream     jetstream.Stream
-	consumer   jetstream.Consumer
-	sub        *nats.Subscription
+	// consumerMu lets several lanes look at the consumer, which keeps the answer.
+	consumerMu     sync.Mutex
+	consumer       jetstream.Consumer
+	name           string
+	pendingAtStart uint64
+	sub            *nats.Subscription
 	// inbox has room for all that is asked for, and for the heartbeats that come while nobody reads.
 	inbox   chan *nats.Msg
 	subject string
@@ -46,7 +52,7 @@ type puller struct {
 	// owed counts the messages asked for and not yet taken.
 	owed int
 	// taken is the consumer's sequence of the last message.
-	taken uint64
+	taken atomic.Uint64
 }
 
 func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream, filters []string, after uint64) (*puller, error) {
@@ -69,6 +75,7 @@ func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Str
 	if p.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
 		return nil, err
 	}
+	p.name, p.pendingAtStart = p.consumer.CachedInfo().Name, p.consumer.CachedInfo().NumPending
 	if p.sub, err = nc.ChanSubscribe(nc.NewInbox(), p.inbox); err != nil {
 		return nil, fmt.Errorf("subscribe to stream %s: %w", name, err)
 	}
@@ -77,7 +84,7 @@ func newPuller(ctx context.Context, js jetstream.JetStream, stream jetstream.Str
 		p.close(ctx)
 		return nil, err
 	}
-	p.subject = conn.APIPrefix(js.Options()) + "CONSUMER.MSG.NEXT." + name + "." + p.consumer.CachedInfo().Name
+	p.subject = conn.APIPrefix(js.Options()) + "CONSUMER.MSG.NEXT." + name + "." + p.name
 	p.batch = conn.BatchSize(p.consumer, pullMessages)
 	return p, nil
 }
@@ -88,7 +95,7 @@ func (p *puller) close(ctx context.Context) {
 	if p.conn.IsConnected() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 		defer cancel()
-		_ = p.stream.DeleteConsumer(ctx, p.consumer.CachedInfo().Name)
+		_ = p.stream.DeleteConsumer(ctx, p.name)
 	}
 }
 
@@ -114,10 +121,9 @@ func (p *puller) take(msg *nats.Msg) (stored Stored, ok bool, err error) {
 	if err != nil {
 		return stored, false, fmt.Errorf("read a message's sequence: %w", err)
 	}
-	if meta.Sequence.Consumer != p.taken+1 {
-		return stored, false, fmt.Errorf("NATS sent delivery %d after %d", meta.Sequence.Consumer, p.taken)
+	if next := p.taken.Add(1); meta.Sequence.Consumer != next {
+		return stored, false, fmt.Errorf("NATS sent delivery %d after %d", meta.Sequence.Consumer, next-1)
 	}
-	p.taken++
 	p.owed, p.extraBytes = p.owed-1, 0
 	message := catalog.Message{Subject: msg.Subject, Header: msg.Header, Body: msg.Data}
 	return Stored{Message: message, Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp, Backlog: meta.NumPending > backlogRows}, true, nil
@@ -155,9 +161,20 @@ func (p *puller) check() error {
 func (p *puller) unread(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	p.consumerMu.Lock()
+	defer p.consumerMu.Unlock()
 	info, err := p.consumer.Info(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("look at the consumer: %w", err)
 	}
-	return info.NumPending + max(info.Delivered.Consumer, p.taken) - p.taken, nil
+	taken := p.taken.Load()
+	return info.NumPending + max(info.Delivered.Consumer, taken) - taken, nil
+}
+
+// exists fails if the consumer has gone, as it does with its stream.
+func (p *puller) exists(ctx context.Context) error {
+	if _, err := p.unread(ctx); err != nil {
+		return err
+	}
+	return p.check()
 }

@@ -22,7 +22,9 @@ type queues struct {
 	// These belong to the reader.
 	router                  *router
 	stagedRows, stagedBytes int
-	backlog                 bool
+	// skipped counts those of the staged rows that no partition lacks.
+	skipped uint64
+	backlog bool
 
 	queueLimits
 	room chan struct{}
@@ -78,7 +80,10 @@ func newQueues(r *router, limits queueLimits) *queues {
 func (q *queues) Add(msg Stored) bool {
 	q.backlog = msg.Backlog
 	q.stagedRows++
-	q.stagedBytes += q.router.add(msg)
+	bytes := q.router.add(msg)
+	if q.stagedBytes += bytes; bytes == 0 {
+		q.skipped++
+	}
 	return q.stagedRows >= flushRows || q.stagedBytes >= flushBytes
 }
 
@@ -98,7 +103,8 @@ func (q *queues) flush(tick bool) {
 	defer q.mu.Unlock()
 	q.head = q.router.at
 	q.bytes += q.stagedBytes
-	q.stagedRows, q.stagedBytes = 0, 0
+	q.added, q.committed = q.added+q.skipped, q.committed+q.skipped
+	q.stagedRows, q.stagedBytes, q.skipped = 0, 0, 0
 	// In a backlog the reader competes with Postgres for CPU, and eager writers would keep the batches small.
 	q.gathering, q.least = q.backlog, 1
 	if q.backlog && q.bytes < q.budget() {
@@ -258,6 +264,9 @@ func (q *queues) progress() (added, done uint64, streamTime time.Time) {
 	}
 	return q.added, done, streamTime
 }
+
+// isWorking reports whether a call is under way.
+func (q *queues) isWorking() bool { return len(q.slots) > 0 }
 
 // leastCommitted gives the sequence up to which every partition has committed.
 func (q *queues) leastCommitted() uint64 {

@@ -20,7 +20,8 @@ type item struct {
 	// two are never cut apart, which a position could not record.
 	vacated   *procedures.Event
 	rejection *catalog.Rejection
-	ignored   bool
+	// An ignored item is only counted. It is sifted if it counts as filtered.
+	ignored, sifted bool
 	// step says that the clocks moved to those of after, and stepOnly that there is no message for this partition.
 	step, stepOnly bool
 	// after is the lane's position after the message, so that a batch can end here.
@@ -36,6 +37,8 @@ func (it item) lacksMessage() bool { return !it.whole && !it.ignored }
 type router struct {
 	// decoder is nil on a lane that reads a feed.
 	decoder *decode.Decoder
+	// sieves has one for each input, which may be nil.
+	sieves []*decode.Sieve
 	// clocks is nil for a join without event time.
 	clocks *clocks
 	// elsewhere is what the join's other lanes were last known to have seen.
@@ -58,6 +61,13 @@ func newRouter(join *procedures.Join, lane int, saved []catalog.Position) (*rout
 		var err error
 		if r.decoder, err = decode.New(join.Spec, spec); err != nil {
 			return nil, permanentError{err}
+		}
+	}
+	r.sieves = make([]*decode.Sieve, len(join.Spec.Inputs))
+	for i, input := range join.Spec.Inputs {
+		// The first wire form has no place for their count.
+		if join.Spec.Versions.Wire > 1 {
+			r.sieves[i] = decode.NewSieve(input)
 		}
 	}
 	if rules := join.Spec.Clock; rules != nil {
@@ -88,7 +98,7 @@ func (r *router) add(msg Stored) (bytes int) {
 	var room [4]int
 	partitions := room[:0]
 	switch {
-	case msg.ready != nil && msg.ready.replaced:
+	case it.sifted, msg.ready != nil && msg.ready.replaced:
 		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
 		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))[:1]
 	case it.ignored || it.rejection != nil:
@@ -136,7 +146,7 @@ func (r *router) stamp(it *item, msg *Stored) {
 	if msg.ready != nil {
 		result = msg.ready.Result
 	} else {
-		result = r.decoder.Decode(msg.Message)
+		result = r.decoder.DecodeShared(msg.Message, msg.memo)
 	}
 	it.rejection, it.ignored = result.Rejection, result.Ignored
 	it.event = procedures.Event{Event: result.Event, Seq: msg.Seq, At: later(r.at.StreamTime, msg.StoredAt), Clocks: r.at.Clocks}
@@ -150,6 +160,11 @@ func (r *router) stamp(it *item, msg *Stored) {
 		}
 		r.clocks.hear(&r.at, heard)
 		it.step = r.clocks.Steps && r.at.Clocks != it.event.Clocks
+	}
+	if msg.ready == nil && !it.ignored && it.rejection == nil && result.Vacated == nil {
+		input := result.Event.Input
+		it.sifted = r.sieves[input].Refuses(result.Event, it.event.Clocks[min(input, 1)])
+		it.ignored = it.sifted
 	}
 	// A join with a cutoff, which rejects late events, has clocks.
 	it.whole = r.clocks != nil || !it.ignored && (!r.dropsMessages || it.rejection != nil || result.Vacated != nil)

@@ -70,6 +70,8 @@ type Worker struct {
 	// reading counts the lanes on streams that are being read, and partitions those of all lanes.
 	reading, partitions atomic.Int64
 
+	taps taps
+
 	watchesMu sync.Mutex
 	watches   map[string]*feedWatch
 
@@ -176,7 +178,7 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 		}
 	}
 	return &jetStreamLog{
-		js: w.config.JetStream, source: sourceOf(join, lane), spec: spec,
+		js: w.config.JetStream, taps: &w.taps, source: sourceOf(join, lane), spec: spec,
 		firstLane: func(ctx context.Context) ([]catalog.Position, error) {
 			return w.positions(ctx, join, lane-spec.Partition)
 		},

@@ -135,6 +135,8 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 		}
 		switch {
 		case it.stepOnly:
+		case it.sifted:
+			b.Filtered++
 		case it.ignored:
 			b.Ignored++
 		case it.rejection != nil:
@@ -148,7 +150,7 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 	b.Forecast = w.forecasts && (len(b.Events) == 0 || len(b.Events) >= backlogRows)
 	more, err = w.apply(ctx, b)
 	clear(b.Events)
-	b.Events, b.Steps, b.Rejects, b.Ignored = b.Events[:0], b.Steps[:0], nil, 0
+	b.Events, b.Steps, b.Rejects, b.Ignored, b.Filtered = b.Events[:0], b.Steps[:0], nil, 0, 0
 	if err != nil {
 		return false, fmt.Errorf("partition %d: %w", b.Partition, err)
 	}

@@ -23,6 +23,8 @@ type Batch struct {
 	Rejects []Reject
 	Steps   []Step
 	Ignored int
+	// Filtered counts the events that were left out because their input's Sieve refuses them.
+	Filtered int
 	// Final says that the input has ended: held rows are released and unmatched outer rows emitted.
 	Final bool
 	// Careful asks apply to look for the events that fail, and to make dead letters of them, in place of failing as a whole.
@@ -67,7 +69,7 @@ type Step struct {
 
 // Read is how many messages the ledger counts for the batch.
 func (b *Batch) Read() int {
-	read := len(b.Rejects) + b.Ignored
+	read := len(b.Rejects) + b.Ignored + b.Filtered
 	for _, e := range b.Events {
 		if !e.Copy {
 			read++
@@ -77,7 +79,7 @@ func (b *Batch) Read() int {
 }
 
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
-// second version on, the version of the wire form, whether to be careful and whether to forecast.
+// second version on, the version of the wire form, whether to be careful and to forecast, and the count of filtered events.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
 	order, sorted := &buffers.order, j.Spec.Versions.Wire > 1
@@ -99,9 +101,10 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 		params = append(params, array.buf)
 	}
 	if version := j.Spec.Versions.Wire; version > 1 {
-		var last wire
+		var last, filtered wire
+		filtered.word(b.Filtered)
 		last.word(min(version, LatestVersions().Wire))
-		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast))
+		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast), filtered.buf)
 	}
 	return params
 }

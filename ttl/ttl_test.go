@@ -3,6 +3,7 @@ package ttl_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,4 +68,35 @@ func TestTheTimerPassesAfterEachInterval(t *testing.T) {
 			t.Errorf("passes at %s, want %s", got, want)
 		}
 	})
+}
+
+func TestSweepsAreBoundedWithinADateAndPassOverRowsThatStay(t *testing.T) {
+	ctx, url := t.Context(), testenv.Database(t)
+	testjoin.Install(t, url, strings.Replace(shop, "one_to_many, left: order, right: payment, key: [order_id], partitions: 2, ttl: {pending",
+		"latest, left: order, right: payment, key: [order_id], partitions: 1, ttl: {state", 1))
+	db := testenv.Connect(t, url)
+	joins, err := procedures.Load(ctx, db.Pool)
+	testenv.Must(t, err)
+
+	// Twenty keys get one payment each, which stays as their newest. Then one key gets twenty at one instant.
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	var log []ingest.Stored
+	for i := 1; i <= 40; i++ {
+		key := min(i, 21)
+		message := catalog.Message{Subject: "events.payment", Body: fmt.Appendf(nil, `{"order_id":%d}`, key)}
+		log = append(log, ingest.Stored{Message: message, Seq: uint64(i), StoredAt: start.Add(time.Duration(key) * time.Second)})
+	}
+	testenv.Must(t, ingest.ApplyLog(ctx, joins[0], 0, log, ingest.LogOptions{Until: start.Add(2 * time.Hour)}))
+
+	const limit, stored = 3, `SELECT count(*) FROM paid._payment_rows`
+	for count, rows := limit, 40; count >= limit; {
+		count, err = ttl.Pass(ctx, joins[0], limit)
+		testenv.Must(t, err)
+		left := db.Number(stored)
+		if rows-left > limit {
+			t.Fatalf("a sweep of %d rows freed %d", limit, rows-left)
+		}
+		rows = left
+	}
+	db.Expect(stored, "21")
 }

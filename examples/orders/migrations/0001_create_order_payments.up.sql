@@ -780,7 +780,8 @@ CREATE FUNCTION "order_payments".apply(
     _partition integer, _batch pgjoin._batch,
     _order_events "order_payments"._order_event[], _payment_events "order_payments"._payment_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('order_payments', _partition, _batch, _wire, _reads => 2);
@@ -950,7 +951,7 @@ BEGIN
                        _causes[event.n], event.message)::pgjoin._reject
             FROM unnest(_payment_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0,
                  CASE WHEN _forecast THEN "order_payments"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
 // Spec is what a worker needs to feed one join.
@@ -61,6 +62,15 @@ type Input struct {
 	KeyIsIdentity bool `json:"key_is_identity,omitempty"`
 	// KeepMessage sends the message's bytes along, because apply itself may reject the event.
 	KeepMessage bool `json:"keep_message,omitempty"`
+	// Sieve is set where a worker can tell by itself that some events would only be counted as filtered.
+	Sieve *Sieve `json:"sieve,omitempty"`
+}
+
+// Sieve is a part of an input's `where`. An event that fails it can have no stored row to correct.
+type Sieve struct {
+	Tests []sqlscan.Comparison `json:"tests"`
+	// Cutoff is the join's, if it has one. An event that is late counts as that, and not as filtered.
+	Cutoff *definition.Ticks `json:"cutoff,omitempty"`
 }
 
 // MaxFeedRow is the size in bytes of the largest row of a feed that a chain takes.

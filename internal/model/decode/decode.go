@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
@@ -31,8 +32,9 @@ type Result struct {
 
 // Decoder decodes the messages of one lane for one join. It is for one goroutine.
 type Decoder struct {
-	source definition.Source
-	naming definition.TypeFrom
+	source      definition.Source
+	fingerprint unique.Handle[string]
+	naming      definition.TypeFrom
 	// readers has an entry for every event of the source, which is nil if the join does not take it.
 	readers map[string]*eventReader
 
@@ -41,6 +43,8 @@ type Decoder struct {
 	body     member
 	op, name *member
 	scratch  []byte
+	// lastRead is the reader of the last event that was decoded.
+	lastRead *eventReader
 
 	// envelope is nil for plain messages. Otherwise it scans a message into outer, and then its row into body.
 	envelope envelope
@@ -58,7 +62,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		return nil, fmt.Errorf("the lane reads source %q, which the join does not have", lane.Source)
 	}
 	source := spec.Sources[i]
-	d := &Decoder{source: source, naming: source.Naming(), readers: map[string]*eventReader{}}
+	d := &Decoder{source: source, fingerprint: fingerprint(source), naming: source.Naming(), readers: map[string]*eventReader{}}
 	from := origin{row: &d.body, message: &d.outer}
 	switch source.Envelope {
 	case "", definition.Plain:
@@ -91,6 +95,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		if err != nil {
 			return nil, fmt.Errorf("event %s: %w", input.Event.Name, err)
 		}
+		reader.source, reader.shape = d.fingerprint, fingerprint(input.Event)
 		d.readers[input.Event.Name] = reader
 	}
 	return d, nil
@@ -199,6 +204,7 @@ func (d *Decoder) event(reader *eventReader, h headers) (result Result) {
 	if problem.found() {
 		return reader.reject(problem)
 	}
+	d.lastRead = reader
 	return result
 }
 

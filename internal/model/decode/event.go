@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
@@ -26,6 +27,8 @@ type eventReader struct {
 	dates timeParser
 	// tallied counts the messages that were not deletes.
 	tallied int
+	// source and shape are equal for readers that give the same fields.
+	source, shape unique.Handle[string]
 }
 
 type route struct {

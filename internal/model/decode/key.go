@@ -66,18 +66,12 @@ func EventKey(input catalog.Input, event catalog.Event) []byte {
 
 // FieldValue reads back one field of the record that appendRecord wrote. It is nil for a null.
 func FieldValue(input catalog.Input, event catalog.Event, name string) []byte {
-	const countSize, oidSize, lengthSize = 4, 4, 4
-	rest := event.Fields[countSize:]
+	record := event.Fields[countSize:]
 	for _, declared := range input.Event.Fields {
-		length := binary.BigEndian.Uint32(rest[oidSize:])
-		rest = rest[oidSize+lengthSize:]
-		if length == nullLength {
-			continue
+		var value []byte
+		if value, record = nextValue(record); declared.Name == name {
+			return value
 		}
-		if declared.Name == name {
-			return rest[:length]
-		}
-		rest = rest[length:]
 	}
 	return nil
 }

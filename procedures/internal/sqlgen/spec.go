@@ -78,7 +78,8 @@ func inputs(join definition.Join) []catalog.Input {
 	leftOuter, rightOuter := join.How.Outer()
 	left, right := input(join.Left, leftOuter), input(join.Right, rightOuter)
 	if !selfJoin(join) {
-		left.KeyIsIdentity = newStep(join).L.Single
+		s := newStep(join)
+		left.KeyIsIdentity, left.Sieve, right.Sieve = s.L.Single, s.L.sieve(), s.R.sieve()
 		return []catalog.Input{left, right}
 	}
 	left.Routes = append(left.Routes, right.Routes...)

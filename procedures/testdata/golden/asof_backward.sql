@@ -800,7 +800,8 @@ CREATE FUNCTION "asof_backward".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "asof_backward"._e_event[], _f_events "asof_backward"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('asof_backward', _partition, _batch, _wire, _reads => 2);
@@ -953,7 +954,7 @@ BEGIN
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, "asof_backward"._run_timers(_partition, _end)::integer,
                  CASE WHEN _forecast THEN "asof_backward"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -468,7 +468,8 @@ CREATE FUNCTION "chain_self".apply(
     _partition integer, _batch pgjoin._batch,
     _equi_unstored_events "chain_self"._equi_unstored_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_self', _partition, _batch, _wire, _reads => 2);
@@ -570,7 +571,7 @@ BEGIN
     _outcome.duplicate := ARRAY(SELECT unnest(_outcome.duplicate) EXCEPT SELECT unnest(_outcome.late || _outcome.applied));
     _outcome.filtered := ARRAY(
         SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "chain_self"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -94,7 +94,8 @@ CREATE FUNCTION "custom".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "custom"._a_event[], _c_events "custom"._c_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom', _partition, _batch, _wire, _reads => 2);

@@ -120,7 +120,8 @@ CREATE FUNCTION "custom_with_feed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "custom_with_feed"._e_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom_with_feed", public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('custom_with_feed', _partition, _batch, _wire, _reads => 2);

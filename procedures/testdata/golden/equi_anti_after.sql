@@ -532,7 +532,8 @@ CREATE FUNCTION "equi_anti_after".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_anti_after"._a_event[], _b_events "equi_anti_after"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_anti_after', _partition, _batch, _wire, _reads => 2);
@@ -645,7 +646,7 @@ BEGIN
         END LOOP;
     END IF;
     PERFORM "equi_anti_after"._write(_partition, _end, _outcome.deltas);
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, "equi_anti_after"._run_timers(_partition, _end)::integer,
                  CASE WHEN _forecast THEN "equi_anti_after"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

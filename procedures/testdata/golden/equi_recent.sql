@@ -503,7 +503,8 @@ CREATE FUNCTION "equi_recent".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_recent"._a_event[], _b_events "equi_recent"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_recent', _partition, _batch, _wire, _reads => 2);
@@ -663,7 +664,7 @@ BEGIN
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, "equi_recent"._run_timers(_partition, _end)::integer,
                  CASE WHEN _forecast THEN "equi_recent"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -607,7 +607,8 @@ CREATE FUNCTION "equi_unstored".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "equi_unstored"._a_event[], _b_events "equi_unstored"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('equi_unstored', _partition, _batch, _wire, _reads => 2);
@@ -744,7 +745,7 @@ BEGIN
         END LOOP;
     END IF;
     PERFORM "equi_unstored"._write(_partition, _end, _outcome.deltas);
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "equi_unstored"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

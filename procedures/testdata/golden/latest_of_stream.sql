@@ -567,7 +567,8 @@ CREATE FUNCTION "latest_of_stream".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "latest_of_stream"._e_event[], _f_events "latest_of_stream"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _wire, _reads => 2);
@@ -717,7 +718,7 @@ BEGIN
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "latest_of_stream"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -824,7 +824,8 @@ CREATE FUNCTION "one_to_many_delayed".apply(
     _partition integer, _batch pgjoin._batch,
     _e_events "one_to_many_delayed"._e_event[], _f_events "one_to_many_delayed"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_delayed', _partition, _batch, _wire, _reads => 2);
@@ -932,7 +933,7 @@ BEGIN
         END LOOP;
     END IF;
     PERFORM "one_to_many_delayed"._write(_partition, _end, _outcome.deltas);
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, "one_to_many_delayed"._run_timers(_partition, _end)::integer,
                  CASE WHEN _forecast THEN "one_to_many_delayed"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -381,7 +381,8 @@ CREATE FUNCTION "one_to_many_self_without_ids".apply(
     _partition integer, _batch pgjoin._batch,
     _c_events "one_to_many_self_without_ids"._c_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('one_to_many_self_without_ids', _partition, _batch, _wire, _reads => 2);
@@ -478,7 +479,7 @@ BEGIN
     _outcome.duplicate := ARRAY(SELECT unnest(_outcome.duplicate) EXCEPT SELECT unnest(_outcome.late || _outcome.applied));
     _outcome.filtered := ARRAY(
         SELECT unnest(_outcome.filtered) EXCEPT SELECT unnest(_outcome.late || _outcome.applied || _outcome.duplicate));
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "one_to_many_self_without_ids"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

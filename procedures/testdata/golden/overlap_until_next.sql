@@ -733,7 +733,8 @@ CREATE FUNCTION "overlap_until_next".apply(
     _partition integer, _batch pgjoin._batch,
     _a_events "overlap_until_next"._a_event[], _b_events "overlap_until_next"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
-    _careful boolean DEFAULT false, _forecast boolean DEFAULT false
+    _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
+    _sifted integer DEFAULT 0 -- events that the worker has filtered
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('overlap_until_next', _partition, _batch, _wire, _reads => 2);
@@ -888,7 +889,7 @@ BEGIN
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "overlap_until_next"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
