@@ -75,7 +75,8 @@ func (p *pack) add(it *item) (bytes int) {
 // count appends a slot, whose item is given if it is kept whole.
 func (p *pack) count(s slot, whole *item) (bytes int) {
 	p.slots = append(p.slots, s)
-	bytes = slotBytes + s.dataBytes()
+	// The buffers are reused, and so have about as much room to spare.
+	bytes = 2 * (slotBytes + s.dataBytes())
 	if whole != nil {
 		bytes += whole.footprint()
 	}

@@ -158,7 +158,7 @@ func (q *queues) Full() <-chan struct{} {
 		return q.room
 	}
 	for i := range q.parts {
-		if q.parts[i].items.len() >= max(2*q.batchSize, flushRows) {
+		if q.parts[i].items.len() >= max(q.batchSize+q.batchSize/4, flushRows) {
 			return q.room
 		}
 	}

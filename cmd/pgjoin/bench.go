@@ -30,21 +30,23 @@ func newBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure a worker's speed, CPU and latency beside baselines",
-		Long: `Publish a backlog of orders and payments, then drain it in three ways, each into
+		Long: `Publish a backlog of orders and payments, then drain it in four ways, each into
 a new database and with durable commits:
 
-  pgjoin              a worker with default settings, which joins the events and
-                      keeps each order's sum and count
+  pgjoin, steady      a worker with default settings, which runs a left join and
+                      keeps each order's sum and count. Rows live for a sixth of
+                      the backlog, and it is timed until all are swept and vacuumed
+  pgjoin, young       the same before any TTL has run out
   the floor           a bare reader that only appends the events to two tables
-  one call per event  the worker with --batch-size 1, over at most 20,000 events
+  one call per event  the young worker with --batch-size 1, over 20,000 events
 
 A worker's time includes its start and exit. The command fails if the totals in
 the database differ from those of the input.
 
 CPU per event is given for the worker, a private NATS, and all processes of a
 Postgres on this machine (Linux only). The floor's reader shares a process with
-NATS, so those two have one figure. --citus N measures pgjoin alone on a private
-coordinator and N nodes, and needs Citus in this machine's Postgres.
+NATS, so those two have one figure. --citus N measures a young join alone on a
+private coordinator and N nodes, and needs Citus in this machine's Postgres.
 
 --kind measures a join of that kind beside the floor, at about one result for each
 left row and with a tenth of the events out of order. --keys and --hot give keys
@@ -64,7 +66,8 @@ about once a millisecond, and the first tenth of the payments is not timed.
 pending, state and results TTLs at --ttl. It prints samples to standard error as
 it goes, and compares the last two thirds. It takes the order job or --kind equi.
 
---idle gives the share of a core that a join uses while no event arrives.
+--idle gives the share of a core that a join uses while no event arrives, or that
+--joins of them use together.
 
 It starts a private Postgres and NATS in the temporary directory, which should be
 on the disk that you want to measure. On outside servers it creates databases and
@@ -76,7 +79,7 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
   pgjoin bench --citus 2
   pgjoin bench --latency --runs 3
   pgjoin bench --soak 20m
-  pgjoin bench --idle 1m`,
+  pgjoin bench --idle 2m --joins 50`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			mode, err := benchMode(cmd)
@@ -123,6 +126,7 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 	cmd.Flags().IntVar(&opts.Keys, "keys", 0, "with --kind, spread the events over this many keys (default: one for each order)")
 	cmd.Flags().Float64Var(&opts.Hot, "hot", 0, "with --kind, put this share of the events (0 to 1) on one key")
 	cmd.Flags().BoolVar(&growth, "growth", false, "compare the cost at --events and at ten times as many, for --kind or else all")
+	cmd.Flags().BoolVar(&opts.Steady, "steady", true, "also measure the steady state; --steady=false leaves it out")
 	cmd.Flags().BoolVar(&opts.PerEvent, "per-event", true, "without --kind, also measure one call per event; --per-event=false leaves it out")
 	cmd.Flags().IntVar(&opts.Citus, "citus", 0, "measure on a private Citus cluster with this many `nodes`")
 	cmd.Flags().BoolVar(&latency, "latency", false, "measure the time from publishing to visible in SQL")
@@ -130,6 +134,7 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 	cmd.Flags().DurationVar(&opts.Soak, "soak", 0, "run at half of full speed for this long, with short TTLs")
 	cmd.Flags().DurationVar(&opts.TTL, "ttl", time.Minute, "with --soak, the pending, state and results TTLs")
 	cmd.Flags().DurationVar(&opts.Idle, "idle", 0, "measure the CPU of an idle join for this long")
+	cmd.Flags().IntVar(&opts.Joins, "joins", 1, "with --idle, run this many copies of the join")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	addOutsideFlags(cmd, &opts.DatabaseURL, &opts.NATSURL)
 	return cmd
@@ -156,6 +161,9 @@ func benchMode(cmd *cobra.Command) (string, error) {
 	}
 	if set("rate") && !set("latency") {
 		return "", usageError("--rate needs --latency")
+	}
+	if set("joins") && !set("idle") {
+		return "", usageError("--joins needs --idle")
 	}
 	if set("ttl") && !set("soak") {
 		return "", usageError("--ttl needs --soak")

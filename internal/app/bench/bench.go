@@ -20,6 +20,8 @@ const (
 	perEventLimit = 20_000
 
 	pgjoinName   = "pgjoin"
+	steadyName   = "pgjoin, steady"
+	youngName    = "pgjoin, young"
 	floorName    = "the floor"
 	perEventName = "one call per event"
 )
@@ -40,6 +42,10 @@ type Options struct {
 	Runs int
 	// Kinds holds names from Kinds, or "all". Without any, the order job is measured.
 	Kinds []string
+	// Steady also measures each job with TTLs that run out.
+	Steady bool
+	// Joins is how many copies of a job Idle watches at once. With 0 it is one.
+	Joins int
 	// PerEvent also measures the order job with one call per event.
 	PerEvent bool
 	// Citus is the number of nodes of a private cluster, which then stands in for Postgres. It has no baselines.
@@ -88,6 +94,8 @@ func (o Options) checkLive() error {
 	switch {
 	case o.Idle < 0:
 		return errors.New("--idle cannot be negative")
+	case o.Joins < 0:
+		return errors.New("--joins cannot be negative")
 	case o.Soak == 0:
 		return nil
 	case o.Soak < minSoak:
@@ -151,9 +159,13 @@ func (s *servers) compare(ctx context.Context, j job) (Report, error) {
 		return Report{}, err
 	}
 	report := Report{Job: j.name, Load: s.Load, Runs: s.Runs, Totals: whole.totals}
-	contenders := []contender{{pgjoinName, s.workerTrial(j, whole), &report.Pgjoin}}
+	contenders := []contender{{youngName, s.workerTrial(j, whole), &report.Pgjoin}}
 	if !s.onCitus() {
 		contenders = append(contenders, contender{floorName, s.floorTrial(whole), &report.Floor})
+	}
+	steady := s.Steady && !s.onCitus()
+	if steady {
+		contenders = append(contenders, contender{steadyName, s.steadyTrial(j, whole), &report.Steady})
 	}
 	perEvent := s.PerEvent && j.name == orderJob.name && !s.onCitus()
 	if perEvent {
@@ -170,6 +182,10 @@ func (s *servers) compare(ctx context.Context, j job) (Report, error) {
 	}
 	if !s.onCitus() {
 		report.FloorRatio = report.Pgjoin.Rate / report.Floor.Rate
+	}
+	if steady {
+		// Its tables end empty.
+		report.SteadyRatio, report.Steady.TableBytes = report.Steady.Rate/report.Floor.Rate, 0
 	}
 	if perEvent {
 		report.PerEventRatio = report.Pgjoin.Rate / report.PerEvent.Rate

@@ -53,9 +53,11 @@ func benchNames(t *testing.T, s *servers) string {
 	return names
 }
 
-func TestBenchMeasuresAllThreeAndMatchesTheTotals(t *testing.T) {
+func TestBenchMeasuresAllFourAndMatchesTheTotals(t *testing.T) {
 	const events = 2000
-	reports, err := Run(t.Context(), onOutsideServers(t, events))
+	opts := onOutsideServers(t, events)
+	opts.Steady = true
+	reports, err := Run(t.Context(), opts)
 	testenv.Must(t, err)
 	report := reports[0]
 	if got := report.Totals["orders"] + report.Totals["payments"]; got != events {
@@ -66,6 +68,9 @@ func TestBenchMeasuresAllThreeAndMatchesTheTotals(t *testing.T) {
 			t.Errorf("incomplete measurement: %+v", m)
 		}
 	}
+	if m := report.Steady; m.Events != events || m.WALBytes <= 0 || m.CPU.Worker == nil || report.SteadyRatio != m.Rate/report.Floor.Rate {
+		t.Errorf("incomplete steady state: %+v", report)
+	}
 	if cpu := report.Pgjoin.CPU; cpu.Worker == nil || *cpu.Worker <= 0 || cpu.NATS != nil || cpu.Nodes != nil {
 		t.Errorf("want the worker's CPU, and none for an outside NATS: %+v", cpu)
 	}
@@ -74,7 +79,7 @@ func TestBenchMeasuresAllThreeAndMatchesTheTotals(t *testing.T) {
 	}
 	var table strings.Builder
 	testenv.Must(t, reports.WriteTable(&table))
-	for _, want := range []string{floorName, perEventName, "totals match", "PostgreSQL " + report.Machine.Postgres} {
+	for _, want := range []string{steadyName, floorName, perEventName, "totals match", "PostgreSQL " + report.Machine.Postgres} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}

@@ -22,6 +22,8 @@ type job struct {
 	generate func(load Load, send sendFunc) (totals, error)
 	// query gives one row of bigint columns, named as the totals are.
 	query string
+	// copies is how many more joins like it run beside it.
+	copies int
 }
 
 // sendFunc takes one event, and may keep its body.
@@ -30,7 +32,7 @@ type sendFunc func(message) error
 // totals are named figures that sum up a database's contents.
 type totals map[string]int64
 
-const ledgerQuery = `SELECT read, applied, duplicate, filtered, ignored, rejected FROM pgjoin.ledger`
+const ledgerQuery = `SELECT DISTINCT read, applied, duplicate, filtered, ignored, rejected FROM pgjoin.ledger`
 
 // check compares what a worker left in the database with what the backlog should give.
 func (j job) check(ctx context.Context, pool *pgxpool.Pool, b backlog) error {

@@ -19,7 +19,7 @@ const (
 	// queueingMillis is more than a commit takes on any usable disk, so a longer median means a queue.
 	queueingMillis = 50
 
-	paidInJoin = `SELECT order_id FROM bench.order_totals WHERE order_id = ANY ($1)`
+	paidInJoin = `SELECT order_id FROM bench.order_totals WHERE order_id = ANY ($1) AND payments > 0`
 	paidInBare = `SELECT payment_id FROM public.payments WHERE payment_id = ANY ($1)`
 )
 

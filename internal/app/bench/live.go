@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
@@ -33,7 +34,7 @@ func beside(ctx context.Context, service, do func(context.Context) error) error 
 	return group.Wait()
 }
 
-// withWorker runs do once a worker holds the database's lane, and then ends the worker.
+// withWorker runs do once a worker holds the database's lanes, and then ends the worker.
 func (s *servers) withWorker(ctx context.Context, db *scratch, do func(ctx context.Context, pid int) error) error {
 	child, err := s.startWorker(context.WithoutCancel(ctx), db)
 	if err != nil {
@@ -43,7 +44,7 @@ func (s *servers) withWorker(ctx context.Context, db *scratch, do func(ctx conte
 		defer context.AfterFunc(ctx, child.Kill)()
 		return errors.Join(errors.New("the worker ended early"), child.Wait())
 	}, func(ctx context.Context) error {
-		if err := db.await(ctx, `SELECT owner IS NOT NULL FROM pgjoin.lanes`); err != nil {
+		if err := db.await(ctx, `SELECT bool_and(owner IS NOT NULL) FROM pgjoin.lanes`); err != nil {
 			return fmt.Errorf("wait for the worker to start: %w", err)
 		}
 		return do(ctx, child.Cmd.Process.Pid)
@@ -51,12 +52,12 @@ func (s *servers) withWorker(ctx context.Context, db *scratch, do func(ctx conte
 }
 
 // await repeats a query until it gives true.
-func (db *scratch) await(ctx context.Context, query string) error {
+func (db *scratch) await(ctx context.Context, query string, arguments ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		var done bool
-		if err := db.pool.QueryRow(ctx, query).Scan(&done); err != nil || done {
+		var done pgtype.Bool
+		if err := db.pool.QueryRow(ctx, query, arguments...).Scan(&done); err != nil || done.Bool {
 			return err
 		}
 		if err := sleep(ctx, 50*time.Millisecond); err != nil {
@@ -66,7 +67,7 @@ func (db *scratch) await(ctx context.Context, query string) error {
 }
 
 func (db *scratch) awaitPosition(ctx context.Context, b backlog) error {
-	if err := db.await(ctx, fmt.Sprintf(`SELECT position >= %d FROM pgjoin.lanes`, b.events)); err != nil {
+	if err := db.await(ctx, `SELECT min(position) >= $1 FROM pgjoin.lanes`, b.events); err != nil {
 		return fmt.Errorf("wait for the worker to catch up: %w", err)
 	}
 	return nil

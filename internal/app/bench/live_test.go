@@ -48,7 +48,7 @@ func TestSoakSamplesAJoinAtHalfSpeed(t *testing.T) {
 
 func TestIdleMeasuresAWorkerThatHasCaughtUp(t *testing.T) {
 	opts := onOutsideServers(t, minEvents)
-	opts.Idle = 200 * time.Millisecond
+	opts.Idle, opts.Joins = 200*time.Millisecond, 3
 	report, err := Idle(t.Context(), opts)
 	if err != nil || len(report.Joins) != 1 {
 		t.Fatalf("got %+v, %v", report, err)
@@ -56,7 +56,7 @@ func TestIdleMeasuresAWorkerThatHasCaughtUp(t *testing.T) {
 	if j := report.Joins[0]; j.CPU.Worker == nil || j.Memory == 0 || (j.Total == nil) != (j.CPU.Postgres == nil) {
 		t.Errorf("unexpected report: %+v", j)
 	}
-	wantInTable(t, report.WriteTable, "% of a core", "totals match")
+	wantInTable(t, report.WriteTable, "3 join(s)", "% of a core", "totals match", "transaction ids")
 }
 
 func TestAFailingServiceEndsTheMeasurementBesideIt(t *testing.T) {

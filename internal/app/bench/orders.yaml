@@ -9,6 +9,7 @@ events:
 joins:
   bench:
     kind: one_to_many
+    how: left
     left: order
     right: payment
     key: [order_id]

@@ -15,10 +15,13 @@ type Report struct {
 	Load
 	Runs int `json:"runs"`
 
+	// Steady has TTLs that run out, and Pgjoin is too young for that.
+	Steady   Measurement `json:"steady,omitzero"`
 	Pgjoin   Measurement `json:"pgjoin"`
 	Floor    Measurement `json:"floor,omitzero"`
 	PerEvent Measurement `json:"one_call_per_event,omitzero"`
-	// The ratios are pgjoin's rate over each of the other two.
+	// SteadyRatio is Steady's rate over the floor's. The other two are Pgjoin's over each baseline's.
+	SteadyRatio   float64 `json:"steady_ratio_to_floor,omitzero"`
 	FloorRatio    float64 `json:"ratio_to_floor,omitzero"`
 	PerEventRatio float64 `json:"ratio_to_one_call_per_event,omitzero"`
 
@@ -58,17 +61,24 @@ func (reports Reports) WriteTable(w io.Writer) error {
 	var out strings.Builder
 	for _, r := range reports {
 		fmt.Fprintf(&out, "job %s, %s\n\n", r.Job, r.describe(r.Runs))
-		rows := []string{"\tevents\tseconds\tevents/s\tpeak memory\ttable B/event\tWAL B/event", r.Pgjoin.row(pgjoinName)}
-		cpu := []cpuRow{{pgjoinName, r.Pgjoin.CPU}}
+		rows := []string{"\tevents\tseconds\tevents/s\tpeak memory\ttable B/event\tWAL B/event"}
+		var cpu []cpuRow
+		for _, c := range []contender{
+			{name: steadyName, result: &r.Steady}, {name: youngName, result: &r.Pgjoin},
+			{name: floorName, result: &r.Floor}, {name: perEventName, result: &r.PerEvent},
+		} {
+			if c.result.Events > 0 {
+				rows, cpu = append(rows, c.result.row(c.name)), append(cpu, cpuRow{c.name, c.result.CPU})
+			}
+		}
 		verdict := "totals match"
-		if r.Floor.Events > 0 {
-			rows = append(rows, r.Floor.row(floorName))
-			cpu = append(cpu, cpuRow{floorName, r.Floor.CPU})
-			verdict += fmt.Sprintf("; pgjoin ran at %.2f of the floor", r.FloorRatio)
+		switch {
+		case r.Steady.Events > 0:
+			verdict += fmt.Sprintf("; pgjoin ran at %.2f of the floor in steady state, and when young at %.2f of it", r.SteadyRatio, r.FloorRatio)
+		case r.Floor.Events > 0:
+			verdict += fmt.Sprintf("; when young, pgjoin ran at %.2f of the floor", r.FloorRatio)
 		}
 		if r.PerEvent.Events > 0 {
-			rows = append(rows, r.PerEvent.row(perEventName))
-			cpu = append(cpu, cpuRow{perEventName, r.PerEvent.CPU})
 			verdict += fmt.Sprintf(" and %.1f times one call per event", r.PerEventRatio)
 		}
 		if results, ok := r.Totals[resultsTotal]; ok {
@@ -95,8 +105,8 @@ func (l Load) describe(runs int) string {
 }
 
 func (m Measurement) row(name string) string {
-	return fmt.Sprintf("%s\t%d\t%.2f\t%.0f\t%s\t%.0f\t%.0f",
-		name, m.Events, m.Seconds, m.Rate, orDash("%.0f MB", float64(m.PeakMemory)/1e6), m.TableBytes, m.WALBytes)
+	return fmt.Sprintf("%s\t%d\t%.2f\t%.0f\t%s\t%s\t%.0f",
+		name, m.Events, m.Seconds, m.Rate, orDash("%.0f MB", float64(m.PeakMemory)/1e6), orDash("%.0f", m.TableBytes), m.WALBytes)
 }
 
 // aligned makes a table of rows whose cells are separated by tabs.

@@ -4,9 +4,8 @@ SELECT (SELECT read FROM pgjoin.ledger),
        sum(n_live_tup)::bigint,
        sum(n_dead_tup)::bigint,
        sum(pg_total_relation_size(relid))::bigint,
-       (SELECT greatest(0, max(extract(epoch FROM h.horizon - e.at)))::float8
-        FROM pgjoin._expiry e
-        JOIN pgjoin._partitions p USING (join_name, partition),
-        LATERAL (SELECT CASE WHEN e.subject IN ('left', 'right') THEN p.state_horizon ELSE p.results_horizon END) h (horizon)
-        WHERE e.at <= h.horizon)
+       (SELECT greatest(0, max(extract(epoch FROM p.state_horizon - least(
+                   (SELECT min(_at) FROM bench._order_rows WHERE _part = p.partition AND _at < 'infinity' AND _at >= p.state_swept),
+                   (SELECT min(_at) FROM bench._payment_rows WHERE _part = p.partition AND _at < 'infinity' AND _at >= p.state_swept)))))::float8
+        FROM pgjoin._partitions p WHERE isfinite(p.state_horizon))
 FROM pg_stat_user_tables

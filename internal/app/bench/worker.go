@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -43,6 +44,11 @@ func (j job) install(ctx context.Context, db *scratch, b backlog) error {
 	if err != nil {
 		return err
 	}
+	for n := 1; n <= j.copies; n++ {
+		twin := file.Joins[0]
+		twin.Name += "_" + strconv.Itoa(n)
+		file.Joins = append(file.Joins, twin)
+	}
 	files, err := generate.Initial(file)
 	if err != nil {
 		return err
@@ -71,18 +77,23 @@ func (s *servers) runWorker(ctx context.Context, db *scratch, flags []string) (u
 	if err != nil {
 		return workerUsage{}, err
 	}
-	// Memory is sampled because Linux's figure at exit starts from the parent's peak, which here includes NATS.
-	err = beside(ctx, func(ctx context.Context) error {
-		for sleep(ctx, memoryEvery) == nil {
-			used.peakMemory = max(used.peakMemory, memoryOf(child.Cmd.Process.Pid))
-		}
-		return nil
-	}, func(context.Context) error { return child.Wait() })
+	err = watchMemory(ctx, child.Cmd.Process.Pid, &used.peakMemory, func(context.Context) error { return child.Wait() })
 	if err != nil {
 		return workerUsage{}, fmt.Errorf("the worker failed: %w", cmp.Or(ctx.Err(), err))
 	}
 	used.cpu = new(child.Cmd.ProcessState.UserTime() + child.Cmd.ProcessState.SystemTime())
 	return used, nil
+}
+
+// watchMemory raises peak to a process's resident bytes while do runs. Those are sampled because Linux's figure at exit
+// starts from the parent's peak, which here includes NATS.
+func watchMemory(ctx context.Context, pid int, peak *uint64, do func(context.Context) error) error {
+	return beside(ctx, func(ctx context.Context) error {
+		for sleep(ctx, memoryEvery) == nil {
+			*peak = max(*peak, memoryOf(pid))
+		}
+		return nil
+	}, do)
 }
 
 // memoryOf gives a process's resident bytes, or 0 once it has gone.
