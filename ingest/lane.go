@@ -39,6 +39,8 @@ type lane struct {
 	status  *status
 	// sweeper is nil unless this lane sweeps its join.
 	sweeper *ttl.Sweeper
+	// turns is the last session's bound on the calls under way, which its sweeps keep to as well.
+	turns atomic.Pointer[chan struct{}]
 	// restShare shortens the rest by a random part, so that lanes that started together do not tick together.
 	restShare float64
 	// failedAt is when an event last failed, in Unix nanoseconds.
@@ -114,6 +116,7 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	queues := newQueues(router, queueLimits{
 		batchSize: l.worker.config.BatchSize, calls: slots, budget: budget, rest: l.rest, expectsFailures: l.expectsFailures,
 	})
+	l.turns.Store(&queues.slots)
 	defer l.status.watch(queues)()
 	writers := newWriters(l.join, l.id.Lane, saved, func(session context.Context, batch *procedures.Batch) (bool, error) {
 		return l.apply(session, ctx, batch)

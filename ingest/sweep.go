@@ -10,9 +10,14 @@ import (
 func (l *lane) newSweeper() *ttl.Sweeper {
 	return ttl.NewSweeper(ttl.SweeperConfig{
 		Partitions: l.join.Spec.Partitions, Interval: l.worker.config.SweepEvery, MaxLimit: l.worker.config.BatchSize,
-		// The other half of the join's connections is left to its batches.
-		AtOnce: cap(l.caller.joinSlots) / 2,
 		Sweep: func(ctx context.Context, partition, limit int) (count int, err error) {
+			if turns := l.turns.Load(); turns != nil {
+				select {
+				case *turns <- struct{}{}:
+					defer func() { <-*turns }()
+				case <-ctx.Done():
+				}
+			}
 			err = l.caller.call(ctx, func(ctx context.Context) (err error) {
 				count, err = l.join.Sweep(ctx, partition, limit)
 				return err

@@ -21,7 +21,7 @@ var (
 	// tableRead finds a table that a statement reads, updates or deletes from.
 	tableRead = regexp.MustCompile(`(?:FROM|JOIN|UPDATE) ("\w+"\.\w*_(?:rows|pending|results|groups|values_\d+|departures|changes)|pgjoin\._(?:partitions|positions|expiry|dead_letters))\b[^(]`)
 	onePart   = regexp.MustCompile(`(?:_part|partition) = _partition\b`)
-	callsJoin = regexp.MustCompile(`PERFORM |(?:_write|_expire|_expire_groups|_depart|_emit|_guarded|\.on_\w+|pgjoin\._(?:mark|freeze|sweep|append|report|end)_\w+)\(`)
+	callsJoin = regexp.MustCompile(`PERFORM |(?:_write|_expire|_expire_groups|_depart|_end_groups|_forecast|_emit|_guarded|\.on_\w+|pgjoin\._(?:mark|freeze|sweep|append|report|end)_\w+)\(`)
 	// Citus cannot send a statement whose target, a parameter that it does not use, has a type of ours.
 	assignsRows = regexp.MustCompile(`\b_(?:pairs|touched|expired|deltas|\w+_rows|outcome\.deltas)"? := `)
 	wholeRow    = regexp.MustCompile(`(?:SELECT|RETURNING) (\w+)(?:,[^\n]*)? FROM "\w+"\.\w+ (\w+)\b`)

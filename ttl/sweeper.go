@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -20,12 +18,10 @@ type SweeperConfig struct {
 	Partitions int
 	// Interval is how long a partition that has nothing due rests.
 	Interval time.Duration
-	// AtOnce bounds the sweeps under way.
-	AtOnce int
 	// MaxLimit is how large a sweep may grow while it stays behind. At the size of a batch, an overloaded join lags and
 	// its tables do not grow.
 	MaxLimit int
-	// Sweep is Join.Sweep, perhaps with something round it.
+	// Sweep is Join.Sweep, perhaps with something round it. Each partition calls it by itself.
 	Sweep func(ctx context.Context, partition, limit int) (int, error)
 	// Failed is told of each failure, and whether the partition's last sweep failed in the same way.
 	Failed func(partition int, err error, repeated bool)
@@ -34,14 +30,13 @@ type SweeperConfig struct {
 // Sweeper frees a join's expired rows as time passes.
 type Sweeper struct {
 	config SweeperConfig
-	slots  *semaphore.Weighted
 	clean  []atomic.Bool
 	hurry  []chan struct{}
 }
 
 // NewSweeper prepares a sweeper. It does nothing until Run.
 func NewSweeper(config SweeperConfig) *Sweeper {
-	s := &Sweeper{config: config, slots: semaphore.NewWeighted(int64(config.AtOnce)), clean: make([]atomic.Bool, config.Partitions)}
+	s := &Sweeper{config: config, clean: make([]atomic.Bool, config.Partitions)}
 	for range config.Partitions {
 		s.hurry = append(s.hurry, make(chan struct{}, 1))
 	}
@@ -101,12 +96,8 @@ func (s *Sweeper) serve(ctx context.Context, partition int) {
 // catchUp works until a partition has nothing due. Its sweeps alternate with the partition's batches.
 func (s *Sweeper) catchUp(ctx context.Context, partition, firstLimit int) error {
 	for calls := 0; ; calls++ {
-		if err := s.slots.Acquire(ctx, 1); err != nil {
-			return err
-		}
 		limit := max(min(firstLimit+DefaultLimit*(calls/callsPerStep), s.config.MaxLimit), DefaultLimit)
 		count, err := s.config.Sweep(ctx, partition, limit)
-		s.slots.Release(1)
 		if err != nil || count < limit {
 			return err
 		}

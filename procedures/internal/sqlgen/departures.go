@@ -11,8 +11,11 @@ func (s *step) depart() Statement {
 	return when(s.HasKeyedGroups(), run("call depart", s).sets("bytea[]", "_lost_keys").sets("timestamptz[]", "_lost_at"))
 }
 
-func (s *step) departFunction() Function {
-	return function(run("depart", s), run("note departures", s).sets("bytea[]", "_ended"), run("delete groups", s))
+// endGroups removes the groups of the keys in _ended that have no rows.
+func (s *step) endGroups() Statement { return run("end groups", s).sets("bytea[]", "_ended") }
+
+func (s *step) departFunctions() []Function {
+	return []Function{{Head: run("delete groups", s)}, function(run("depart", s), run("note departures", s), s.endGroups())}
 }
 
 // expireGroups does for some keys what the sweeper may not have done yet.
@@ -20,7 +23,7 @@ func (s *step) expireGroups() Function {
 	return function(run("expire groups", s),
 		run("find empty keys", s),
 		each(s.Sides, func(side *side) Statement { return sequence(side.finds("find rows of keys"), side.expire()) }),
-		run("take given departures", s), s.depart())
+		run("take given departures", s), s.endGroups())
 }
 
 // groupsOverdue says that the sweeper has left something by which a key's groups may have expired.

@@ -66,7 +66,8 @@ func (s *step) sweep() Function {
 		run("start range", s).sets("timestamptz", "_until"),
 		each(s.Sides, func(side *side) Statement { return side.storage.limitSweep() }),
 		each(s.Sides, func(side *side) Statement { return removal{side, side.storage.removeRange(), true}.run() }),
-		when(s.HasKeyedGroups(), run("take due departures", s).sets("timestamptz", "_last_at").sets("bytea", "_last_key"), s.depart()),
+		when(s.HasKeyedGroups(), s.depart(),
+			run("take due departures", s).sets("timestamptz", "_last_at").sets("bytea", "_last_key"), s.endGroups()),
 		each(s.Waiting(), func(side *side) Statement { return sequence(side.finds("find overdue"), side.expire()) }),
 		run("mark swept", s),
 		run("end sweep", s))

@@ -80,7 +80,7 @@ func (s *step) plan() Plan {
 	}
 	p.Views = append(p.Views, View{"pending", run("pending view", s)})
 
-	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, optional(s.HasKeyedGroups(), s.departFunction()),
+	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, optional(s.HasKeyedGroups(), s.departFunctions()...),
 		s.Sides[0].functions(), s.Sides[1].functions(),
 		mapped(s.folded(), func(r ranked) Function { return Function{Head: run("fold values", r)} }),
 		optional(s.screens(), Function{Head: run("failing", s)}),

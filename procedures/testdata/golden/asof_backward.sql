@@ -613,8 +613,8 @@ BEGIN
                          this._matches + coalesce(gain, 0), this._met OR gain IS NOT NULL, this._deleted, this._held, this._key,
                          this._id, this._partner_id, this._fields)::"asof_backward"._e_rows)
     INTO _new_rows FROM unnest(_new_rows) this
-    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-               GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+               GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
     WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Stores the rows.

@@ -271,7 +271,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"chain"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"chain"._one_to_many_aggregates_by_key_rows AS whole, * FROM "chain"._one_to_many_aggregates_by_key_rows partner
@@ -285,8 +285,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"chain"._one_to_many_aggregates_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the one_to_many_aggregates_by_key rows that gain their first partner, and those that lose their last.
@@ -404,7 +404,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, partner.whole, changed.whole)::"chain"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"chain"._one_to_many_aggregates_rows AS whole, * FROM "chain"._one_to_many_aggregates_rows partner
@@ -418,8 +418,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._key, this._id,
                              this._fields)::"chain"._one_to_many_aggregates_by_key_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the one_to_many_aggregates rows that gain their first partner, and those that lose their last.

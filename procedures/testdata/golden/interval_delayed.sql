@@ -255,8 +255,19 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
--- pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of keys that last lost a row a results TTL ago. One that still has a row, if only an expired one, comes
+-- here again when that goes.
+CREATE FUNCTION "interval_delayed"._end_groups(_partition integer, _moment pgjoin._moment, _keys bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    SELECT array_agg(key) INTO _keys FROM (SELECT unnest(_keys) AS key ORDER BY 1) ended
+    WHERE NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _partition AND _key = ANY (_keys);
+END
+$$;
+
+-- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
 CREATE FUNCTION "interval_delayed"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -270,12 +281,10 @@ BEGIN
     SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
     ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
 
-    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    -- A loss that is a results TTL old already needs no note.
     SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
-    WHERE NOT EXISTS (SELECT FROM "interval_delayed"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "interval_delayed"._b_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
-    DELETE FROM "interval_delayed"._totals_groups WHERE _part = _partition AND _key = ANY (_ended);
+    WHERE NOT EXISTS (SELECT FROM "interval_delayed"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
+    PERFORM "interval_delayed"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -395,7 +404,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"interval_delayed"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows partner
@@ -411,8 +420,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"interval_delayed"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
@@ -581,7 +590,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, partner.whole, changed.whole)::"interval_delayed"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows partner
@@ -597,8 +606,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"interval_delayed"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the a rows that gain their first partner, and those that lose their last.
@@ -765,8 +774,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
-    _lost_keys bytea[];
-    _lost_at timestamptz[];
+    _ended bytea[];
 BEGIN
     SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "interval_delayed"._a_rows stored
@@ -783,10 +791,10 @@ BEGIN
     PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
     WITH due AS (
         DELETE FROM "interval_delayed"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key) INTO _ended FROM due;
+    PERFORM "interval_delayed"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -1047,6 +1055,7 @@ DECLARE
     _expired_rights "interval_delayed"._b_rows[];
     _last_at timestamptz;
     _last_key bytea;
+    _ended bytea[];
 BEGIN
     -- The a rows that the clocks have passed.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -1132,6 +1141,7 @@ BEGIN
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The keys that lost a row a results TTL ago.
     SELECT _at, _key INTO _last_at, _last_key FROM "interval_delayed"._departures
@@ -1141,10 +1151,10 @@ BEGIN
         DELETE FROM "interval_delayed"._departures
         WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
           AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key), _count + count(*) INTO _ended, _count FROM due;
+    PERFORM "interval_delayed"._end_groups(_partition, _moment, _ended);
 
     -- The a rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count

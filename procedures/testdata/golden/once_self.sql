@@ -274,8 +274,8 @@ BEGIN
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._left_rows)
     INTO _new_rows FROM unnest(_new_rows) this
-    FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-               GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+               GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
     WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Finds the c rows that gain their first partner, and those that lose their last.
@@ -424,8 +424,8 @@ BEGIN
     SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._part, this._matches + coalesce(gain, 0),
                          this._met OR gain IS NOT NULL, this._held, this._key, this._id, this._fields)::"once_self"._right_rows)
     INTO _new_rows FROM unnest(_new_rows) this
-    FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
-               GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+    FULL JOIN (SELECT (r)._key, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+               GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
     WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
     -- Finds the c rows that gain their first partner, and those that lose their last.

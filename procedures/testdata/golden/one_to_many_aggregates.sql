@@ -655,8 +655,22 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
--- pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of keys that last lost a row a results TTL ago. One that still has a row, if only an expired one, comes
+-- here again when that goes.
+CREATE FUNCTION "one_to_many_aggregates"._end_groups(_partition integer, _moment pgjoin._moment, _keys bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    SELECT array_agg(key) INTO _keys FROM (SELECT unnest(_keys) AS key ORDER BY 1) ended
+    WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates"._a_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "one_to_many_aggregates"._b_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "one_to_many_aggregates"._by_key_groups WHERE _part = _partition AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates"._by_key_values_1 WHERE _part = _partition AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates"._within_key_groups WHERE _part = _partition AND _key = ANY (_keys);
+    DELETE FROM "one_to_many_aggregates"._within_key_values_1 WHERE _part = _partition AND _key = ANY (_keys);
+END
+$$;
+
+-- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
 CREATE FUNCTION "one_to_many_aggregates"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -670,15 +684,10 @@ BEGIN
     SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
     ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
 
-    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    -- A loss that is a results TTL old already needs no note.
     SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
-    WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "one_to_many_aggregates"._a_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "one_to_many_aggregates"._b_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
-    DELETE FROM "one_to_many_aggregates"._by_key_groups WHERE _part = _partition AND _key = ANY (_ended);
-    DELETE FROM "one_to_many_aggregates"._by_key_values_1 WHERE _part = _partition AND _key = ANY (_ended);
-    DELETE FROM "one_to_many_aggregates"._within_key_groups WHERE _part = _partition AND _key = ANY (_ended);
-    DELETE FROM "one_to_many_aggregates"._within_key_values_1 WHERE _part = _partition AND _key = ANY (_ended);
+    WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
+    PERFORM "one_to_many_aggregates"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -748,7 +757,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"one_to_many_aggregates"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"one_to_many_aggregates"._b_rows AS whole, * FROM "one_to_many_aggregates"._b_rows partner
@@ -762,8 +771,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._part, this._matches + coalesce(gain, 0), this._key, this._id,
                              this._fields)::"one_to_many_aggregates"._a_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   WHERE (r)._at < (l)._at GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   WHERE (r)._at < (l)._at GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the b rows that gain their first partner, and those that lose their last.
@@ -1048,8 +1057,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
-    _lost_keys bytea[];
-    _lost_at timestamptz[];
+    _ended bytea[];
 BEGIN
     SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates"._a_rows stored
@@ -1065,10 +1073,10 @@ BEGIN
     PERFORM "one_to_many_aggregates"._b_expire(_partition, _moment, _keys, _ids);
     WITH due AS (
         DELETE FROM "one_to_many_aggregates"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
-    PERFORM "one_to_many_aggregates"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key) INTO _ended FROM due;
+    PERFORM "one_to_many_aggregates"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -1293,6 +1301,7 @@ DECLARE
     _expired_rights "one_to_many_aggregates"._b_rows[];
     _last_at timestamptz;
     _last_key bytea;
+    _ended bytea[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
@@ -1346,6 +1355,7 @@ BEGIN
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "one_to_many_aggregates"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The keys that lost a row a results TTL ago.
     SELECT _at, _key INTO _last_at, _last_key FROM "one_to_many_aggregates"._departures
@@ -1355,10 +1365,10 @@ BEGIN
         DELETE FROM "one_to_many_aggregates"._departures
         WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
           AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
-    PERFORM "one_to_many_aggregates"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key), _count + count(*) INTO _ended, _count FROM due;
+    PERFORM "one_to_many_aggregates"._end_groups(_partition, _moment, _ended);
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count

@@ -224,7 +224,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"one_to_many_recent"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"one_to_many_recent"._b_rows AS whole, * FROM "one_to_many_recent"._b_rows partner

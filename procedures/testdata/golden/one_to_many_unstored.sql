@@ -182,8 +182,19 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times, and removes the groups of each whose last row went a results TTL ago.
--- pgjoin.set_ttl can set that TTL at any time.
+-- Removes the groups of keys that last lost a row a results TTL ago. One that still has a row, if only an expired one, comes
+-- here again when that goes.
+CREATE FUNCTION "one_to_many_unstored"._end_groups(_partition integer, _moment pgjoin._moment, _keys bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    SELECT array_agg(key) INTO _keys FROM (SELECT unnest(_keys) AS key ORDER BY 1) ended
+    WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._c_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
+      AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._d_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
+    DELETE FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = ANY (_keys);
+END
+$$;
+
+-- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
 CREATE FUNCTION "one_to_many_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -197,12 +208,10 @@ BEGIN
     SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
     ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
 
-    -- A key that still has a row, if only an expired one, comes here again when that goes.
+    -- A loss that is a results TTL old already needs no note.
     SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
-    WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._c_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0)
-      AND NOT EXISTS (SELECT FROM "one_to_many_unstored"._d_rows stored WHERE stored._part = _partition AND stored._key = key OFFSET 0);
-    DELETE FROM "one_to_many_unstored"._totals_groups WHERE _part = _partition AND _key = ANY (_ended);
+    WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
+    PERFORM "one_to_many_unstored"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -268,7 +277,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"one_to_many_unstored"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"one_to_many_unstored"._d_rows AS whole, * FROM "one_to_many_unstored"._d_rows partner
@@ -416,8 +425,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _keys bytea[];
     _ids bytea[];
-    _lost_keys bytea[];
-    _lost_at timestamptz[];
+    _ended bytea[];
 BEGIN
     SELECT array_agg(key) INTO _given FROM unnest(_given) key
     WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._c_rows stored
@@ -433,10 +441,10 @@ BEGIN
     PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
     WITH due AS (
         DELETE FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT array_agg(_key), array_agg(_at) INTO _lost_keys, _lost_at FROM due;
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key) INTO _ended FROM due;
+    PERFORM "one_to_many_unstored"._end_groups(_partition, _moment, _ended);
 END
 $$;
 
@@ -611,6 +619,7 @@ DECLARE
     _expired_rights "one_to_many_unstored"._d_rows[];
     _last_at timestamptz;
     _last_key bytea;
+    _ended bytea[];
     _keys bytea[];
     _ids bytea[];
 BEGIN
@@ -659,6 +668,7 @@ BEGIN
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'd', 'c', ARRAY['k']::text[]);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The keys that lost a row a results TTL ago.
     SELECT _at, _key INTO _last_at, _last_key FROM "one_to_many_unstored"._departures
@@ -668,10 +678,10 @@ BEGIN
         DELETE FROM "one_to_many_unstored"._departures
         WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
           AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
-        RETURNING _key, _at
+        RETURNING _key
     )
-    SELECT _lost_keys || array_agg(_key), _lost_at || array_agg(_at), _count + count(*) INTO _lost_keys, _lost_at, _count FROM due;
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    SELECT array_agg(_key), _count + count(*) INTO _ended, _count FROM due;
+    PERFORM "one_to_many_unstored"._end_groups(_partition, _moment, _ended);
 
     -- The d rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count

@@ -228,7 +228,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"overlap_of_dates"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"overlap_of_dates"._right_rows AS whole, * FROM "overlap_of_dates"._right_rows partner
@@ -245,8 +245,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._left_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (l)._key, (l)._id, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (l)._key, (l)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.
@@ -355,7 +355,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, partner.whole, changed.whole)::"overlap_of_dates"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"overlap_of_dates"._left_rows AS whole, * FROM "overlap_of_dates"._left_rows partner
@@ -372,8 +372,8 @@ BEGIN
         SELECT array_agg(ROW(this._row, this._at, this._since, this._t, this._to, this._part, this._matches + coalesce(gain, 0),
                              this._met OR gain IS NOT NULL, this._key, this._id, this._fields)::"overlap_of_dates"._right_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- Finds the day rows that gain their first partner, and those that lose their last.

@@ -309,7 +309,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, changed.whole, partner.whole)::"overlap_until_next"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"overlap_until_next"._b_rows AS whole, * FROM "overlap_until_next"._b_rows partner
@@ -527,7 +527,7 @@ BEGIN
         SELECT array_agg(pair) FILTER (WHERE diff < 0) || array_agg(pair) FILTER (WHERE diff > 0)
         FROM (
             SELECT diff, ROW(diff, partner.whole, changed.whole)::"overlap_until_next"._pair AS pair,
-                   rank() OVER (ORDER BY partner._row) / 20000 AS chunk
+                   rank() OVER (ORDER BY this._key, partner._row) / 20000 AS chunk
             FROM (SELECT -1, unnest(_old_rows) UNION ALL SELECT 1, unnest(_new_rows)) changed (diff, whole),
             LATERAL (SELECT (changed.whole).*) this,
             LATERAL (SELECT ROW(partner.*)::"overlap_until_next"._a_rows AS whole, * FROM "overlap_until_next"._a_rows partner
@@ -552,8 +552,8 @@ BEGIN
                              this._met OR gain IS NOT NULL, this._held, this._key, this._id,
                              this._fields)::"overlap_until_next"._b_rows)
         INTO _new_rows FROM unnest(_new_rows) this
-        FULL JOIN (SELECT (r)._key, (r)._id, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
-                   GROUP BY 1, 2, 3) sums USING (_key, _id, _row)
+        FULL JOIN (SELECT (r)._key, (r)._row, sum(diff) AS gain FROM unnest(_pairs)
+                   GROUP BY 1, 2 ORDER BY 1, 2) sums USING (_key, _row)
         WHERE coalesce(this._row, 0) <> 0; -- IS NOT NULL would let the planner make it a left join
 
         -- The a rows that had gaps give up their unmatched results, and those that have gaps now get theirs.
