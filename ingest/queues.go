@@ -62,6 +62,8 @@ type queue struct {
 	// called says that there has been a call since the last tick.
 	called    bool
 	committed catalog.Position
+	// idleUntil is the last stream time at which the partition was seen to be idle.
+	idleUntil time.Time
 	// dueAt is the stream time until which the partition has nothing to do, as forecast at calledAt. It is zero if that is not known.
 	dueAt, calledAt time.Time
 	wake            chan struct{}
@@ -117,6 +119,9 @@ func (q *queues) flush(tick bool) {
 			p.items.extend(staged)
 			q.added += uint64(staged.messages)
 			staged.reset()
+		}
+		if q.isIdle(p) {
+			p.idleUntil = q.head.StreamTime
 		}
 		ticks := tick && (!q.gathering || !p.called) && !q.rests(p)
 		if tick {
@@ -259,7 +264,7 @@ func (q *queues) progress() (added, done uint64, streamTime time.Time) {
 		if p := &q.parts[i]; q.isIdle(p) {
 			done += uint64(p.items.messages)
 		} else {
-			streamTime = earlier(streamTime, p.committed.StreamTime)
+			streamTime = earlier(streamTime, later(p.committed.StreamTime, p.idleUntil))
 		}
 	}
 	return q.added, done, streamTime

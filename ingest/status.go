@@ -143,8 +143,8 @@ func (s *status) measureLag(r *report) {
 	lag := max(*s.known, committed) - committed
 	r.LagEvents = &lag
 	var behind time.Duration
-	if lag > 0 && !streamTime.IsZero() {
-		behind = max(r.LookedAt.Sub(streamTime), 0)
+	if r.Notes.Reached = (time.Time{}); lag > 0 && !streamTime.IsZero() {
+		r.Notes.Reached, behind = streamTime, max(r.LookedAt.Sub(streamTime), 0)
 	}
 	s.metrics.lagEvents.Set(float64(lag))
 	s.metrics.lagSeconds.Set(behind.Seconds())

@@ -1,12 +1,16 @@
 package ingest
 
 import (
+	"time"
+
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
 
 // notes is the JSON that a lease keeps for the lane's next owner. pgjoin.warnings reads Warnings from it.
 type notes struct {
 	audit
+	// Reached is the stream time of the slowest partition that is not idle, while the lane lags. pgjoin.lanes reads it.
+	Reached  time.Time               `json:"reached,omitzero"`
 	Warnings []string                `json:"warnings,omitempty"`
 	Fields   map[string]decode.Watch `json:"fields,omitempty"`
 }

@@ -28,6 +28,42 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE VIEW pgjoin.lanes AS
+SELECT j.name AS join_name,
+       (d.n - 1)::integer AS lane,
+       (SELECT s ->> 'stream' FROM jsonb_array_elements(j.spec -> 'sources') s
+        WHERE s ->> 'name' = d.lane ->> 'source') AS stream,
+       ARRAY(SELECT jsonb_array_elements_text(d.lane -> 'subjects')) AS subjects,
+       w.id AS owner,
+       p.epoch,
+       p.seq AS position,
+       l.lag_events,
+       CASE WHEN w.id IS NOT NULL AND l.last_error IS NULL AND l.lag_events = 0 THEN 0
+            ELSE round(extract(epoch FROM greatest(now(), p.stream_time) - p.stream_time), 3)
+       END::double precision AS lag_seconds,
+       p.stream_time,
+       p.clock_0 AS left_clock,
+       p.clock_1 AS right_clock,
+       coalesce(l.lost, 0) AS messages_lost,
+       l.last_loss,
+       l.last_error,
+       d.lane ->> 'upstream' AS upstream,
+       CASE WHEN d.lane ? 'upstream' THEN coalesce((d.lane ->> 'partition')::integer, 0) END AS upstream_partition
+FROM pgjoin._joins j
+CROSS JOIN jsonb_array_elements(j.spec -> 'lanes') WITH ORDINALITY d (lane, n)
+LEFT JOIN (
+    SELECT join_name, lane,
+           min(epoch) AS epoch,
+           (array_agg(seq ORDER BY epoch, seq))[1] AS seq,
+           nullif(min(stream_time), '-infinity') AS stream_time,
+           nullif(min(clock_0), -9223372036854775808) AS clock_0,
+           nullif(min(clock_1), -9223372036854775808) AS clock_1
+    FROM pgjoin._all_positions()
+    GROUP BY join_name, lane
+) p ON p.join_name = j.name AND p.lane = d.n - 1
+LEFT JOIN pgjoin._leases l ON l.join_name = j.name AND l.lane = d.n - 1
+LEFT JOIN pgjoin._workers w ON w.id = l.owner AND w.expires_at >= now();
+
 DROP VIEW pgjoin.warnings;
 DROP TRIGGER fence_workers ON pgjoin._own_migrations;
 DROP TRIGGER admit_worker ON pgjoin._workers;
