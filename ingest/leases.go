@@ -55,6 +55,7 @@ func startSupervisor(ctx context.Context, w *Worker) *supervisor {
 		defer close(s.stopped)
 		s.run(ctx)
 		s.resign(context.WithoutCancel(ctx))
+		w.affinity.Release()
 	}()
 	return s
 }
@@ -97,6 +98,7 @@ func (s *supervisor) note(err error) {
 	defer s.mu.Unlock()
 	if err != nil {
 		s.worker.metrics.heartbeatErrors.Inc()
+		s.worker.affinity.Release()
 		dropBroken(s.worker.config.Pool, err)
 		if s.err == nil || s.err.Error() != err.Error() {
 			s.worker.config.Log.Error("the leases cannot be renewed; retrying", "error", err)

@@ -17,7 +17,7 @@ type pack struct {
 	// data and whole are in the order of their slots.
 	data  []byte
 	whole []item
-	// bytes is the memory that the items take. messages leaves out those that are only a step, and wanted those that are ignored.
+	// bytes is the memory that the items take. messages leaves out those that are only a step, and wanted those that are only counted.
 	bytes, messages, wanted int
 }
 
@@ -84,7 +84,7 @@ func (p *pack) count(s slot, whole *item) (bytes int) {
 	if whole == nil || !whole.stepOnly {
 		p.messages++
 	}
-	if !s.ignored {
+	if !s.ignored || whole != nil && whole.step {
 		p.wanted++
 	}
 	return bytes

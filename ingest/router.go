@@ -166,7 +166,7 @@ func (r *router) stamp(it *item, msg *Stored) {
 		it.sifted = r.sieves[input].Refuses(result.Event, it.event.Clocks[min(input, 1)])
 		it.ignored = it.sifted
 	}
-	// A join with a cutoff, which rejects late events, has clocks.
+	// A slot has no room for clocks. A join with those may also have a cutoff, and then needs the messages of late events.
 	it.whole = r.clocks != nil || !it.ignored && (!r.dropsMessages || it.rejection != nil || result.Vacated != nil)
 	if it.whole && !it.ignored {
 		it.event.Message = msg.Message

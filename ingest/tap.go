@@ -17,8 +17,9 @@ import (
 const (
 	// A tap reads at most this far ahead of its slowest lane.
 	windowMessages, windowBytes = 2048, 2 << 20
-	// A lane is left behind once it has kept another without work for maxHoldUp, of which a tenth of the time that passes is forgiven.
-	holdUpStep, maxHoldUp = 50 * time.Millisecond, 300 * time.Millisecond
+	// A lane is left behind once it has kept another without work for maxHoldUp, of which half of the time that passes is
+	// forgiven. In a backlog the lanes wait for each other's turns in Postgres, so each adds holdUpStep to that.
+	holdUpStep, maxHoldUp = 50 * time.Millisecond, 200 * time.Millisecond
 	// infoLife is how long the lanes of a tap, which look at its stream together, make do with one answer.
 	infoLife = 50 * time.Millisecond
 )
@@ -41,7 +42,9 @@ type tap struct {
 	mu      sync.Mutex
 	newest  *chunk
 	cursors []*cursor
-	err     error
+	// leftBehind counts the cursors that have yet to learn that they were, and need the consumer until then.
+	leftBehind int
+	err        error
 
 	infoMu sync.Mutex
 	info   jetstream.StreamInfo
@@ -65,13 +68,16 @@ type cursor struct {
 	ready chan struct{}
 	// isWorking reports whether the lane has something to do besides reading.
 	isWorking func() bool
-	// at is the last chunk that was taken, or nil if the lane was left behind. The tap's mu guards it.
+
+	// The tap's mu guards the rest. at is the last chunk that was taken, or nil if the lane was left behind.
 	at *chunk
+	// heldUp is how long the lane had kept others without work, as of blamedAt.
+	heldUp   time.Duration
+	blamedAt time.Time
 }
 
 func (t *tap) run(ctx context.Context) {
-	var heldUp time.Duration
-	for since := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		if !t.isFull() {
 			if err := t.pull(ctx); err != nil {
 				t.publish(nil, err)
@@ -79,20 +85,15 @@ func (t *tap) run(ctx context.Context) {
 			}
 			continue
 		}
+		start, slowest := time.Now(), t.slowest()
 		select {
 		case <-ctx.Done():
 		case <-t.moved:
 		case <-time.After(holdUpStep):
 			t.heard.Add(1)
 			t.flowed.Add(1)
-			heldUp, since = max(heldUp-time.Since(since)/10, 0), time.Now()
-			if t.isStarving() {
-				heldUp += holdUpStep
-			}
-			if heldUp >= maxHoldUp {
-				t.leaveSlowest()
-			}
 		}
+		t.blame(slowest, time.Since(start))
 	}
 }
 
@@ -168,26 +169,36 @@ func (t *tap) isAhead(of *chunk) bool {
 	return t.newest.count-of.count >= windowMessages || t.newest.bytes-of.bytes >= windowBytes
 }
 
-func (t *tap) isStarving() bool {
+// slowest lists the cursors that keep the window full.
+func (t *tap) slowest() []*cursor {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.ContainsFunc(t.cursors, func(c *cursor) bool { return c.at == t.newest && !c.isWorking() })
+	return slices.DeleteFunc(slices.Clone(t.cursors), func(c *cursor) bool { return !t.isAhead(c.at) })
 }
 
-func (t *tap) leaveSlowest() {
+// blame charges a wait to those of the cursors that were waiting for Postgres, if another lane had no work meanwhile.
+func (t *tap) blame(slowest []*cursor, waited time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	oldest := t.oldest()
-	if oldest == t.newest || !slices.ContainsFunc(t.cursors, func(c *cursor) bool { return c.at == t.newest }) {
+	if !slices.ContainsFunc(t.cursors, func(c *cursor) bool { return c.at == t.newest && !c.isWorking() }) {
 		return
 	}
-	t.cursors = slices.DeleteFunc(t.cursors, func(c *cursor) bool {
-		if c.at == oldest {
+	limit, now := maxHoldUp, time.Now()
+	if t.newest.backlog {
+		limit += time.Duration(len(t.cursors)) * holdUpStep
+	}
+	for _, c := range slowest {
+		if c.at == nil || waited < holdUpStep && !c.isWorking() {
+			continue
+		}
+		c.heldUp, c.blamedAt = max(c.heldUp+waited-now.Sub(c.blamedAt)/2, waited/2), now
+		if c.heldUp >= limit && c.at != t.newest {
 			c.at = nil
+			t.leftBehind++
 			signal(c.ready)
 		}
-		return c.at == nil
-	})
+	}
+	t.cursors = slices.DeleteFunc(t.cursors, func(c *cursor) bool { return c.at == nil })
 }
 
 // streamInfo gives a recent one, if that has seen the message last.

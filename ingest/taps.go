@@ -91,8 +91,11 @@ func (all *taps) leave(ctx context.Context, c *cursor) {
 	all.mu.Lock()
 	c.mu.Lock()
 	c.cursors = slices.DeleteFunc(c.cursors, func(other *cursor) bool { return other == c })
-	isLast := c.at != nil && len(c.cursors) == 0
+	if c.at == nil {
+		c.leftBehind--
+	}
 	c.at = nil
+	isLast := len(c.cursors) == 0 && c.leftBehind == 0
 	c.mu.Unlock()
 	if isLast {
 		all.open[c.key] = slices.DeleteFunc(all.open[c.key], func(t *tap) bool { return t == c.tap })

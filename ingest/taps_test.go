@@ -1,8 +1,10 @@
 package ingest
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -73,4 +75,28 @@ func TestABlockedJoinIsLeftBehindAndComesBack(t *testing.T) {
 	f.await(allLedgers, "(by_parts,4000,4000,0) (paid,4000,4000,0) (twice,4000,2000,2000)")
 	f.awaitConsumers(1)
 	f.expect(`SELECT count(*) FROM pgjoin.lanes WHERE last_error IS NOT NULL OR messages_lost > 0`, "(0)")
+}
+
+func TestALaneThatKeepsMovingButStarvesAnotherIsLeftBehind(t *testing.T) {
+	f := newFixture(t, shop)
+	f.paidOrders(1, 20_000)
+	var all taps
+	slow, err := all.start(f.Context(), f.js, f.stream, nil, 0, func() bool { return true })
+	testenv.Must(t, err)
+	defer all.leave(f.Context(), slow)
+	slow.mu.Lock()
+	fast := slow.attach(slow.at, func() bool { return false })
+	slow.mu.Unlock()
+	defer all.leave(f.Context(), fast)
+
+	for last := uint64(0); last < 40_000; {
+		time.Sleep(holdUpStep * 3 / 4)
+		for messages, _ := fast.take(); len(messages) > 0; messages, _ = fast.take() {
+			last = messages[len(messages)-1].Seq
+		}
+		if _, err := slow.take(); errors.Is(err, errLeftBehind) {
+			return
+		}
+	}
+	t.Error("the slow lane set the pace to the end")
 }

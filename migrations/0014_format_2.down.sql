@@ -22,7 +22,7 @@ BEGIN
     IF _newer IS NOT NULL THEN
         RAISE EXCEPTION 'these joins need version 14 of pgjoin''s schema, and cannot run on 13: %', _newer
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = coalesce(
-                'This release created, rebuilt or converted ' || _for_good || '. To go back with the data, restore a backup from before that.',
+                'This release created, rebuilt or reshaped ' || _for_good || '. To go back with the data, restore a backup from before that.',
                 'First run `pgjoin migrate down` for each migration that this release generated.');
     END IF;
 END

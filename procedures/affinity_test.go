@@ -1,10 +1,12 @@
 package procedures_test
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
@@ -23,23 +25,30 @@ func TestEachJoinsPlansStayInOneBackend(t *testing.T) {
 	db := testenv.Connect(t, url)
 	joins, err := procedures.Load(t.Context(), db.Pool)
 	testenv.Must(t, err)
-	sessions := make([]*pgxpool.Conn, count)
-	for i := range sessions {
-		sessions[i], err = db.Pool.Acquire(t.Context())
-		testenv.Must(t, err)
-	}
-	for _, session := range sessions {
-		session.Release()
-	}
-
+	// The first calls come at once, so each takes a connection of its own.
+	blocker, err := testenv.Session(t, url).Pool.Begin(t.Context())
+	testenv.Must(t, err)
+	_, err = blocker.Exec(t.Context(), "SELECT pgjoin._lock_join(name) FROM pgjoin._joins")
+	testenv.Must(t, err)
 	affinity := new(procedures.Affinity)
+	var calls errgroup.Group
+	for _, join := range joins {
+		join.Affinity = affinity
+		calls.Go(func() error {
+			_, err := join.Sweep(t.Context(), 0, 1)
+			return err
+		})
+	}
+	db.Await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'", strconv.Itoa(count))
+	testenv.Must(t, errors.Join(blocker.Rollback(t.Context()), calls.Wait()))
+
 	for range 2 * count {
 		for _, join := range joins {
-			join.Affinity = affinity
 			_, err := join.Sweep(t.Context(), 0, 1)
 			testenv.Must(t, err)
 		}
 	}
+	affinity.Release()
 	var serving int
 	for _, session := range db.Pool.AcquireAllIdle(t.Context()) {
 		var compiled int

@@ -71,35 +71,39 @@ func (s *Sweeper) serve(ctx context.Context, partition int) {
 	defer timer.Stop()
 	var failure string
 	for hurry := s.hurry[partition]; ; timer.Reset(c.Interval) {
-		limit := DefaultLimit
+		limit, hurried := DefaultLimit, false
 		select {
 		case <-ctx.Done():
 			return
 		case <-hurry:
-			limit = c.MaxLimit
+			limit, hurried = c.MaxLimit, true
 		case <-timer.C:
 			if s.clean[partition].Load() {
+				hurry = s.hurry[partition]
 				continue
 			}
 		}
-		err := s.catchUp(ctx, partition, limit)
+		freed, err := s.catchUp(ctx, partition, limit)
+		// What is overdue may be beyond a sweep, such as a feed that a chain has yet to read. The timer then sets the pace.
+		if hurry = s.hurry[partition]; freed == 0 && hurried || err != nil {
+			hurry = nil
+		}
 		if err == nil || ctx.Err() != nil || errors.Is(err, procedures.ErrRefused) {
-			failure, hurry = "", s.hurry[partition]
+			failure = ""
 			continue
 		}
 		c.Failed(partition, err, err.Error() == failure)
-		// One that fails is not hurried.
-		failure, hurry = err.Error(), nil
+		failure = err.Error()
 	}
 }
 
 // catchUp works until a partition has nothing due. Its sweeps alternate with the partition's batches.
-func (s *Sweeper) catchUp(ctx context.Context, partition, firstLimit int) error {
+func (s *Sweeper) catchUp(ctx context.Context, partition, firstLimit int) (total int, err error) {
 	for calls := 0; ; calls++ {
 		limit := max(min(firstLimit+DefaultLimit*(calls/callsPerStep), s.config.MaxLimit), DefaultLimit)
 		count, err := s.config.Sweep(ctx, partition, limit)
-		if err != nil || count < limit {
-			return err
+		if total += count; err != nil || count < limit {
+			return total, err
 		}
 	}
 }

@@ -86,6 +86,9 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 			if err != nil {
 				return err
 			}
+			if opts.Joins < 1 {
+				return usageError("--joins must be at least 1")
+			}
 			if opts.Rate < 1 {
 				return usageError("--rate must be at least 1")
 			}

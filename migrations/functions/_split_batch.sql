@@ -39,7 +39,7 @@ BEGIN
     IF NOT (_serial OR _one_key) THEN
         _ordered_keys := _ordered_keys || ARRAY(SELECT DISTINCT key FROM unnest(_deadlines));
         SELECT array_agg(c) FILTER (WHERE NOT ordered AND (c).is_left), array_agg(c) FILTER (WHERE NOT ordered AND NOT (c).is_left),
-               array_agg(c) FILTER (WHERE ordered), NULL
+               array_agg(c) FILTER (WHERE ordered AND (c).is_left), array_agg(c) FILTER (WHERE ordered AND NOT (c).is_left)
         INTO lefts, rights, _lefts, _rights
         FROM (SELECT c, ((c).key IN (SELECT unnest(_ordered_keys))) IS TRUE AS ordered
               FROM (SELECT unnest(_lefts) UNION ALL SELECT unnest(_rights)) changes (c) OFFSET 0) sorted;

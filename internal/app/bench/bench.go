@@ -94,8 +94,6 @@ func (o Options) checkLive() error {
 	switch {
 	case o.Idle < 0:
 		return errors.New("--idle cannot be negative")
-	case o.Joins < 0:
-		return errors.New("--joins cannot be negative")
 	case o.Soak == 0:
 		return nil
 	case o.Soak < minSoak:

@@ -14,6 +14,9 @@ func (s *step) depart() Statement {
 // endGroups removes the groups of the keys in _ended that have no rows.
 func (s *step) endGroups() Statement { return run("end groups", s).sets("bytea[]", "_ended") }
 
+// takeDepartures does that for those of the keys in _given whose departure is due.
+func (s *step) takeDepartures() Statement { return sequence(run("take departures", s), s.endGroups()) }
+
 func (s *step) departFunctions() []Function {
 	return []Function{{Head: run("delete groups", s)}, function(run("depart", s), run("note departures", s), s.endGroups())}
 }
@@ -23,7 +26,7 @@ func (s *step) expireGroups() Function {
 	return function(run("expire groups", s),
 		run("find empty keys", s),
 		each(s.Sides, func(side *side) Statement { return sequence(side.finds("find rows of keys"), side.expire()) }),
-		run("take given departures", s), s.endGroups())
+		s.takeDepartures())
 }
 
 // groupsOverdue says that the sweeper has left something by which a key's groups may have expired.

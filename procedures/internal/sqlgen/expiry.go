@@ -65,9 +65,10 @@ func (s *step) sweep() Function {
 		each(those(s.Sides, (*side).Forgets), func(side *side) Statement { return sequence(side.finds("find forgotten"), side.forget()) }),
 		run("start range", s).sets("timestamptz", "_until"),
 		each(s.Sides, func(side *side) Statement { return side.storage.limitSweep() }),
-		each(s.Sides, func(side *side) Statement { return removal{side, side.storage.removeRange(), true}.run() }),
-		when(s.HasKeyedGroups(), s.depart(),
-			run("take due departures", s).sets("timestamptz", "_last_at").sets("bytea", "_last_key"), s.endGroups()),
+		each(s.Sides, func(side *side) Statement {
+			return sequence(side.storage.findCrowd(), removal{side, side.storage.removeRange(), true}.run(), side.expire())
+		}),
+		when(s.HasKeyedGroups(), s.depart(), run("find due departures", s).sets("bytea[]", "_given"), s.takeDepartures()),
 		each(s.Waiting(), func(side *side) Statement { return sequence(side.finds("find overdue"), side.expire()) }),
 		run("mark swept", s),
 		run("end sweep", s))

@@ -20,7 +20,9 @@ type storage interface {
 	// remove is a DELETE of those of the rows with _keys and _ids that have expired, under the alias stored.
 	remove() string
 	// limitSweep lowers _until to the date by which about _limit rows have expired, and removeRange is a DELETE of those.
+	// It leaves out the rows of that date if findCrowd has found too many, and given some as _keys and _ids.
 	limitSweep() Statement
+	findCrowd() Statement
 	removeRange() string
 }
 
@@ -63,5 +65,7 @@ func (t rowTables) redate() Statement { return run("redate rows", t.side) }
 func (t rowTables) remove() string { return render("remove rows", t.side) }
 
 func (t rowTables) limitSweep() Statement { return run("find last date", t.side) }
+
+func (t rowTables) findCrowd() Statement { return t.finds("find crowd") }
 
 func (t rowTables) removeRange() string { return render("remove range", t.side) }

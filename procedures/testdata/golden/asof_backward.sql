@@ -1009,37 +1009,45 @@ BEGIN
         SELECT _at FROM "asof_backward"._e_rows stored
         WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "asof_backward"._f_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until
+            AND NOT (stored._row IN (
+                SELECT newest._row FROM "asof_backward"._f_rows newest
+                WHERE newest._part = _partition AND newest._key = stored._key AND NOT newest._deleted AND NOT newest._held AND newest._t IS NOT NULL
+                ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1)) LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
+
     -- The f rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_backward"._f_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
           AND NOT (stored._row IN (
               SELECT newest._row FROM "asof_backward"._f_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key AND NOT newest._deleted AND NOT newest._held AND newest._t IS NOT NULL
               ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "asof_backward"._f_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
-                  SELECT newest._row FROM "asof_backward"._f_rows newest
-                  WHERE newest._part = _partition AND newest._key = last._key AND NOT newest._deleted AND NOT newest._held AND newest._t IS NOT NULL
-                  ORDER BY newest._t DESC, (newest._fields)."version" DESC NULLS LAST, newest._seq DESC LIMIT 1))
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
     INTO _count, _frozen_rows, _frozen_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "asof_backward"._f_expire(_partition, _moment, _keys, _ids);
+
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "asof_backward"._e_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
 
     -- The e rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "asof_backward"._e_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "asof_backward"._e_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*),
@@ -1056,6 +1064,7 @@ BEGIN
     DELETE FROM "asof_backward"._e_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "asof_backward"._e_expire(_partition, _moment, _keys, _ids);
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count

@@ -474,6 +474,8 @@ DECLARE
     _moment pgjoin._moment := pgjoin._lock('latest', _partition, _generation, _lane => -1);
     _count integer := 0;
     _until timestamptz;
+    _keys bytea[];
+    _ids bytea[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
 BEGIN
@@ -486,42 +488,51 @@ BEGIN
         SELECT _at FROM "latest"._a_rows stored
         WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "latest"._b_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until
+            AND NOT (stored._row IN (
+                SELECT newest._row FROM "latest"._b_rows newest
+                WHERE newest._part = _partition AND newest._key = stored._key
+                ORDER BY newest._seq DESC LIMIT 1)) LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
+
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest"._b_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
           AND NOT (stored._row IN (
               SELECT newest._row FROM "latest"._b_rows newest
               WHERE newest._part = _partition AND newest._key = stored._key
               ORDER BY newest._seq DESC LIMIT 1))
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "latest"._b_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until AND NOT (last._row IN (
-                  SELECT newest._row FROM "latest"._b_rows newest
-                  WHERE newest._part = _partition AND newest._key = last._key
-                  ORDER BY newest._seq DESC LIMIT 1))
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
     INTO _count, _frozen_rows, _frozen_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "latest"._b_expire(_partition, _moment, _keys, _ids);
+
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "latest"._a_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
 
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "latest"._a_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "latest"._a_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
     INTO _count, _frozen_rows, _frozen_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "latest"._a_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
 END

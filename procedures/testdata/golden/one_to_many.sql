@@ -516,11 +516,11 @@ DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many', _partition, _generation, _lane => -1);
     _count integer := 0;
     _until timestamptz;
+    _keys bytea[];
+    _ids bytea[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _expired_rights "one_to_many"._b_rows[];
-    _keys bytea[];
-    _ids bytea[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
     _until := _moment.state_horizon;
@@ -531,30 +531,37 @@ BEGIN
         SELECT _at FROM "one_to_many"._b_rows stored
         WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "one_to_many"._a_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
+
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "one_to_many"._a_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "one_to_many"._a_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
     INTO _count, _frozen_rows, _frozen_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "one_to_many"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "one_to_many"._b_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
 
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "one_to_many"._b_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "one_to_many"._b_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(ROW(this.*)::"one_to_many"._b_rows) FILTER (WHERE this._matches = 0),
@@ -567,6 +574,7 @@ BEGIN
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "one_to_many"._b_expire(_partition, _moment, _keys, _ids);
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count

@@ -1294,16 +1294,15 @@ DECLARE
     _moment pgjoin._moment := pgjoin._lock('one_to_many_aggregates', _partition, _generation, _lane => -1);
     _count integer := 0;
     _until timestamptz;
+    _keys bytea[];
+    _ids bytea[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _expired_rights "one_to_many_aggregates"._b_rows[];
-    _last_at timestamptz;
-    _last_key bytea;
+    _given bytea[];
     _ended bytea[];
-    _keys bytea[];
-    _ids bytea[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
     _until := _moment.state_horizon;
@@ -1314,15 +1313,18 @@ BEGIN
         SELECT _at FROM "one_to_many_aggregates"._b_rows stored
         WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until ORDER BY _at OFFSET _limit LIMIT 1));
 
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "one_to_many_aggregates"._a_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
+
     -- The a rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "one_to_many_aggregates"._a_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "one_to_many_aggregates"._a_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
@@ -1330,16 +1332,20 @@ BEGIN
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
     INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    PERFORM "one_to_many_aggregates"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
+    SELECT array_agg(_key), array_agg(_id) INTO _keys, _ids
+    FROM (SELECT _key, _id FROM "one_to_many_aggregates"._b_rows stored
+          WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _until AND stored._at <= _until LIMIT _limit) last
+    HAVING count(*) = _limit;
+    _count := _count + coalesce(cardinality(_keys), 0);
 
     -- The b rows whose state TTL has run out.
     WITH removed AS (
         DELETE FROM "one_to_many_aggregates"._b_rows stored
-        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept AND stored._at <= _until
-          -- One date can have any number of rows.
-          AND (stored._at < _until OR (stored._row > (
-              SELECT _row FROM "one_to_many_aggregates"._b_rows last
-              WHERE last._part = _partition AND last._at < 'infinity' AND last._at >= _until AND last._at <= _until
-              ORDER BY _row OFFSET _limit - 1 LIMIT 1)) IS NOT TRUE)
+        WHERE stored._part = _partition AND stored._at < 'infinity' AND stored._at >= _moment.state_swept
+          AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
     SELECT _count + count(*),
@@ -1355,19 +1361,19 @@ BEGIN
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    PERFORM "one_to_many_aggregates"._b_expire(_partition, _moment, _keys, _ids);
     PERFORM "one_to_many_aggregates"._depart(_partition, _moment, _lost_keys, _lost_at);
 
     -- The keys that lost a row a results TTL ago.
-    SELECT _at, _key INTO _last_at, _last_key FROM "one_to_many_aggregates"._departures
-    WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
-    ORDER BY _at, _key OFFSET _limit - 1 LIMIT 1;
+    SELECT array_agg(_key), _count + count(*) INTO _given, _count
+    FROM (SELECT _key FROM "one_to_many_aggregates"._departures
+          WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _moment.results_horizon
+          ORDER BY _at LIMIT _limit) due;
     WITH due AS (
-        DELETE FROM "one_to_many_aggregates"._departures
-        WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND coalesce(_last_at, _moment.results_horizon)
-          AND (_at = _last_at AND _key > _last_key) IS NOT TRUE
+        DELETE FROM "one_to_many_aggregates"._departures WHERE _part = _partition AND _key = ANY (_given) AND _at <= _moment.results_horizon
         RETURNING _key
     )
-    SELECT array_agg(_key), _count + count(*) INTO _ended, _count FROM due;
+    SELECT array_agg(_key) INTO _ended FROM due;
     PERFORM "one_to_many_aggregates"._end_groups(_partition, _moment, _ended);
 
     -- The b rows that have waited for longer than the pending TTL.
