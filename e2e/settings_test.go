@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
@@ -10,6 +12,15 @@ import (
 func (s *system) setDefaults(settings ...string) {
 	s.t.Helper()
 	database := s.Query("SELECT quote_ident(current_database())")
+	if testenv.Citus() {
+		// Citus needs these at their defaults, and its users are told to give the worker's role its isolation and timeouts.
+		settings = slices.DeleteFunc(slices.Clone(settings), func(setting string) bool {
+			return slices.Contains([]string{"datestyle", "standard_conforming_strings", "array_nulls"}, strings.Fields(setting)[0])
+		})
+		for _, setting := range []string{"default_transaction_isolation = 'read committed'", "statement_timeout = 0"} {
+			s.Exec("ALTER ROLE " + s.Query("SELECT quote_ident(current_user)") + " IN DATABASE " + database + " SET " + setting)
+		}
+	}
 	for _, setting := range settings {
 		s.Exec("ALTER DATABASE " + database + " SET " + setting)
 	}

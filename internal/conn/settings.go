@@ -14,10 +14,12 @@ const (
 	readCommitted = "SET transaction_isolation = 'read committed'"
 	// One event can take longer than any timeout, and cannot be split, so pgjoin bounds its calls by itself.
 	// The rest say how SQL is read. A server has only the settings of its version.
+	// Citus passes a call's arguments on as text, so a double needs all its digits.
 	overrides = `SELECT set_config(name, value, true)
 		FROM (VALUES ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
 		             ('idle_in_transaction_session_timeout', '0'), ('standard_conforming_strings', 'on'),
-		             ('quote_all_identifiers', 'off'), ('array_nulls', 'on'), ('transform_null_equals', 'off')) wanted (name, value)
+		             ('quote_all_identifiers', 'off'), ('array_nulls', 'on'), ('transform_null_equals', 'off'),
+		             ('extra_float_digits', '1')) wanted (name, value)
 		WHERE current_setting(name, true) <> value`
 )
 
