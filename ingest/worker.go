@@ -29,7 +29,7 @@ const (
 	defaultBatchSize = 8000
 	// queueBudget is shared by a worker's lanes on streams, each of which gets at least minLaneBudget.
 	// The lanes on feeds are many, and get just that.
-	queueBudget, minLaneBudget = 32 << 20, 1 << 20
+	queueBudget, minLaneBudget = 24 << 20, 1 << 20
 	tickEvery, timerTickEvery  = time.Second, 250 * time.Millisecond
 	// A worker's idle partitions take turns to tick, one in each restPerPartition, but none waits for longer than maxRest.
 	restPerPartition, maxRest = 100 * time.Millisecond, time.Minute

@@ -15,7 +15,7 @@ import (
 const drainWait = 30 * time.Second
 
 // workerGCPercent is below Go's default, at which a backlog's full queues would take twice their size.
-const workerGCPercent = 60
+const workerGCPercent = 50
 
 func newWorkerCommand() *cobra.Command {
 	var (
