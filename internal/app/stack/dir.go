@@ -67,12 +67,12 @@ func claimDir(path, server string) (*Dir, error) {
 	return lockDir(path, server+".lock")
 }
 
-func lockDir(path, lockName string) (*Dir, error) {
+func lockDir(path, lockName string, options ...flock.Option) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(path, lockName))
+	lock := flock.New(filepath.Join(path, lockName), options...)
 	held, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
@@ -97,7 +97,8 @@ func reapTempDirs() {
 		if _, err := os.Stat(filepath.Join(path, tempMarker)); err != nil {
 			continue
 		}
-		if dir, err := lockDir(path, tempLock); err == nil {
+		// Creating the lock's file again would make an owner fail that is removing the directory just now.
+		if dir, err := lockDir(path, tempLock, flock.SetFlag(os.O_RDWR)); err == nil {
 			dir.temporary = true
 			_ = dir.Close()
 		}

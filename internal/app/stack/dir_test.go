@@ -3,6 +3,7 @@ package stack
 import (
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 )
 
@@ -34,4 +35,26 @@ func TestOnlyAbandonedTemporaryDirectoriesAreReaped(t *testing.T) {
 		}
 	}
 	must(t, live.Close())
+}
+
+func TestADirectoryClosesWhileOthersLookForAbandonedOnes(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	t.Setenv("TMP", temp)
+	var owners sync.WaitGroup
+	for range 4 {
+		owners.Go(func() {
+			for range 300 {
+				dir, err := TempDir()
+				if err == nil {
+					err = dir.Close()
+				}
+				if err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	owners.Wait()
 }
