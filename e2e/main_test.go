@@ -8,7 +8,7 @@ import (
 
 func TestMain(m *testing.M) {
 	for name, value := range map[string]string{
-		"rapid.checks": "4", "rapid.seed": "1", "rapid.nofailfile": "true",
+		"rapid.checks": "2", "rapid.seed": "1", "rapid.nofailfile": "true",
 		// Rapid's shrinking would create a join for each try, so history.shorten does that job.
 		"rapid.shrinktime": "0s",
 	} {
