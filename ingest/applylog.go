@@ -80,10 +80,7 @@ func ApplyLog(ctx context.Context, join *procedures.Join, lane int, log []Stored
 			return err
 		}
 	}
-	if opts.Final {
-		return finishAll(ctx, writers)
-	}
-	return nil
+	return finishAll(ctx, writers, opts.Final)
 }
 
 // afterBatchError answers errors.Is but not errors.As: its batch is committed, so a DataError must not halve it.
@@ -91,7 +88,11 @@ type afterBatchError struct{ error }
 
 func (e afterBatchError) Is(target error) bool { return errors.Is(e.error, target) }
 
-func finishAll(ctx context.Context, writers []*writer) error {
+// finishAll settles a query's steps, and if the input has ended, tells every partition so.
+func finishAll(ctx context.Context, writers []*writer, final bool) error {
+	if err := writers[0].join.Settle(ctx, writers[0].apply); err != nil || !final {
+		return err
+	}
 	for _, w := range writers {
 		if err := w.finish(ctx); err != nil {
 			return err

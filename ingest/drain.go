@@ -34,7 +34,7 @@ type goal struct {
 type draining struct {
 	join  *procedures.Join
 	goals []*goal
-	// ended says that Final has been applied.
+	// ended says that a query's steps are level, and that Final has been applied.
 	ended bool
 	// feedEnds are the rows up to which the feed has to be published.
 	feedEnds []uint64
@@ -112,8 +112,8 @@ func (w *Worker) unfinished(ctx context.Context, joins []*draining, opts DrainOp
 		if !d.readsAny(joins) {
 			d.goals, err = w.unreached(ctx, d.goals)
 		}
-		if err == nil && len(d.goals) == 0 && opts.Final && !d.ended {
-			err = w.finish(ctx, d.join)
+		if err == nil && len(d.goals) == 0 && (opts.Final || d.join.Spec.Rounds() > 0) && !d.ended {
+			err = w.finish(ctx, d.join, opts)
 			d.ended = err == nil
 		}
 		var done bool
@@ -198,8 +198,9 @@ func (w *Worker) ownersReport(ctx context.Context, g *goal) (report, error) {
 	return loadReport(ctx, w.config.Pool, g.id)
 }
 
-// finish applies a Final batch to every partition. It moves no position, so the lane's owner is not disturbed.
-func (w *Worker) finish(ctx context.Context, join *procedures.Join) error {
+// finish settles a query's steps, and may apply a Final batch to every partition. It moves no position, so the lane's owner is
+// not disturbed.
+func (w *Worker) finish(ctx context.Context, join *procedures.Join, opts DrainOptions) error {
 	caller := newCaller(w.config.Pool, w.slots)
 	apply := func(ctx context.Context, batch *procedures.Batch) (more bool, err error) {
 		err = caller.call(ctx, func(ctx context.Context) error {
@@ -210,7 +211,7 @@ func (w *Worker) finish(ctx context.Context, join *procedures.Join) error {
 	}
 	saved, err := w.positions(ctx, join, 0)
 	if err == nil {
-		err = finishAll(ctx, newWriters(join, 0, saved, apply))
+		err = finishAll(ctx, newWriters(join, 0, saved, apply), opts.Final)
 	}
 	if needsOperator(err) {
 		err = permanentError{err}

@@ -123,6 +123,7 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	})
 	for _, w := range writers {
 		w.forecasts, w.failed = true, func() { l.failedAt.Store(time.Now().UnixNano()) }
+		w.sent = queues.nudge
 		if l.expectsFailures() {
 			w.careful = carefulBatches
 		}
@@ -162,10 +163,10 @@ func (l *lane) expectsFailures() bool {
 }
 
 // rest is zero where something waits for the lane's stream time that its forecasts know nothing of: a timer that another
-// lane set, one in a chain, or the swap of a rebuild.
+// lane or another step set, one in a chain, or the swap of a rebuild.
 func (l *lane) rest() time.Duration {
 	spec := l.join.Spec
-	if spec.Timers && len(spec.Lanes) > 1 || l.join.PassesTime || strings.HasSuffix(l.join.Name, procedures.NextSuffix) {
+	if spec.Timers && (len(spec.Lanes) > 1 || spec.Rounds() > 0) || l.join.PassesTime || strings.HasSuffix(l.join.Name, procedures.NextSuffix) {
 		return 0
 	}
 	return time.Duration(float64(l.worker.rest()) * l.restShare)

@@ -59,6 +59,8 @@ type queue struct {
 	items *pack
 	// due asks for a call even if there are no items.
 	due bool
+	// owed says that other partitions have sent it rows since its last call began.
+	owed bool
 	// called says that there has been a call since the last tick.
 	called    bool
 	committed catalog.Position
@@ -127,7 +129,7 @@ func (q *queues) flush(tick bool) {
 		if tick {
 			p.called = false
 		}
-		if ticks || q.hasEnough(p) {
+		if ticks || q.hasEnough(p) || p.owed && !q.gathering {
 			p.due = true
 			signal(p.wake)
 		}
@@ -153,7 +155,7 @@ func (q *queues) rests(p *queue) bool {
 }
 
 func (q *queues) isIdle(p *queue) bool {
-	return p.items.wanted == 0 && q.head.StreamTime.Before(p.dueAt) && p.committed.Clocks == q.head.Clocks && p.committed.Quiet == q.head.Quiet
+	return p.items.wanted == 0 && !p.owed && q.head.StreamTime.Before(p.dueAt) && p.committed.Clocks == q.head.Clocks && p.committed.Quiet == q.head.Quiet
 }
 
 func (q *queues) Full() <-chan struct{} {
@@ -177,6 +179,19 @@ func (q *queues) level() {
 	for i := range q.parts {
 		p := &q.parts[i]
 		if p.calledAt = (time.Time{}); !q.gathering && p.committed.Seq < q.head.Seq {
+			p.due = true
+			signal(p.wake)
+		}
+	}
+}
+
+// nudge has partitions take the rows that a query's step has sent them. In a backlog those wait for the next batch or tick.
+func (q *queues) nudge(receivers []int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, partition := range receivers {
+		p := &q.parts[partition]
+		if p.owed = true; !q.gathering {
 			p.due = true
 			signal(p.wake)
 		}
@@ -237,7 +252,7 @@ func (q *queues) take(p *queue) (batch *pack, head catalog.Position, last bool) 
 	}
 	batch = p.items
 	p.items = batch.cut(q.batchSize, maxBatchBytes)
-	p.due, p.called, p.dueAt = q.hasEnough(p), true, time.Time{}
+	p.due, p.owed, p.called, p.dueAt = q.hasEnough(p), false, true, time.Time{}
 	signal(q.room)
 	if p.due {
 		signal(p.wake)

@@ -36,7 +36,8 @@ func (it item) lacksMessage() bool { return !it.whole && !it.ignored }
 // router decodes a lane's messages, stamps them and sorts them into partitions.
 type router struct {
 	// decoder is nil on a lane that reads a feed.
-	decoder *decode.Decoder
+	decoder      *decode.Decoder
+	partitioning decode.Partitioning
 	// sieves has one for each input, which may be nil.
 	sieves []*decode.Sieve
 	// clocks is nil for a join without event time.
@@ -56,7 +57,7 @@ type router struct {
 
 func newRouter(join *procedures.Join, lane int, saved []catalog.Position) (*router, error) {
 	ahead := slices.SortedFunc(slices.Values(saved), comparePositions)
-	r := &router{saved: saved, ahead: ahead, at: ahead[0], staged: make([]pack, len(saved))}
+	r := &router{partitioning: decode.PartitioningOf(join.Spec), saved: saved, ahead: ahead, at: ahead[0], staged: make([]pack, len(saved))}
 	if spec := join.Spec.Lanes[lane]; spec.Upstream == "" {
 		var err error
 		if r.decoder, err = decode.New(join.Spec, spec); err != nil {
@@ -100,14 +101,14 @@ func (r *router) add(msg Stored) (bytes int) {
 	switch {
 	case it.sifted, msg.ready != nil && msg.ready.replaced:
 		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
-		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))[:1]
+		partitions = r.partitioning.Append(partitions, &it.event.Event)[:1]
 	case it.ignored || it.rejection != nil:
 		partitions = append(partitions, int(msg.Seq%uint64(len(r.staged))))
 	default:
-		partitions = decode.AppendPartitions(partitions, &it.event.Event, len(r.staged))
+		partitions = r.partitioning.Append(partitions, &it.event.Event)
 	}
 	if it.vacated != nil {
-		partitions = decode.AppendPartitions(partitions, &it.vacated.Event, len(r.staged))
+		partitions = r.partitioning.Append(partitions, &it.vacated.Event)
 	}
 	if it.step {
 		bytes += r.stageStep(partitions...)
@@ -125,13 +126,13 @@ func (r *router) add(msg Stored) (bytes int) {
 
 // share cuts an item down to the keys of one of its partitions.
 func (r *router) share(it item, partition int) item {
-	hasEvent := decode.Narrow(&it.event.Event, partition, len(r.staged))
+	hasEvent := r.partitioning.Narrow(&it.event.Event, partition)
 	if it.vacated == nil {
 		return it
 	}
 	vacated := *it.vacated
 	it.vacated = nil
-	switch hasDelete := decode.Narrow(&vacated.Event, partition, len(r.staged)); {
+	switch hasDelete := r.partitioning.Narrow(&vacated.Event, partition); {
 	case !hasEvent:
 		it.event = vacated
 	case hasDelete:

@@ -26,6 +26,8 @@ type writer struct {
 	careful int
 	// failed, if set, is told whenever an event fails.
 	failed func()
+	// sent, if set, is told the partitions to which a call has sent rows.
+	sent func(receivers []int)
 	// forecasts asks for one with each tick and each large batch. dueAt is the last call's, or zero.
 	forecasts bool
 	dueAt     time.Time
@@ -62,7 +64,7 @@ func (w *writer) write(ctx context.Context, items []item, to catalog.Position) e
 			if slices.ContainsFunc(items, item.lacksMessage) {
 				return errNeedsMessages
 			}
-			if !w.batch.Careful && len(items) > 1 {
+			if !w.batch.Careful && (len(items) > 1 || w.join.Spec.Query != nil) {
 				return w.write(ctx, items, to)
 			}
 		}
@@ -98,6 +100,12 @@ func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position,
 	}
 	if it.stepOnly || it.ignored || it.rejection != nil {
 		return fmt.Errorf("partition %d, at message %d: %w", w.batch.Partition, it.after.Seq, cause)
+	}
+	if w.join.Spec.Rounds() > 0 {
+		// If the rows that other partitions have sent are to blame, this fails too.
+		if err := w.write(ctx, nil, w.at); err != nil {
+			return err
+		}
 	}
 	input := w.join.Spec.Inputs[it.event.Input]
 	it.rejection = &catalog.Rejection{
@@ -153,6 +161,9 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 	b.Events, b.Steps, b.Rejects, b.Ignored, b.Filtered = b.Events[:0], b.Steps[:0], nil, 0, 0
 	if err != nil {
 		return false, fmt.Errorf("partition %d: %w", b.Partition, err)
+	}
+	if w.sent != nil && len(b.Receivers) > 0 {
+		w.sent(b.Receivers)
 	}
 	if w.dueAt = (time.Time{}); b.DueIn > 0 {
 		w.dueAt = to.StreamTime.Add(b.DueIn)

@@ -271,6 +271,24 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._count_pending(text,integer) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._create_type(_schema text, _name text, _query text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _columns text;
+BEGIN
+    EXECUTE format('CREATE VIEW %I._probe AS %s', _schema, _query);
+    SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
+    INTO _columns
+    FROM pg_attribute
+    WHERE attrelid = format('%I._probe', _schema)::regclass;
+    EXECUTE format('DROP VIEW %I._probe', _schema);
+    EXECUTE format('CREATE TYPE %I.%I AS (%s)', _schema, _name, _columns);
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._create_type(text,text,text) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._delivery_rounds(_deliveries pgjoin._delivery[], _count integer)
  RETURNS integer[]
  LANGUAGE plpgsql
@@ -778,13 +796,18 @@ REVOKE ALL ON FUNCTION pgjoin.explain(text,text[]) FROM PUBLIC;
 DROP FUNCTION
     pgjoin._admit_worker(),
     pgjoin._adopt_functions(text,jsonb,jsonb),
+    pgjoin._after(timestamp with time zone,interval),
     pgjoin._append_feed(pgjoin._moment,text,pgjoin._feed_row[]),
     pgjoin._batch_deadlines(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean),
     pgjoin._begin_batch(text,integer,pgjoin._batch,integer,integer),
     pgjoin._begin_migration(integer),
+    pgjoin._begin_query(text,integer,pgjoin._batch,integer,integer),
     pgjoin._begin_upgrade(text),
     pgjoin._busy_keys(anyarray,anyarray,pgjoin._deadline[],bigint[]),
     pgjoin._cancel_out(anyarray),
+    pgjoin._check_key(text,regtype),
+    pgjoin._check_query(text,text,jsonb,text[],text),
+    pgjoin._check_results(text,text),
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._columns_by_name(text,regclass,regclass),
     pgjoin._date_values(text,text),
@@ -800,23 +823,48 @@ DROP FUNCTION
     pgjoin._finish_tables(text),
     pgjoin._finish_upgrade(text,jsonb),
     pgjoin._first_and_last(anyarray,bigint[]),
+    pgjoin._fits(text,integer),
     pgjoin._freeze_results(pgjoin._moment,text,bigint[],timestamp with time zone[]),
     pgjoin._generated_functions(text),
     pgjoin._generated_types(text),
     pgjoin._identify_replicas(regclass[]),
     pgjoin._json_nulls(text[]),
     pgjoin._limit_versions(bigint),
+    pgjoin._locator(bytea,integer),
+    pgjoin._mark(double precision),
+    pgjoin._mark(interval),
+    pgjoin._mark(money),
+    pgjoin._mark(numeric),
     pgjoin._mark_swept(pgjoin._moment,timestamp with time zone,integer,integer),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
     pgjoin._oldest_in_table(integer,pgjoin._expiring),
     pgjoin._on_undo(text,text),
+    pgjoin._one_row(bigint),
+    pgjoin._partition_of(bytea,integer),
     pgjoin._pinned(text,text),
     pgjoin._read_as(text),
+    pgjoin._read_progress(pgjoin._moment,integer,integer),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
+    pgjoin._report_rows(pgjoin._moment,text,text,pgjoin._failure[]),
+    pgjoin._save_progress(pgjoin._moment,pgjoin._progress,boolean),
     pgjoin._settings(),
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
     pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean,boolean,boolean,boolean,bigint[]),
+    pgjoin._sum(interval,numeric,interval),
+    pgjoin._sum(numeric,numeric,bigint),
+    pgjoin._sum(numeric,numeric,double precision),
+    pgjoin._sum(numeric,numeric,money),
+    pgjoin._sum(numeric,numeric,numeric),
+    pgjoin._sum(numeric,numeric,real),
+    pgjoin._summand(bigint),
+    pgjoin._summand(double precision),
+    pgjoin._summand(integer),
+    pgjoin._summand(interval),
+    pgjoin._summand(money),
+    pgjoin._summand(numeric),
+    pgjoin._summand(real),
+    pgjoin._summand(smallint),
     pgjoin._sweep_feed(pgjoin._moment,bigint,integer),
     pgjoin._sweep_results(pgjoin._moment,integer),
     pgjoin._tables_of(text),
@@ -833,13 +881,14 @@ SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
 DROP TABLE pgjoin._replaced_functions;
-DROP TYPE pgjoin._deadline;
+DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN
     ALTER TABLE pgjoin._partitions DROP CONSTRAINT _partitions_pkey;
     ALTER TABLE pgjoin._partitions ADD CONSTRAINT _partitions_pkey PRIMARY KEY (join_name, partition);
     ALTER TABLE pgjoin._partitions
-        DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era;
+        DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era,
+        DROP sent, DROP freed, DROP taken, DROP hop_times;
     ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
     ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
     ALTER TABLE pgjoin._positions DROP era;

@@ -53,6 +53,33 @@ DO $$ BEGIN
         ADD ATTRIBUTE changes_ttl interval, ADD ATTRIBUTE dead_letters_ttl interval, ADD ATTRIBUTE era bigint;
 END $$;
 
+-- The steps of a query pass rows from partition to partition, in parcels that each sender numbers. A partition has `sent` so
+-- many and `freed` so many again, and has `taken` so many of each sender. Its nth `hop_time` is the stream time up to which it
+-- has applied all that has passed n - 1 exchanges.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions
+        ADD sent bigint NOT NULL DEFAULT 0, ADD freed bigint NOT NULL DEFAULT 0, ADD taken bigint[], ADD hop_times timestamptz[];
+END $$;
+
+-- What a call of a query's apply knows of all partitions. Arrays by partition count from 0.
+CREATE TYPE pgjoin._progress AS (
+    -- This is the first call of the first partition.
+    starts    boolean,
+    sent      bigint[],
+    taken     bigint[],
+    -- The partition's own parcels after `freed` and up to `delivered` can go.
+    freed     bigint,
+    delivered bigint,
+    -- Its hop_times as they are, and as they will be if it takes all that has been sent.
+    old_times timestamptz[],
+    new_times timestamptz[],
+    -- The stream time up to which every event has passed every step.
+    settled   timestamptz
+);
+
+-- A row of a query on which an expression failed.
+CREATE TYPE pgjoin._failure AS (id bytea, fields jsonb, cause text);
+
 -- A stream time at which something of a key may expire.
 CREATE TYPE pgjoin._deadline AS (key bytea, at timestamptz);
 
@@ -171,6 +198,11 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._adopt_functions FROM PUBLIC;
 
+-- The time at which `now() - at` equals a span. Intervals compare as if a month had 30 days and a day 24 hours.
+CREATE OR REPLACE FUNCTION pgjoin._after(at timestamptz, span interval) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN at + (span - date_trunc('month', span) + (extract(year FROM span) * 12 + extract(month FROM span)) * interval '30 days');
+
 -- Adds changes of one relation to a partition's feed.
 CREATE OR REPLACE FUNCTION pgjoin._append_feed(_moment pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -246,6 +278,19 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_migration FROM PUBLIC;
+
+-- _begin_batch for a query, which may also be called with no lane, to go on with its later steps.
+CREATE OR REPLACE FUNCTION pgjoin._begin_query(_join text, _partition integer, _batch pgjoin._batch, _sent integer, _reads integer)
+RETURNS pgjoin._moment
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _batch.lane < 0 THEN
+        RETURN pgjoin._lock(_join, _partition, _batch.generation, _batch.lane);
+    END IF;
+    RETURN pgjoin._begin_batch(_join, _partition, _batch, _sent, _reads);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._begin_query FROM PUBLIC;
 
 -- Drops a locked join's generated functions, so that a migration can create new ones. Their text is saved for
 -- _undo_upgrade, because a later release cannot generate it.
@@ -359,6 +404,93 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check FROM PUBLIC;
+
+-- Fails unless rows can be sent to their partitions by a hash of the fields of `_key`, which is a type.
+CREATE OR REPLACE FUNCTION pgjoin._check_key(_place text, _key regtype) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _type regtype;
+BEGIN
+    FOR _type IN SELECT atttypid FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = _key) LOOP
+        -- The hash of an enum is that of an OID, which a restore changes.
+        IF EXISTS (SELECT FROM pg_type t, pg_type part WHERE t.oid = _type AND part.oid IN (t.oid, t.typelem, t.typbasetype) AND part.typtype = 'e') THEN
+            RAISE undefined_function;
+        END IF;
+        EXECUTE format('SELECT hash_record_extended(ROW(NULL::%s), 0)', _type);
+    END LOOP;
+EXCEPTION WHEN undefined_function THEN
+    RAISE EXCEPTION '%: rows cannot be joined or grouped by a value of type %', _place, _type
+        USING ERRCODE = 'invalid_object_definition', HINT = 'Cast it to text.';
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check_key FROM PUBLIC;
+
+-- Has PostgreSQL read a query over stand-ins for its inputs, checks what the planner assumed of its functions, and creates
+-- the type _output with its columns. `_inputs` gives the primary key of each input, and `_scalars` names the functions that
+-- were taken to give one value for one row.
+CREATE OR REPLACE FUNCTION pgjoin._check_query(_join text, _key text, _inputs jsonb, _scalars text[], _query text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _input record;
+    _function record;
+BEGIN
+    FOR _input IN SELECT key AS name, ARRAY(SELECT quote_ident(jsonb_array_elements_text(value))) AS id FROM jsonb_each(_inputs) LOOP
+        EXECUTE format('CREATE TABLE %1$I.%2$I (LIKE %1$I.%3$I%4$s)', _join, _input.name, '_' || _input.name || '_fields',
+                       ', PRIMARY KEY (' || nullif(array_to_string(_input.id, ', '), '') || ')');
+    END LOOP;
+    PERFORM set_config('search_path', format('%I, pg_catalog, public', _join), true);
+    EXECUTE format('CREATE VIEW %I._query AS %s', _join, _query);
+
+    -- Built-in functions have no entries in pg_depend, so the parse tree is the only place that names them.
+    SELECT * INTO _function FROM (
+        SELECT f.oid::regprocedure AS name, CASE
+            WHEN f.provolatile = 'v' OR f.provolatile = 's' AND (f.pronamespace <> 'pg_catalog'::regnamespace
+                                                                 OR f.proname ~ '^(pg_(?!typeof)|has_|to_reg|txid_|current_|.*_to_xml)')
+            THEN ARRAY['is not immutable, so its results could not be retracted',
+                       'If its result depends on its arguments alone, declare it IMMUTABLE. Otherwise call it when you read the results.']
+            WHEN f.proname = ANY (_scalars) AND f.prokind = 'a'
+            THEN ARRAY['is an aggregate, which was not known', 'Mark it as one: add FILTER (WHERE true) to the call.']
+            WHEN f.proname = ANY (_scalars) AND f.proretset
+            THEN ARRAY['returns rows, which was not known', 'Call it in FROM, and name its columns.']
+        END AS fault
+        FROM pg_rewrite r, regexp_matches(r.ev_action::text, ':(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)', 'g') id
+        JOIN pg_proc f ON f.oid = id[1]::oid
+        WHERE r.ev_class = format('%I._query', _join)::regclass) called
+    WHERE fault IS NOT NULL LIMIT 1;
+    IF FOUND THEN
+        RAISE EXCEPTION '%: % %', _key, _function.name, _function.fault[1]
+            USING ERRCODE = 'invalid_object_definition', HINT = _function.fault[2];
+    END IF;
+
+    PERFORM pgjoin._create_type(_join, '_output', format('TABLE %I._query', _join));
+    EXECUTE format('DROP VIEW %I._query', _join);
+    FOR _input IN SELECT jsonb_object_keys(_inputs) AS name LOOP
+        EXECUTE format('DROP TABLE %I.%I', _join, _input.name);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check_query FROM PUBLIC;
+
+-- Fails unless a query's results have the columns that PostgreSQL gives the query itself.
+CREATE OR REPLACE FUNCTION pgjoin._check_results(_join text, _place text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _planned text;
+    _wanted text;
+BEGIN
+    SELECT string_agg(typed, ', ' ORDER BY attnum) FILTER (WHERE relname = 'results'),
+           string_agg(typed, ', ' ORDER BY attnum) FILTER (WHERE relname = '_output')
+    INTO _planned, _wanted
+    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, format('%I %s', attname, atttypid::regtype) typed
+    WHERE relnamespace = quote_ident(_join)::regnamespace AND relname IN ('results', '_output');
+    IF _planned <> _wanted THEN
+        RAISE EXCEPTION '%: the query has the columns (%), but was planned with (%)', _place, _wanted, _planned
+            USING ERRCODE = 'invalid_object_definition',
+                  HINT = 'Name each column with AS, and name the columns of any function of your own in FROM.';
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check_results FROM PUBLIC;
 
 -- Locks a join, and fails unless an upgrade from `_from_layout` to these versions fits it.
 CREATE OR REPLACE FUNCTION pgjoin._check_upgrade(_join text, _from_layout integer, _layout integer, _functions integer) RETURNS void
@@ -547,6 +679,24 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._count_pending FROM PUBLIC;
+
+-- Creates a composite type with the columns of a query.
+CREATE OR REPLACE FUNCTION pgjoin._create_type(_schema text, _name text, _query text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _columns text;
+BEGIN
+    EXECUTE format('CREATE VIEW %I._probe AS %s', _schema, _query);
+    SELECT string_agg(concat(quote_ident(attname), ' ', format_type(atttypid, atttypmod),
+                             ' COLLATE ' || nullif(attcollation, typcollation)::regcollation), ', ' ORDER BY attnum)
+    INTO _columns
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = format('%I._probe', _schema)::regclass;
+    EXECUTE format('DROP VIEW %I._probe', _schema);
+    EXECUTE format('CREATE TYPE %I.%I AS (%s)', _schema, _name, _columns);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._create_type FROM PUBLIC;
 
 -- Gives a table of the values of a min or max the dates by which the sweeper folds it, unless it has them. A value's date is
 -- not before the last time that a result brought it, and is infinite once it stands for the folded ones.
@@ -915,6 +1065,18 @@ BEGIN
 END
 $$;
 
+-- Fails if a value is too long for an index, which would otherwise refuse the whole batch.
+CREATE OR REPLACE FUNCTION pgjoin._fits(value text, bytes integer) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF octet_length(value) > bytes THEN
+        RAISE EXCEPTION 'a value that the query sorts by has % bytes; the limit is %', octet_length(value), bytes
+            USING ERRCODE = 'program_limit_exceeded';
+    END IF;
+    RETURN true;
+END
+$$;
+
 -- Notes when a side's rows expired, so that _sweep_results removes their stored results one results TTL later.
 CREATE OR REPLACE FUNCTION pgjoin._freeze_results(_moment pgjoin._moment, _side text, _rows bigint[], _times timestamptz[]) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
@@ -984,6 +1146,11 @@ BEGIN
 END
 $$;
 
+-- A key's canonical bytes as a partition stores them: its low byte, then the key, or a long one's start and digest.
+CREATE OR REPLACE FUNCTION pgjoin._locator(b bytea, partition integer) RETURNS bytea
+LANGUAGE sql IMMUTABLE
+RETURN set_byte('\x00', 0, partition) || CASE WHEN length(b) <= 20 THEN b ELSE '\x02'::bytea || substr(b, 1, 7) || substr(sha256(b), 1, 12) END;
+
 -- Locks a partition. Call it in a statement of its own: one that waited for a lock keeps its old snapshot.
 CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation bigint, _lane integer) RETURNS pgjoin._moment
 LANGUAGE plpgsql SECURITY DEFINER
@@ -1023,6 +1190,18 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._lock FROM PUBLIC;
+
+-- What a sum cannot undo by subtraction: the scale that a value gives it, and a NaN or an infinity. A sum of marks counts the
+-- values of each sort in twelve digits of its own: scale n at 10^(-12n), NaN at 10^12, and the infinities at 10^24 and 10^36.
+CREATE OR REPLACE FUNCTION pgjoin._mark(x numeric) RETURNS numeric
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN scale(x) = 0 THEN 1 WHEN scale(x) = 1 THEN 1e-12 WHEN scale(x) = 2 THEN 1e-24
+            WHEN scale(x) > 2 THEN ('1e-' || (12 * least(scale(x), 1000))::text)::numeric
+            WHEN x = 'NaN' THEN 1e12 WHEN x > 0 THEN 1e24 WHEN x < 0 THEN 1e36 END;
+CREATE OR REPLACE FUNCTION pgjoin._mark(x double precision) RETURNS numeric
+LANGUAGE sql IMMUTABLE RETURN CASE WHEN x - x <> 0 THEN pgjoin._mark(x::numeric) END;
+CREATE OR REPLACE FUNCTION pgjoin._mark(x interval) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
+CREATE OR REPLACE FUNCTION pgjoin._mark(x money) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
 
 -- Notes how far a sweep got, and returns what it has to report. `_until` is the last date of the stored rows that it
 -- reached, and `_count` is how much it freed. It may have left something if that is `_limit` or more.
@@ -1112,6 +1291,17 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._on_undo FROM PUBLIC;
 
+-- Fails as a subquery that stands for a value does, if that has so many rows.
+CREATE OR REPLACE FUNCTION pgjoin._one_row(rows bigint) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF rows > 1 THEN
+        RAISE EXCEPTION 'more than one row returned by a subquery used as an expression' USING ERRCODE = 'cardinality_violation';
+    END IF;
+    RETURN true;
+END
+$$;
+
 -- Locks the partition and moves the lane's position, or refuses a batch that does not start where the last one ended.
 -- This check, not the lease, is what makes delivery exactly once.
 CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch) RETURNS pgjoin._moment
@@ -1146,6 +1336,11 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._open FROM PUBLIC;
+
+-- The partition of a key of a query, from its canonical bytes. The worker computes the same, so it must never change.
+CREATE OR REPLACE FUNCTION pgjoin._partition_of(b bytea, partitions integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN ('x' || encode(substr(sha256(b), 1, 3), 'hex'))::bit(24)::integer % partitions;
 
 -- The value of a setting within a join's apply function, or null if that leaves it to the session.
 CREATE OR REPLACE FUNCTION pgjoin._pinned(_join text, _setting text) RETURNS text
@@ -1208,6 +1403,38 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._read_as FROM PUBLIC;
 
+-- Looks at what every partition of a query has sent and taken. `_hops` is the greatest number of exchanges that a row passes.
+CREATE OR REPLACE FUNCTION pgjoin._read_progress(_moment pgjoin._moment, _partitions integer, _hops integer) RETURNS pgjoin._progress
+LANGUAGE plpgsql AS $$
+DECLARE
+    _own CONSTANT integer := _moment.part;
+    _never CONSTANT timestamptz := '-infinity';
+    _other record;
+    _p pgjoin._progress;
+BEGIN
+    _p.new_times := array_fill('infinity'::timestamptz, ARRAY[_hops + 1]);
+    FOR _partition IN 0 .. _partitions - 1 LOOP
+        SELECT sent, freed, taken, hop_times INTO _other FROM pgjoin._partitions
+        WHERE join_name = _moment.join_name AND partition = _partition ORDER BY era DESC LIMIT 1;
+        _p.sent[_partition] := _other.sent;
+        _p.delivered := least(_p.delivered, coalesce(_other.taken[_own], 0));
+        FOR _hop IN 1 .. _hops LOOP
+            _p.new_times[_hop + 1] := least(_p.new_times[_hop + 1], coalesce(_other.hop_times[_hop], _never));
+        END LOOP;
+        _p.settled := least(_p.settled, coalesce(_other.hop_times[_hops + 1], _never));
+        IF _partition = _own THEN
+            _p.starts := _own = 0 AND _other.taken IS NULL;
+            _p.taken := coalesce(_other.taken, array_fill(0::bigint, ARRAY[_partitions], '{0}'));
+            _p.freed := _other.freed;
+            _p.old_times := _other.hop_times;
+        END IF;
+    END LOOP;
+    _p.new_times[1] := _moment.others_time;
+    RETURN _p;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._read_progress FROM PUBLIC;
+
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
 RETURNS void
@@ -1223,6 +1450,19 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_expired FROM PUBLIC;
+
+-- Writes a dead letter for each of the rows that a step of a query has left out. Their events have been counted already.
+CREATE OR REPLACE FUNCTION pgjoin._report_rows(_moment pgjoin._moment, _step text, _reason text, _rows pgjoin._failure[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _partition integer := _moment.part;
+    _at timestamptz := coalesce(nullif(_moment.latest, '-infinity'), now());
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, detail, fields)
+    SELECT _moment.join_name, _partition, _at, _step, _reason, left(cause, 1000), fields FROM unnest(_rows);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;
 
 -- A row that failed to become an unmatched result is still stored. Makes it due again and returns 'retried', or returns
 -- 'stale' if it has found a partner since, or null if there is no such row.
@@ -1325,6 +1565,19 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._run_file FROM PUBLIC;
+
+-- Keeps what a call of a query's apply has taken, and whether it has `_sent` a parcel.
+CREATE OR REPLACE FUNCTION pgjoin._save_progress(_moment pgjoin._moment, _p pgjoin._progress, _sent boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _moment.part;
+    _times timestamptz[] := CASE WHEN _p.taken = _p.sent THEN _p.new_times ELSE _p.old_times END;
+BEGIN
+    UPDATE pgjoin._partitions SET sent = sent + _sent::integer, freed = _p.delivered, taken = _p.taken, hop_times = _times
+    WHERE join_name = _moment.join_name AND partition = _part AND era >= _moment.era;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._save_progress FROM PUBLIC;
 
 -- The new generation makes running workers load the spec. Its partitions, inputs and lanes must be those of the old one.
 -- The join keeps its versions, since its functions and tables stay as they are.
@@ -1503,6 +1756,39 @@ BEGIN
     ORDER BY (place).slice, round;
 END
 $$;
+
+-- A sum as PostgreSQL would give it, in the type of the sample, from the totals of _summand and _mark.
+CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample numeric) RETURNS numeric
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN marks IS NULL THEN total
+            WHEN marks < 1e12 THEN round(total, greatest((min_scale(marks) + 11) / 12, min_scale(total)))
+            WHEN div(marks, 1e12) % 1e12 > 0 OR marks >= 1e36 AND div(marks, 1e24) % 1e12 > 0 THEN 'NaN'
+            WHEN marks < 1e36 THEN 'Infinity' ELSE '-Infinity'::numeric END;
+CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample bigint) RETURNS bigint LANGUAGE sql IMMUTABLE RETURN total;
+CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample money) RETURNS money LANGUAGE sql STABLE RETURN total;
+CREATE OR REPLACE FUNCTION pgjoin._sum(total interval, marks numeric, sample interval) RETURNS interval LANGUAGE sql IMMUTABLE RETURN total;
+-- No one row is to blame for a sum that is out of range, so that is an infinity and not an error.
+CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample double precision) RETURNS double precision
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN marks >= 1e12 THEN pgjoin._sum(total, marks, total)
+            WHEN abs(total) > 1.7976931348623157e308 THEN total * 'Infinity' WHEN abs(total) < 5e-324 THEN 0 ELSE total END;
+CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample real) RETURNS real
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN marks >= 1e12 THEN pgjoin._sum(total, marks, total)
+            WHEN abs(total) > 3.4028235e38 THEN total * 'Infinity' WHEN abs(total) < 1e-45 THEN 0 ELSE total END;
+
+-- A query's sums are kept in a type in which taking a value out undoes putting it in. What is not finite is left to _mark.
+CREATE OR REPLACE FUNCTION pgjoin._summand(x smallint) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN x;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x integer) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN x;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x bigint) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN x;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x money) RETURNS numeric LANGUAGE sql STABLE RETURN x::numeric;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x interval) RETURNS interval LANGUAGE sql IMMUTABLE RETURN x;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x numeric) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN CASE WHEN scale(x) >= 0 THEN x END;
+-- A cast would round; the text keeps all digits.
+CREATE OR REPLACE FUNCTION pgjoin._summand(x real) RETURNS numeric
+LANGUAGE sql IMMUTABLE RETURN CASE WHEN x - x = 0 THEN x::text::numeric END;
+CREATE OR REPLACE FUNCTION pgjoin._summand(x double precision) RETURNS numeric
+LANGUAGE sql IMMUTABLE RETURN CASE WHEN x - x = 0 THEN x::text::numeric END;
 
 -- Puts a successor in its join's place. Readers wait for the commit and then see the new views under the old names.
 CREATE OR REPLACE FUNCTION pgjoin._swap(_join text) RETURNS void

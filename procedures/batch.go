@@ -36,6 +36,8 @@ type Batch struct {
 	// functions always give zero.
 	Forecast bool
 	DueIn    time.Duration
+	// Receivers is set by Apply to the partitions to which a query's step has sent rows. Each takes them in its next call.
+	Receivers []int
 }
 
 // Event is a decoded message, stamped by the lane's reader. Of its Keys, only those of this partition are set.

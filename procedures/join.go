@@ -113,10 +113,16 @@ func (j *Join) apply(ctx context.Context, session *pgconn.PgConn, batch *Batch) 
 	if err != nil || j.Spec.Versions.Wire < 2 {
 		return result == "t", err
 	}
-	var due, dueIn int
-	_, err = fmt.Sscanf(result, "{%d,%d,%d}", &batch.Failed, &due, &dueIn)
-	batch.DueIn = time.Duration(dueIn) * time.Millisecond
-	return due > 0, err
+	var numbers []int
+	for text := range strings.SplitSeq(strings.Trim(result, "{}"), ",") {
+		n, err := strconv.Atoi(text)
+		if err != nil {
+			return false, fmt.Errorf("apply returned %s: %w", result, err)
+		}
+		numbers = append(numbers, n)
+	}
+	batch.Failed, batch.DueIn, batch.Receivers = numbers[0], time.Duration(numbers[2])*time.Millisecond, numbers[3:]
+	return numbers[1] > 0, nil
 }
 
 // call runs one of the join's functions on arguments in binary form, and gives its result as text.

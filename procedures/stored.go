@@ -16,7 +16,7 @@ const (
 
 // StoredKey gives an encoded key as the join's tables hold it.
 func (j *Join) StoredKey(key []byte) []byte {
-	return appendStoredKey(nil, decode.Partition(key, j.Spec.Partitions), key)
+	return appendStoredKey(nil, decode.PartitioningOf(j.Spec).Of(key), key)
 }
 
 // StoredID gives an encoded id as a join's tables hold it.

@@ -5,9 +5,10 @@ DECLARE
     _columns text;
 BEGIN
     EXECUTE format('CREATE VIEW %I._probe AS %s', _schema, _query);
-    SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
+    SELECT string_agg(concat(quote_ident(attname), ' ', format_type(atttypid, atttypmod),
+                             ' COLLATE ' || nullif(attcollation, typcollation)::regcollation), ', ' ORDER BY attnum)
     INTO _columns
-    FROM pg_attribute
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = format('%I._probe', _schema)::regclass;
     EXECUTE format('DROP VIEW %I._probe', _schema);
     EXECUTE format('CREATE TYPE %I.%I AS (%s)', _schema, _name, _columns);

@@ -132,7 +132,7 @@ func (h *history) sight(seen []sighting, lane int, msg catalog.Message, at momen
 				continue
 			}
 			read := slices.ContainsFunc(e.Keys[:], func(key []byte) bool {
-				return key != nil && at.seq <= positions[decode.Partition(key, len(positions))].Seq
+				return key != nil && at.seq <= positions[decode.PartitioningOf(h.join.Spec).Of(key)].Seq
 			})
 			// A message that is about to become a dead letter supersedes nothing.
 			if read || decoders.message.Decode(msg).Rejection == nil {

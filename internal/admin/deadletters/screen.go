@@ -70,7 +70,7 @@ func (l *deadLetter) drop(superseded func(catalog.Event) bool) {
 // checkTime does what a lane's reader does for an event that comes now.
 func (t *transaction) checkTime(l *deadLetter) {
 	for _, e := range l.events {
-		for _, partition := range decode.AppendPartitions(nil, &e, t.join.Spec.Partitions) {
+		for _, partition := range decode.PartitioningOf(t.join.Spec).Append(nil, &e) {
 			at := t.Positions[l.lane][partition]
 			// The partition may still be given an older message of the same row.
 			if l.fields == nil && (at.Epoch < l.epoch || at.Epoch == l.epoch && at.Seq < l.seq) {

@@ -91,9 +91,9 @@ func (t *transaction) route(deadLetters []*deadLetter) map[int][]*procedures.Eve
 	batches := map[int][]*procedures.Event{}
 	for _, l := range deadLetters {
 		for i, e := range l.events {
-			for n, partition := range decode.AppendPartitions(nil, &e, t.join.Spec.Partitions) {
+			for n, partition := range decode.PartitioningOf(t.join.Spec).Append(nil, &e) {
 				at, share := t.Positions[l.lane][partition], e
-				decode.Narrow(&share, partition, t.join.Spec.Partitions)
+				decode.PartitioningOf(t.join.Spec).Narrow(&share, partition)
 				batches[partition] = append(batches[partition], &procedures.Event{
 					Event: share, Seq: l.seq, At: cmp.Or(at.StreamTime, l.at), Clocks: at.Clocks,
 					// The ledger counts a dead letter once, by its last event.

@@ -15,7 +15,20 @@ func withoutNewColumns(old, join definition.Join) definition.Join {
 	}
 	keep(old.Left, &join.Left)
 	keep(old.Right, &join.Right)
+	if join.Query == old.Query && len(join.Inputs) == len(old.Inputs) && slices.Equal(namesOf(join.Columns), namesOf(old.Columns)) {
+		join.Inputs = slices.Clone(join.Inputs)
+		for i := range join.Inputs {
+			keep(old.Inputs[i], &join.Inputs[i])
+		}
+	}
 	return join
+}
+
+func namesOf(fields []definition.Field) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.Name)
+	}
+	return names
 }
 
 func hasFields(event definition.Event, fields []definition.Field) bool {
@@ -48,7 +61,7 @@ func changeOf(changes []Change, name string) *Change {
 // settleChains has joins created again where a chain and its upstream leave no other way. Upstreams come first.
 func settleChains(changes []Change, to []definition.Join) {
 	for _, c := range slices.Backward(changes) {
-		for _, side := range []definition.Side{c.to.Left, c.to.Right} {
+		for _, side := range c.to.Reads() {
 			upstream := changeOf(changes, side.Upstream.Join)
 			if c.action != "" && c.action != alter && upstream != nil && upstream.action == rebuild && !feeds(upstream.from, side) {
 				upstream.action = recreate
@@ -60,7 +73,7 @@ func settleChains(changes []Change, to []definition.Join) {
 	// A chain's position in its upstream's feed means nothing once that feed starts over.
 	for i := range changes {
 		c := &changes[i]
-		for _, side := range []definition.Side{c.from.Left, c.from.Right} {
+		for _, side := range c.from.Reads() {
 			if upstream := changeOf(changes, side.Upstream.Join); c.action != drop && upstream != nil &&
 				(upstream.action == recreate || upstream.action == drop) {
 				c.to, _ = find(to, c.join())
@@ -73,9 +86,9 @@ func settleChains(changes []Change, to []definition.Join) {
 // feeds reports whether a join's feed has all that a side reads.
 func feeds(upstream definition.Join, side definition.Side) bool {
 	var names []string
-	columns := upstream.Select
-	if side.Upstream.Aggregate != "" {
-		columns = nil
+	var columns []definition.Column
+	if side.Upstream.Aggregate == "" {
+		names = namesOf(upstream.ResultFields())
 	}
 	for _, a := range upstream.Aggregates {
 		if a.Name == side.Upstream.Aggregate {

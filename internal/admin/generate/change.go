@@ -192,7 +192,9 @@ func obstacleIn(join definition.Join) string {
 // feedKey says why a join's feed is turned on or off, since a chain does that without a word in the join itself.
 func feedKey(name string, from, to []definition.Join) string {
 	key := "joins." + name + ".changes"
-	reads := func(j definition.Join) bool { return j.Left.Upstream.Join == name || j.Right.Upstream.Join == name }
+	reads := func(j definition.Join) bool {
+		return slices.ContainsFunc(j.Reads(), func(side definition.Side) bool { return side.Upstream.Join == name })
+	}
 	if i := slices.IndexFunc(to, reads); i >= 0 {
 		return key + " (" + to[i].Name + " needs its feed from the start)"
 	}

@@ -175,8 +175,9 @@ func upstreamFirst(joins []definition.Join) []definition.Join {
 	visit = func(name string) {
 		if join, found := find(joins, name); found && !seen[name] {
 			seen[name] = true
-			visit(join.Left.Upstream.Join)
-			visit(join.Right.Upstream.Join)
+			for _, side := range join.Reads() {
+				visit(side.Upstream.Join)
+			}
 			ordered = append(ordered, join)
 		}
 	}

@@ -30,6 +30,24 @@ type Spec struct {
 	Publish *Publish `json:"publish,omitempty"`
 	// Timers says that timers run out on a silent stream, so ticks should come often.
 	Timers bool `json:"timers,omitempty"`
+	// Query is set for a join that is written as SQL.
+	Query *Query `json:"query,omitempty"`
+}
+
+// Query is what a worker needs to know of a query's steps. Its keys reach their partitions by SHA-256, which SQL can compute
+// too. A field of a key that is missing is null, and an input whose route has no key may go to any partition.
+type Query struct {
+	// Hops is the greatest number of times that a change passes from one partition to another.
+	Hops int `json:"hops"`
+}
+
+// Rounds is how many times each partition must be called, one after another, before all that has been applied has
+// passed every step. Stream time takes one more than the rows do, and what it makes due then has to pass the steps too.
+func (s Spec) Rounds() int {
+	if s.Query == nil || s.Query.Hops == 0 {
+		return 0
+	}
+	return 2*s.Query.Hops + 1
 }
 
 // SourceOf gives the source that a lane reads, which is zero for a lane on a feed.
@@ -62,6 +80,8 @@ type Input struct {
 	KeyIsIdentity bool `json:"key_is_identity,omitempty"`
 	// KeepMessage sends the message's bytes along, because apply itself may reject the event.
 	KeepMessage bool `json:"keep_message,omitempty"`
+	// Unused names the fields that are checked, and then sent as null.
+	Unused []string `json:"unused,omitempty"`
 	// Sieve is set where a worker can tell by itself that some events would only be counted as filtered.
 	Sieve *Sieve `json:"sieve,omitempty"`
 }

@@ -96,6 +96,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 			return nil, fmt.Errorf("event %s: %w", input.Event.Name, err)
 		}
 		reader.source, reader.shape = d.fingerprint, fingerprint(input.Event)
+		reader.ofQuery = spec.Query != nil
 		d.readers[input.Event.Name] = reader
 	}
 	return d, nil

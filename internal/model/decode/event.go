@@ -8,6 +8,8 @@ import (
 	"time"
 	"unique"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
@@ -22,7 +24,11 @@ type eventReader struct {
 	routes        []route
 	needsTime     bool
 	keyIsIdentity bool
-	scratch       []byte
+	// ofQuery is set for a query's input; see catalog.Query.
+	ofQuery bool
+	// unused says of each field whether it is sent as null. It is nil if none is.
+	unused  []bool
+	scratch []byte
 	// dates has the zone in which a time that is a date starts.
 	dates timeParser
 	// tallied counts the messages that were not deletes.
@@ -54,6 +60,9 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 			return nil, fmt.Errorf("field %s: %w", declared.Name, err)
 		}
 		r.fields = append(r.fields, f)
+	}
+	for i := 0; len(input.Unused) > 0 && i < len(r.fields); i++ {
+		r.unused = append(r.unused, slices.Contains(input.Unused, r.fields[i].name))
 	}
 	var err error
 	if r.id, err = r.keyFields(event.ID); err != nil {
@@ -128,7 +137,7 @@ func (r *eventReader) build(event *catalog.Event) fault {
 		return problem
 	}
 
-	buf := r.appendRecord(r.scratch[:0])
+	buf := r.appendRecord(r.scratch[:0], r.unused)
 	recordEnd := len(buf)
 	if recordEnd > maxPrintedBytes/maxGrowth {
 		if problem := r.checkSize(); problem.found() {
@@ -145,7 +154,9 @@ func (r *eventReader) build(event *catalog.Event) fault {
 			continue
 		}
 		start := len(buf)
-		buf = appendKey(buf, route.key)
+		if buf = appendKey(buf, route.key); r.ofQuery && len(route.key) == 0 {
+			buf = binary.BigEndian.AppendUint64(buf, xxhash.Sum64(buf))
+		}
 		keyEnds[i] = len(buf)
 		if size := len(buf) - start + idEnd - recordEnd; size > maxKeyBytes {
 			return tooLong(slices.Concat(route.key, r.id), size)
@@ -173,7 +184,7 @@ func (r *eventReader) build(event *catalog.Event) fault {
 // openRoutes says which routes the event can take. It is a fault if there is none.
 func (r *eventReader) openRoutes(isDelete bool) (open [2]bool, problem fault) {
 	for _, route := range r.routes {
-		if f := firstIn(route.key, fieldAbsent); f != nil {
+		if f := firstIn(route.key, fieldAbsent); f != nil && !r.ofQuery {
 			return open, fault{catalog.NoKey, f.name, "the key field " + f.name + " is missing"}
 		}
 	}
@@ -216,11 +227,11 @@ func (r *eventReader) checkID(isDelete bool) (hasID bool, problem fault) {
 const nullLength = math.MaxUint32
 
 // appendRecord writes the form that Postgres's record_recv reads.
-func (r *eventReader) appendRecord(dst []byte) []byte {
+func (r *eventReader) appendRecord(dst []byte, unused []bool) []byte {
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(r.fields)))
-	for _, f := range r.fields {
+	for i, f := range r.fields {
 		dst = binary.BigEndian.AppendUint32(dst, f.oid)
-		if f.state != fieldSet {
+		if f.state != fieldSet || unused != nil && unused[i] {
 			dst = binary.BigEndian.AppendUint32(dst, nullLength)
 			continue
 		}

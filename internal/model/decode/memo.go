@@ -58,6 +58,9 @@ func (m *Memo) fill(reader *eventReader, fields []byte) {
 		}
 	}
 	if m.claimed.CompareAndSwap(false, true) {
+		if reader.unused != nil {
+			fields = reader.appendRecord(nil, nil)
+		}
 		m.reader, m.fields, m.absent = reader, fields, absent
 		m.filled.Store(true)
 	}

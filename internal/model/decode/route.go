@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -8,13 +10,33 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
 
-// AppendPartitions adds the partitions of an event's keys that are not yet listed.
-func AppendPartitions(listed []int, e *catalog.Event, partitions int) []int {
+// Partitioning sends a join's keys to its partitions. Stored rows depend on it, so it must never change.
+type Partitioning struct {
+	count int
+	inSQL bool
+}
+
+// PartitioningOf gives that of a join.
+func PartitioningOf(spec catalog.Spec) Partitioning {
+	return Partitioning{spec.Partitions, spec.Query != nil}
+}
+
+// Of gives the partition of an encoded key. For a query, pgjoin._partition_of does the same.
+func (p Partitioning) Of(key []byte) int {
+	if !p.inSQL {
+		return Partition(key, p.count)
+	}
+	sum := sha256.Sum256(key)
+	return int(binary.BigEndian.Uint32(sum[:])>>8) % p.count
+}
+
+// Append adds the partitions of an event's keys that are not yet listed.
+func (p Partitioning) Append(listed []int, e *catalog.Event) []int {
 	for _, key := range e.Keys {
 		if key == nil {
 			continue
 		}
-		if partition := Partition(key, partitions); !slices.Contains(listed, partition) {
+		if partition := p.Of(key); !slices.Contains(listed, partition) {
 			listed = append(listed, partition)
 		}
 	}
@@ -22,9 +44,9 @@ func AppendPartitions(listed []int, e *catalog.Event, partitions int) []int {
 }
 
 // Narrow leaves an event only the keys of one partition, and reports whether it has any.
-func Narrow(e *catalog.Event, partition, partitions int) (remains bool) {
+func (p Partitioning) Narrow(e *catalog.Event, partition int) (remains bool) {
 	for i, key := range e.Keys {
-		if key != nil && Partition(key, partitions) == partition {
+		if key != nil && p.Of(key) == partition {
 			remains = true
 		} else {
 			e.Keys[i] = nil

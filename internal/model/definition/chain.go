@@ -1,62 +1,77 @@
 package definition
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
-// readUpstream makes up the event of a side that reads the join named by v, and turns that join's feed on.
+// readUpstream makes up the event of a side that reads the join named by v.
 func (p *parser) readUpstream(side *declaredSide, v value) bool {
 	name, ok := v.text()
 	if !ok {
 		return false
 	}
-	side.Upstream.Join = name
-	declared := p.joins[name]
-	if declared == nil {
-		v.fail("unknown join %q; %s", name, suggest(name, slices.Sorted(maps.Keys(p.joins))))
-		return false
+	upstream, err := p.upstream(name)
+	if side.Upstream.Join = name; err == nil {
+		side.Upstream.Partitions, side.Event = upstream.Partitions, Event{Name: name, Fields: upstream.ResultFields()}
+		if v = side.at.get("aggregate"); v.present() {
+			if name, ok = v.text(); !ok {
+				return false
+			}
+			err = side.readAggregate(name, *upstream)
+		}
 	}
-	if declared.started && !declared.done {
-		v.fail("reading %s makes a cycle of joins; read an event or an earlier join", name)
-		return false
-	}
-	if p.finish(declared); !declared.complete {
-		return false
-	}
-	upstream := &declared.join
-	if upstream.Kind == Custom {
-		v.fail("%s is a custom join, whose columns are not declared; read its events instead", name)
-		return false
-	}
-	upstream.Changes.Record = true
-	side.Upstream.Partitions = upstream.Partitions
-	side.Event = Event{Name: name, Fields: upstream.fieldsOf(upstream.Select)}
-	if at := side.at.get("aggregate"); at.present() && !readUpstreamAggregate(side, at, *upstream) {
+	if err != nil {
+		if !errors.Is(err, errReported) {
+			v.fail("%v", err)
+		}
 		return false
 	}
 	return p.cleanly(func() { side.Event.Time = side.at.get("time").field(side.Event, "an event time", timeTypes) })
 }
 
-func readUpstreamAggregate(side *declaredSide, v value, upstream Join) bool {
-	name, ok := v.text()
-	if !ok {
-		return false
+// errReported is for an input that has a problem of its own.
+var errReported = errors.New("reported")
+
+// upstream finishes a join that another reads, and turns its feed on.
+func (p *parser) upstream(name string) (*Join, error) {
+	declared := p.joins[name]
+	if declared == nil {
+		return nil, fmt.Errorf("unknown join %q; %s", name, words.Suggest(name, slices.Sorted(maps.Keys(p.joins))))
 	}
+	if declared.started && !declared.done {
+		return nil, fmt.Errorf("reading %s makes a cycle of joins; read an event or an earlier join", name)
+	}
+	switch p.finish(declared); {
+	case !declared.complete:
+		return nil, errReported
+	case declared.join.Kind == Custom:
+		return nil, fmt.Errorf("%s is a custom join, whose columns are not declared; read its events instead", name)
+	case len(declared.onRead) > 0:
+		return nil, fmt.Errorf("%s has no feed, since %s is computed on read; move that part here, or set key: [] there", name, declared.onRead[0])
+	}
+	declared.join.Changes.Record = true
+	return &declared.join, nil
+}
+
+// readAggregate makes a side read one of its upstream's aggregates.
+func (side *Side) readAggregate(name string, upstream Join) error {
 	var names []string
 	for _, a := range upstream.Aggregates {
 		names = append(names, a.Name)
 	}
 	i := slices.Index(names, name)
 	if i < 0 {
-		v.fail("%s has no aggregate %q; %s", upstream.Name, name, suggest(name, names))
-		return false
+		return fmt.Errorf("%s has no aggregate %q; %s", upstream.Name, name, words.Suggest(name, names))
 	}
 	aggregate := upstream.Aggregates[i]
 	if !aggregate.Keyed {
-		v.fail("%s is not grouped by the key of %s, so it has no feed; add %s to its group_by",
+		return fmt.Errorf("%s is not grouped by the key of %s, so it has no feed; add %s to its group_by",
 			name, upstream.Name, upstream.keySpelling())
-		return false
 	}
 	side.Upstream.Aggregate = name
 	side.Event = Event{Name: upstream.Name + "_" + name, Fields: upstream.fieldsOf(aggregate.GroupBy)}
@@ -68,9 +83,17 @@ func readUpstreamAggregate(side *declaredSide, v value, upstream Join) bool {
 		side.Event.Fields = append(side.Event.Fields, f)
 	}
 	if function := "on_" + side.Event.Name; len(function) > maxIdentifier {
-		v.fail("the function %s would pass %d bytes; shorten the join's or the aggregate's name", function, maxIdentifier)
+		return fmt.Errorf("the function %s would pass %d bytes; shorten the join's or the aggregate's name", function, maxIdentifier)
 	}
-	return true
+	return nil
+}
+
+// ResultFields are the columns of the join's results, each with its type where that is plain without a database.
+func (j Join) ResultFields() []Field {
+	if j.Kind == Query {
+		return j.Columns
+	}
+	return j.fieldsOf(j.Select)
 }
 
 func (j Join) fieldsOf(list []Column) []Field {

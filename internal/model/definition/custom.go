@@ -18,7 +18,7 @@ func (p *parser) readCustom(j *Join, o object) bool {
 		}
 	}
 	j.How, j.StoreResults = Inner, true
-	j.SQL = p.readSQLFile(o.need("sql", "name the file that holds the on_<event> functions"))
+	_, j.SQL = p.readSQLFile(o.need("sql", "name the file that holds the on_<event> functions"), "the join's tables and on_<event> functions")
 	var inputs []*declaredSide
 	resolved := true
 	for _, v := range customInputs(o) {
@@ -60,17 +60,18 @@ func customInputs(o object) []value {
 	return sides
 }
 
-func (p *parser) readSQLFile(v value) string {
+// readSQLFile takes what the file should hold, for a message.
+func (p *parser) readSQLFile(v value, contents string) (path, text string) {
 	path, ok := v.text()
 	if !ok {
-		return ""
+		return "", ""
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(p.filename), path)
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		v.fail("found no file at %s; give a path relative to the definition file", filepath.ToSlash(path))
-		return ""
+		return "", ""
 	}
 	raw, err := os.ReadFile(path) //nolint:gosec // The user names the file.
 	sql := decodeText(raw)
@@ -78,9 +79,9 @@ func (p *parser) readSQLFile(v value) string {
 	case err != nil:
 		v.fail("%v; make the file readable", err)
 	case strings.TrimSpace(sql) == "":
-		v.fail("the file is empty; write the join's tables and on_<event> functions in it")
+		v.fail("the file is empty; write %s in it", contents)
 	case !utf8.ValidString(sql) || strings.ContainsRune(sql, 0):
 		v.fail("the file is not text; save it as UTF-8")
 	}
-	return sql
+	return path, sql
 }

@@ -18,6 +18,7 @@ import (
 // document reads the file's one YAML document, or reports why not and returns nil.
 func (p *parser) document(raw []byte) *yaml.Node {
 	text := decodeText(raw)
+	p.text = text
 	if line, column, found := firstUnreadable(text); found {
 		p.report(line, column, "a control character, or a byte that is not UTF-8; save the file as plain UTF-8 text")
 		return nil

@@ -7,6 +7,8 @@ import (
 	_ "time/tzdata" // A zone must mean the same on a machine without a zone database.
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 var (
@@ -69,7 +71,7 @@ func readField(v value, isPlain bool) Field {
 		return f
 	}
 	o := v.object("type", "from", "format", "timezone", "strip_nul")
-	f.Type = choice(o.need("type", "use "+alternatives(fieldTypes)), "", fieldTypes...)
+	f.Type = choice(o.need("type", "use "+words.Alternatives(fieldTypes)), "", fieldTypes...)
 	for _, item := range o.get("from").filledList() {
 		from, _ := item.text()
 		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && isPlain {
@@ -98,7 +100,7 @@ func readFormat(v value) string {
 		return format
 	}
 	if !strings.Contains(format, "%") {
-		v.fail(`%q is not a format; write a strftime pattern such as "%%Y-%%m-%%d", or %s`, format, alternatives(namedFormats))
+		v.fail(`%q is not a format; write a strftime pattern such as "%%Y-%%m-%%d", or %s`, format, words.Alternatives(namedFormats))
 	} else if err := checkPattern(format); err != nil {
 		v.fail("%q %v", format, err)
 	}
@@ -145,11 +147,11 @@ func (v value) field(e Event, role string, types []Type) string {
 		for i, f := range e.Fields {
 			names[i] = f.Name
 		}
-		v.fail("%s has no field %q; %s", e.Name, name, suggest(name, names))
+		v.fail("%s has no field %q; %s", e.Name, name, words.Suggest(name, names))
 		return ""
 	}
 	if f.Type != "" && !slices.Contains(types, f.Type) {
-		v.fail("%s.%s is %s and cannot be %s; use a field of type %s", e.Name, name, f.Type, role, alternatives(types))
+		v.fail("%s.%s is %s and cannot be %s; use a field of type %s", e.Name, name, f.Type, role, words.Alternatives(types))
 	}
 	return name
 }

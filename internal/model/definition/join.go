@@ -3,8 +3,11 @@ package definition
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 const (
@@ -13,7 +16,7 @@ const (
 )
 
 var joinKeys = withKindKeys(rules.ofJoin,
-	"kind", "left", "right", "key", "how", "match", "filter", "select", "aggregates", "emit", "store_results",
+	"query", "kind", "left", "right", "key", "how", "match", "filter", "select", "aggregates", "emit", "store_results",
 	"changes", "partitions", "ttl", "cutoff", "keep_results", "delay", "quiet_after", "max_ahead")
 
 // declaredJoin is read in the order of the file or when a chain needs it, whichever is first.
@@ -21,6 +24,8 @@ type declaredJoin struct {
 	at                      value
 	join                    Join
 	started, done, complete bool
+	// onRead is what a query computes on read, which leaves it without a feed.
+	onRead []string
 }
 
 func (p *parser) readJoins(v value) []Join {
@@ -53,9 +58,12 @@ func (p *parser) finish(d *declaredJoin) {
 // readJoin fills j and reports whether its sides could be resolved.
 func (p *parser) readJoin(j *Join, o object) bool {
 	j.Name = o.name
-	j.Kind = choice(o.need("kind", "use "+alternatives(kindNames())), "", kindNames()...)
-	j.TTL = readTTLs(o.get("ttl"))
 	j.Changes = p.readChanges(o.get("changes"))
+	if o.get("query").present() {
+		return p.readQuery(j, o)
+	}
+	j.Kind = choice(o.need("kind", "write a query, or use "+words.Alternatives(kindNames())), "", kindNames()...)
+	j.TTL = readTTLs(o.get("ttl"), 30*day)
 	if j.Kind == Custom {
 		return p.readCustom(j, o)
 	}
@@ -151,10 +159,10 @@ func readPartitions(v value, single bool) int {
 	return 1
 }
 
-func readTTLs(v value) TTLs {
+func readTTLs(v value, state time.Duration) TTLs {
 	o := v.object("pending", "state", "results", "changes", "dead_letters")
 	ttls := TTLs{
-		State:       o.get("state").ttl(30 * day),
+		State:       o.get("state").ttl(state),
 		Results:     o.get("results").ttl(Forever),
 		Changes:     o.get("changes").ttl(7 * day),
 		DeadLetters: o.get("dead_letters").ttl(30 * day),

@@ -15,6 +15,8 @@ const (
 	Once      Kind = "once"
 	Latest    Kind = "latest"
 	Custom    Kind = "custom"
+	// Query is the kind of a join that has a query in place of a kind.
+	Query Kind = "query"
 )
 
 // Options are the settings that belong to one kind. Each must be left out of the JSON while it has its default, or every

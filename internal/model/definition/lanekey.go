@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 // LaneKey is the fields by which a join keys an event.
@@ -29,7 +31,7 @@ func (s Source) CompareJoins(a, b string) int {
 // LaneKeys lists the keys that joins give one of the source's events. The first goes in the token.
 func (s Source) LaneKeys(event string, joins []Join) (keys []LaneKey) {
 	for _, join := range joins {
-		sides := append([]Side{join.Left, join.Right}, join.Inputs...)
+		sides := join.Reads()
 		i := slices.IndexFunc(sides, func(side Side) bool {
 			return side.Upstream.Join == "" && side.Event.Source == s.Name && side.Event.Name == event && len(side.Key) > 0
 		})
@@ -61,7 +63,7 @@ func (p *parser) checkKeyOf(s Source, joins []Join) {
 		case len(deciding) == 0:
 			item.fail("no join reads this source by a key; remove key_of")
 		case !deciding[name]:
-			item.fail("no join named %q reads this source by a key; %s", name, suggest(name, slices.Sorted(maps.Keys(deciding))))
+			item.fail("no join named %q reads this source by a key; %s", name, words.Suggest(name, slices.Sorted(maps.Keys(deciding))))
 		}
 	}
 }

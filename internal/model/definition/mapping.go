@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 type pair struct {
@@ -88,8 +90,8 @@ func (v value) object(keys ...string) object {
 			o.values[entry.name] = entry
 			continue
 		}
-		entry.failKey("unknown key; %s", suggest(entry.name, keys))
-		o.misspelled[closest(entry.name, keys)] = true
+		entry.failKey("unknown key; %s", words.Suggest(entry.name, keys))
+		o.misspelled[words.Closest(entry.name, keys)] = true
 	}
 	return o
 }
@@ -127,7 +129,7 @@ func (o object) only(keys ...string) (value, bool) {
 	case len(found) > 1:
 		found[1].failKey("cannot go with %s; keep one of them", found[0].name)
 	case o.is(yaml.MappingNode) && len(o.misspelled) == 0:
-		o.fail("is incomplete; add %s", alternatives(keys))
+		o.fail("is incomplete; add %s", words.Alternatives(keys))
 	}
 	return value{}, false
 }

@@ -156,9 +156,26 @@ type Join struct {
 	// MaxAhead is nil where no clock matters or time is not a timestamptz.
 	MaxAhead *time.Duration `json:"max_ahead,omitempty"`
 
-	// Inputs and SQL belong to `kind: custom`: the events it takes, and the text of its file.
+	// Inputs are what a custom join or a query reads. The Key of a query's input is the planner's choice.
 	Inputs []Side `json:"inputs,omitempty"`
-	SQL    string `json:"sql,omitempty"`
+	// SQL is the text of a custom join's file.
+	SQL string `json:"sql,omitempty"`
+
+	Query string `json:"query,omitempty"`
+	// Place is where the query starts. Moving it changes nothing.
+	Place Place `json:"-"`
+	// OneKey is a query's `key: []`.
+	OneKey bool `json:"one_key,omitempty"`
+	// Columns are those of a query's results.
+	Columns []Field `json:"columns,omitempty"`
+}
+
+// Reads lists a join's sides or inputs.
+func (j Join) Reads() []Side {
+	if len(j.Inputs) > 0 {
+		return j.Inputs
+	}
+	return []Side{j.Left, j.Right}
 }
 
 // Side is one input of a join.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 const (
@@ -18,7 +20,7 @@ func (v value) checkName(extra string) {
 	allowed := append([]string{"letters", "digits", "_"}, strings.Split(extra, "")...)
 	for _, r := range v.name {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && !strings.ContainsRune(extra, r) {
-			v.failKey("the name holds %q; use only %s", r, alternatives(allowed))
+			v.failKey("the name holds %q; use only %s", r, words.Alternatives(allowed))
 			return
 		}
 	}

@@ -46,8 +46,8 @@ func Parse(filename string, text []byte) (*File, error) {
 
 // parser gathers problems instead of stopping, so that one run reports several.
 type parser struct {
-	filename string
-	problems []problem
+	filename, text string
+	problems       []problem
 	// merged remembers each mapping's keys, which keeps nested merges from costing exponential time.
 	merged map[*yaml.Node]*mergedPairs
 
@@ -60,14 +60,14 @@ type parser struct {
 }
 
 type problem struct {
-	line, column int
-	text         string
+	Place
+	text string
 }
 
 func (p *parser) file(top object) *File {
 	p.readSources(top.get("sources"))
 	events := p.readEvents(top.need("events", "declare each type of message and its fields"))
-	joins := p.readJoins(top.need("joins", "declare a join of two events"))
+	joins := p.readJoins(top.need("joins", "declare a join, with its query"))
 	if len(p.problems) == 0 {
 		for _, source := range p.sources {
 			p.checkKeyOf(source, joins)
@@ -77,7 +77,7 @@ func (p *parser) file(top object) *File {
 }
 
 func (p *parser) report(line, column int, text string) {
-	p.problems = append(p.problems, problem{line, column, text})
+	p.problems = append(p.problems, problem{Place{p.filename, line, column}, text})
 }
 
 // cleanly runs read and reports whether it found no problem. Checks that build on a broken part are
@@ -90,7 +90,7 @@ func (p *parser) cleanly(read func()) bool {
 
 func (p *parser) err() error {
 	slices.SortFunc(p.problems, func(a, b problem) int {
-		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(a.column, b.column), cmp.Compare(a.text, b.text))
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column), cmp.Compare(a.text, b.text))
 	})
 	problems := slices.Compact(p.problems)
 	var errs []error
@@ -99,7 +99,7 @@ func (p *parser) err() error {
 			errs = append(errs, fmt.Errorf("%s: and %d more", p.filename, len(problems)-i))
 			break
 		}
-		errs = append(errs, fmt.Errorf("%s:%d:%d: %s", p.filename, found.line, found.column, found.text))
+		errs = append(errs, fmt.Errorf("%s: %s", found.Place, found.text))
 	}
 	return errors.Join(errs...)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 var sideKeys = withKindKeys(rules.ofSide, "event", "join", "aggregate", "time", "key", "where")
@@ -54,7 +56,7 @@ func (p *parser) readSideEvent(side *declaredSide, v value) bool {
 	}
 	declared := p.events[name]
 	if declared == nil {
-		v.fail("unknown event %q; %s", name, suggest(name, slices.Sorted(maps.Keys(p.events))))
+		v.fail("unknown event %q; %s", name, words.Suggest(name, slices.Sorted(maps.Keys(p.events))))
 		return false
 	}
 	side.Event = declared.event

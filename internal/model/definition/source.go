@@ -6,6 +6,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 const (
@@ -100,7 +102,7 @@ func readLanes(v value, subjects []string) [][]string {
 				item.fail("%s overlaps %s, so a message would be read twice; make the lanes disjoint", filter, other)
 			}
 			if !slices.ContainsFunc(subjects, func(subject string) bool { return Covers(subject, filter) }) {
-				item.fail("%s lies outside the source's subjects; keep it within %s", filter, alternatives(subjects))
+				item.fail("%s lies outside the source's subjects; keep it within %s", filter, words.Alternatives(subjects))
 			}
 			filters, taken = append(filters, filter), append(taken, filter)
 		}
@@ -142,7 +144,7 @@ func (p *parser) attach(event object) string {
 		return ""
 	}
 	v := event.get("source")
-	if len(names) > 1 && !event.need("source", "with several sources, name "+alternatives(names)).present() {
+	if len(names) > 1 && !event.need("source", "with several sources, name "+words.Alternatives(names)).present() {
 		return ""
 	}
 	name := choice(v, names[0], names...)

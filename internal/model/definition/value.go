@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 // value is a YAML node with its place in the file. Its readers report a wrong type and return a zero
@@ -125,7 +127,7 @@ func choice[T ~string](v value, fallback T, options ...T) T {
 		return ""
 	}
 	if !slices.Contains(options, T(word)) {
-		v.fail("unknown value %q; %s", word, suggest(word, options))
+		v.fail("unknown value %q; %s", word, words.Suggest(word, options))
 		return ""
 	}
 	return T(word)

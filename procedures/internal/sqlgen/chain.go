@@ -2,6 +2,7 @@ package sqlgen
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
@@ -60,29 +61,36 @@ func (in *input) FieldNames() []string {
 	return mapped(in.Event.Fields, func(f definition.Field) string { return ident(f.Name) })
 }
 
-// upstream is a join's feed, with the sides that read it.
+// upstream is a join's feed, with the queries that give its rows as events.
 type upstream struct {
 	*step
 	Feed    string
-	Readers []*side
+	Readers []Statement
 }
 
 // MaxFeedRow is catalog.MaxFeedRow.
 func (upstream) MaxFeedRow() int { return catalog.MaxFeedRow }
 
-func (s *step) readFeed() Function {
+// readFeed takes the function that gives the query for an input.
+func (s *step) readFeed(reader func(*input) Statement) Function {
 	var feeds []upstream
-	for _, side := range s.chained() {
-		if len(feeds) == 0 || feeds[0].Feed != side.Upstream.Join {
-			feeds = append(feeds, upstream{step: s, Feed: side.Upstream.Join})
+	for _, in := range s.fed() {
+		i := slices.IndexFunc(feeds, func(u upstream) bool { return u.Feed == in.Upstream.Join })
+		if i < 0 {
+			i, feeds = len(feeds), append(feeds, upstream{step: s, Feed: in.Upstream.Join})
 		}
-		feeds[len(feeds)-1].Readers = append(feeds[len(feeds)-1].Readers, side)
+		feeds[i].Readers = append(feeds[i].Readers, reader(in))
 	}
 	return function(run("read feed", s), each(feeds, func(u upstream) Statement { return run("read upstream", u) }))
 }
 
-// Relation is the one in the upstream's feed that the side reads.
-func (s *side) Relation() string { return cmp.Or(s.Upstream.Aggregate, "results") }
+// fed lists the inputs that read a feed.
+func (s *step) fed() []*input {
+	return those(s.Inputs, func(in *input) bool { return in.Upstream.Join != "" })
+}
+
+// Relation is the one in the upstream's feed that the input reads.
+func (in *input) Relation() string { return cmp.Or(in.Upstream.Aggregate, "results") }
 
 // NullField is the name of the first key or time field that is null in the row _event.
 func (s *side) NullField() string {

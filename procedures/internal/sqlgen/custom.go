@@ -48,7 +48,7 @@ func (in *input) Passes() string { return in.Object("_" + in.Event.Name + "_pass
 // SearchPath is that of the functions that workers call. It has public for the functions that the definition calls, and
 // pg_temp last, so that a caller's temporary objects stand in for nothing. A hand-written join's starts with its schema.
 func (s *step) SearchPath() string {
-	return either(s.L == nil, s.Schema, "pg_catalog") + ", public, pg_temp"
+	return either(s.Kind == definition.Custom, s.Schema, "pg_catalog") + ", public, pg_temp"
 }
 
 // Flattened has a column for each input. This input's holds the event as its function gets it.

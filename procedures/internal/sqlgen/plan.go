@@ -58,8 +58,11 @@ type View struct {
 
 // New plans a join.
 func New(join definition.Join) Plan {
-	if join.Kind == definition.Custom {
+	switch join.Kind {
+	case definition.Custom:
 		return planCustom(join)
+	case definition.Query:
+		return planQuery(join)
 	}
 	return newStep(join).plan()
 }
@@ -88,7 +91,7 @@ func (s *step) plan() Plan {
 		optional(s.Timed(), s.runTimers()),
 		optional(s.HasKeyedGroups(), s.expireGroups()),
 		[]Function{s.forecast(), s.apply(), s.sweep(), s.explain()},
-		optional(len(s.chained()) > 0, s.readFeed()),
+		optional(len(s.chained()) > 0, s.readFeed(func(in *input) Statement { return run("feed event", in.Reader()) })),
 		optional(s.Changes.Record, Function{Head: run("fed rows", s)}))
 	return p.withLogs()
 }

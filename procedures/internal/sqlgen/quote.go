@@ -7,31 +7,21 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
 // No keyword starts with an underscore or with on_.
 var plainName = regexp.MustCompile(`^(_|on_)[a-z0-9_]*$`)
 
-// ident quotes a name. Neither it nor literal ever gives a dollar sign, which could end a function's body, or a line
-// break, which indenting would change.
+// ident quotes a name, unless it is one of pgjoin's own.
 func ident(name string) string {
 	if plainName.MatchString(name) {
 		return name
 	}
-	quoted := `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
-	if strings.ContainsAny(name, "$\n") {
-		return "U&" + strings.NewReplacer(`\`, `\\`, "$", `\0024`, "\n", `\000A`).Replace(quoted)
-	}
-	return quoted
+	return sqlscan.QuoteName(name)
 }
 
-func literal(text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	if strings.ContainsAny(text, "$\\\n") {
-		return "E" + strings.NewReplacer(`\`, `\\`, "$", `\044`, "\n", `\n`).Replace(quoted)
-	}
-	return quoted
-}
+func literal(text string) string { return sqlscan.QuoteText(text) }
 
 func literals(texts []string) string {
 	return "ARRAY[" + strings.Join(mapped(texts, literal), ", ") + "]::text[]"

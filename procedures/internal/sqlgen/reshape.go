@@ -17,6 +17,9 @@ func Reshape(from, to definition.Join) (string, error) {
 		return "", nil
 	}
 	to.Name += NextSuffix
+	if from.Kind == definition.Query || to.Kind == definition.Query {
+		return "", nil
+	}
 	r := newReshaping(newStep(from), newStep(to))
 	if !r.possible() {
 		return "", nil

@@ -91,14 +91,18 @@ func (s *step) FeedIdentity() string {
 }
 
 // FeedFields is the result _shown as it goes into the feed.
-func (s *step) FeedFields() string { return s.feedFields(s.Select) }
+func (s *step) FeedFields() string { return feedFieldsOf(s.ResultFields()) }
 
-// feedFields names those of the columns that hold JSON's null. Only Postgres knows an expression's type.
 func (s *step) feedFields(columns []definition.Column) string {
-	mayBeJSON := func(c definition.Column) bool {
-		return s.TypeOf(c.Expr.SQL) == "" || s.TypeOf(c.Expr.SQL) == definition.JSONB
-	}
-	tests := mapped(those(columns, mayBeJSON), func(c definition.Column) string {
+	return feedFieldsOf(mapped(columns, func(c definition.Column) definition.Field {
+		return definition.Field{Name: c.Name, Type: s.TypeOf(c.Expr.SQL)}
+	}))
+}
+
+// feedFieldsOf names those of the columns that hold JSON's null. Only Postgres knows an expression's type.
+func feedFieldsOf(columns []definition.Field) string {
+	mayBeJSON := func(c definition.Field) bool { return c.Type == "" || c.Type == definition.JSONB }
+	tests := mapped(those(columns, mayBeJSON), func(c definition.Field) string {
 		return fmt.Sprintf("CASE WHEN to_jsonb(_shown.%s) = 'null' THEN %s END", ident(c.Name), literal(c.Name))
 	})
 	return "to_jsonb(_shown)" + only(len(tests) > 0, " || pgjoin._json_nulls(ARRAY[\n        "+indent(8, commas(tests))+"])")

@@ -28,6 +28,9 @@ func Spec(join definition.Join) catalog.Spec {
 		Feed:       join.Changes.Record,
 		Timers:     join.Emit != definition.Emit{} || join.Delay != nil || join.DropResults,
 	}
+	if join.Kind == definition.Query {
+		newFlow(join).describe(&spec)
+	}
 	if changes := join.Changes; changes.Subject != "" {
 		spec.Publish = &catalog.Publish{Subject: changes.Subject, FromNow: changes.FromNow}
 	}
@@ -60,9 +63,9 @@ func Spec(join definition.Join) catalog.Spec {
 }
 
 func inputs(join definition.Join) []catalog.Input {
-	if join.Kind == definition.Custom {
+	if len(join.Inputs) > 0 {
 		return mapped(join.Inputs, func(in definition.Side) catalog.Input {
-			return catalog.Input{Event: in.Event, Routes: []catalog.Route{{Key: in.Key}}}
+			return catalog.Input{Event: in.Event, Upstream: in.Upstream, Routes: []catalog.Route{{Key: in.Key, Outer: join.Kind == definition.Query}}}
 		})
 	}
 	input := func(side definition.Side, outer bool) catalog.Input {

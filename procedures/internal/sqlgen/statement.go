@@ -12,6 +12,8 @@ type Statement struct {
 	Name string
 	// Condition is that of an IF, which has no template.
 	Condition string
+	// Comment goes before an IF.
+	Comment string
 	// Body is that of an IF or a loop. A statement that is nothing but a body is a mere sequence.
 	Body []Statement
 	// Variables are those that the statement sets. Its function declares them.
@@ -78,7 +80,7 @@ func function(head Statement, body ...Statement) Function {
 func (s Statement) String() string {
 	switch {
 	case s.Condition != "":
-		return "IF " + indent(4, s.Condition) + " THEN\n" + body(s.Body) + "END IF;"
+		return only(s.Comment != "", "-- "+s.Comment+"\n") + "IF " + indent(4, s.Condition) + " THEN\n" + body(s.Body) + "END IF;"
 	case s.Body != nil:
 		return render(s.Name, s.data) + "\n" + body(s.Body) + "END LOOP;"
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/pgjoin/pgjoin/internal/model/algebra"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
@@ -18,6 +19,7 @@ func init() {
 	template.Must(templates.Funcs(template.FuncMap{
 		"include":  execute,
 		"indent":   indent,
+		"bracket":  algebra.Bracket,
 		"all":      all,
 		"commas":   commas,
 		"lines":    lines,

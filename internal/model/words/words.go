@@ -1,4 +1,5 @@
-package definition
+// Package words helps a message name what the user probably meant.
+package words
 
 import (
 	"slices"
@@ -16,18 +17,27 @@ var synonyms = map[string]string{
 	"columns": "fields", "mean": "avg", "average": "avg",
 }
 
-// suggest names the option that word was probably meant to be, or else all of them.
-func suggest[T ~string](word string, options []T) string {
-	if match := closest(word, options); match != "" {
+// Suggest names the option that word was probably meant to be, or else all of them.
+func Suggest[T ~string](word string, options []T) string {
+	if match := Closest(word, options); match != "" {
 		return "did you mean " + match + "?"
 	}
 	if len(options) == 0 {
 		return "none is declared"
 	}
-	return "use " + alternatives(options)
+	return "use " + Alternatives(options)
 }
 
-func alternatives[T ~string](options []T) string {
+// SuggestName is Suggest for a name in SQL, which keeps its capitals only in quotes.
+func SuggestName(name string, options []string) string {
+	if match := Closest(name, options); match != strings.ToLower(match) {
+		return `did you mean "` + match + `", with the quotes?`
+	}
+	return Suggest(name, options)
+}
+
+// Alternatives lists options as "a, b or c".
+func Alternatives[T ~string](options []T) string {
 	var b strings.Builder
 	for i, option := range options {
 		switch {
@@ -42,7 +52,8 @@ func alternatives[T ~string](options []T) string {
 	return b.String()
 }
 
-func closest[T ~string](word string, options []T) string {
+// Closest gives the option that word was probably meant to be, or "".
+func Closest[T ~string](word string, options []T) string {
 	word = strings.ToLower(word)
 	if synonym := synonyms[word]; slices.Contains(options, T(synonym)) {
 		return synonym

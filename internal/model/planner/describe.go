@@ -1,0 +1,106 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/model/algebra"
+)
+
+// Word names a node's sort.
+func (n *Node) Word() string {
+	if n.Exchange() != nil {
+		return "exchange"
+	}
+	return strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%T", n.Op), "*planner."))
+}
+
+// Sources names the inputs that a node's rows come from. It takes the names of all.
+func (n *Node) Sources(inputs []string) (names []string) {
+	if events, ok := n.Op.(*Events); ok {
+		return inputs[events.Input : events.Input+1]
+	}
+	for _, in := range n.Inputs {
+		for _, name := range in.Sources(inputs) {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// Describe says in a line what a node does. It takes the names of the query's inputs.
+func (n *Node) Describe(inputs []string) string {
+	of := func(in *Node) string { return cmp.Or(strings.Join(in.Sources(inputs), " and "), "constants") }
+	switch op := n.Op.(type) {
+	case *Events:
+		if n.Table == nil {
+			return "take " + inputs[op.Input]
+		}
+		return "take " + inputs[op.Input] + ", and apply corrections and deletes"
+	case *Constant:
+		return "give the constant rows"
+	case *Map:
+		return describeBody(op.Body) + " for " + of(n)
+	case *Union:
+		return "unite " + of(n)
+	case *Rekey:
+		if op.To != nil {
+			return "send " + of(n) + " to the partition of " + labels(op.To.Columns(), "all rows")
+		}
+		return "key " + of(n) + " by " + labels(op.Key.Columns(), "nothing")
+	case *Partial:
+		return "total the batch's " + of(n) + " by " + labels(op.Body.Keys.Without(algebra.Columns{Locator}), "nothing")
+	case *Group:
+		return "keep " + labels(n.Columns.Without(op.Keys), "a row") + " for " + each(op.Keys)
+	case *Join:
+		word := map[algebra.JoinType]string{algebra.Inner: "join %s with %s", algebra.Left: "left join %s with %s", algebra.Mark: "test %s for a partner in %s"}
+		return fmt.Sprintf(word[op.Type], of(n.Inputs[0]), of(n.Inputs[1])) + " on " + labels(op.Key.Columns(), "no key")
+	case *Rerun:
+		if op.Lateral != nil {
+			return "run a subquery again for each affected row of " + of(n.Inputs[0])
+		}
+		return describeBody(op.Body) + " again for " + each(op.By)
+	case *Clock:
+		return "watch " + op.Flag.Label
+	}
+	return "store " + of(n)
+}
+
+func labels(columns algebra.Columns, none string) string {
+	return cmp.Or(strings.Join(columns.Labels(), ", "), none)
+}
+
+func each(key algebra.Columns) string {
+	if len(key) == 0 {
+		return "all rows"
+	}
+	return "each " + labels(key, "")
+}
+
+// describeBody lists what the operators of a tree do, from its first leaf up.
+func describeBody(body algebra.Rel) string {
+	var verbs []string
+	for rel := body; len(rel.Inputs()) > 0; rel = *rel.Inputs()[0] {
+		verb := "compute values"
+		switch r := rel.(type) {
+		case *algebra.Filter:
+			verb = "filter"
+		case *algebra.Join:
+			verb = "expand"
+		case *algebra.Limit:
+			verb = "take the first rows"
+		case *algebra.Window:
+			verb = "compute " + labels(algebra.Results(r.Calls), "")
+		case *algebra.Group:
+			verb = "compute " + labels(algebra.Results(r.Calls), "")
+		}
+		if !slices.Contains(verbs, verb) {
+			verbs = slices.Insert(verbs, 0, verb)
+		}
+	}
+	return cmp.Or(strings.Join(verbs, ", "), "pick columns")
+}
