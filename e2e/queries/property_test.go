@@ -78,13 +78,13 @@ func TestRandomQueriesGiveWhatPostgreSQLGives(t *testing.T) {
 					t.Logf("q%d: %s\n%v", seed, tr.sql, err)
 				}
 			}
-			filled.Add(int64(runTrials(t, trials, newHistory(uint64(start/queriesToADatabase)))))
+			filled.Add(int64(runTrials(t, trials, start/queriesToADatabase)))
 		})
 	}
 }
 
 // runTrials counts the queries that had rows.
-func runTrials(t *testing.T, trials []trial, h *history) int {
+func runTrials(t *testing.T, trials []trial, seed int) int {
 	yaml, url := randomEvents+"joins:\n", testenv.Database(t)
 	db := testenv.Session(t, url)
 	db.Exec(`SET timezone = 'UTC'; SET jit = off;
@@ -97,9 +97,14 @@ func runTrials(t *testing.T, trials []trial, h *history) int {
 			yaml += tr.yaml(tr.name(size))
 		}
 	}
-	testjoin.Install(t, url, yaml)
+	if _, err := testjoin.TryInstall(t.Context(), url, yaml); err != nil && len(trials) == 1 {
+		t.Errorf("q%d: %v\n%s", trials[0].seed, err, trials[0].sql)
+		return 0
+	} else if err != nil {
+		return runTrials(t, trials[:len(trials)/2], seed) + runTrials(t, trials[len(trials)/2:], seed)
+	}
 
-	filled := map[int]bool{}
+	h, filled := newHistory(uint64(seed)), map[int]bool{}
 	for _, length := range []int{0, 30, 85, 140} {
 		for len(h.log) < length {
 			h.add()

@@ -2,6 +2,7 @@
 package testjoin
 
 import (
+	"context"
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
@@ -13,16 +14,22 @@ import (
 // A database takes one definition.
 func Install(t testing.TB, databaseURL, yaml string) *definition.File {
 	t.Helper()
-	def, err := definition.Parse("joins.yaml", []byte(yaml))
+	def, err := TryInstall(t.Context(), databaseURL, yaml)
 	if err != nil {
-		t.Fatal(err)
-	}
-	files, err := generate.Initial(def)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := migrations.Up(t.Context(), databaseURL, files); err != nil {
 		t.Fatal(err)
 	}
 	return def
+}
+
+// TryInstall is Install for a definition that may be refused.
+func TryInstall(ctx context.Context, databaseURL, yaml string) (*definition.File, error) {
+	def, err := definition.Parse("joins.yaml", []byte(yaml))
+	if err != nil {
+		return nil, err
+	}
+	files, err := generate.Initial(def)
+	if err == nil {
+		_, err = migrations.Up(ctx, databaseURL, files)
+	}
+	return def, err
 }

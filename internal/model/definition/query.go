@@ -66,7 +66,7 @@ func (p *parser) readQuery(j *Join, o object) bool {
 // readQueryText gives the function that finds a byte of the query in its file.
 func (p *parser) readQueryText(j *Join, v value) (locate func(offset int) Place, ok bool) {
 	var text string
-	locate = v.placeIn
+	inFile := v.placeIn
 	ok = p.cleanly(func() {
 		if !v.is(yaml.MappingNode) {
 			text, _ = v.text()
@@ -74,14 +74,14 @@ func (p *parser) readQueryText(j *Join, v value) (locate func(offset int) Place,
 		}
 		var path string
 		path, text = p.readSQLFile(v.object("file").need("file", "name the file that holds the SELECT"), "a SELECT")
-		locate = func(offset int) Place { return Place{path, 1, 1}.after(text[:min(offset, len(text))]) }
+		inFile = func(offset int) Place { return Place{path, 1, 1}.after(text[:min(offset, len(text))]) }
 	})
 	if !ok {
 		return nil, false
 	}
 	start := len(text) - len(strings.TrimLeft(text, " \t\n"))
-	j.Query, j.Place = strings.TrimRight(text[start:], " \t\n"), locate(start)
-	return func(offset int) Place { return locate(start + offset) }, true
+	j.Query, j.Place = strings.TrimRight(text[start:], " \t\n"), inFile(start)
+	return func(offset int) Place { return inFile(start + offset) }, true
 }
 
 // findInput resolves a name in FROM. An event comes before a join of its name.

@@ -103,9 +103,12 @@ func (k *Key) rename(to func(part int, same algebra.Columns) algebra.Columns) *K
 // route is the Events nodes that a node's rows come from, each with the field that a column holds.
 // It is nil unless the worker could send all of them to the partition of that column.
 func (n *Node) route(column *algebra.Column) map[*Events]*algebra.Column {
+	if !n.Columns.Has(column) {
+		return nil
+	}
 	switch op := n.Op.(type) {
 	case *Events:
-		if !op.routed && n.Columns.Has(column) && column.Type.Encodable() && (op.anyRoute || op.ID.Has(column)) {
+		if !op.routed && column.Type.Encodable() && (op.anyRoute || op.ID.Has(column)) {
 			return map[*Events]*algebra.Column{op: column}
 		}
 	case *Map:
