@@ -66,7 +66,12 @@ func onJoin[T any](find func(join, context.Context, pgx.Tx, *http.Request) (T, e
 
 func (j join) has(view string) bool { return slices.Contains(j.Views, view) }
 
-func (j join) key() []string { return append([]string{}, j.Spec.Inputs[0].Routes[0].Key...) }
+func (j join) key() []string {
+	if query := j.Spec.Query; query != nil {
+		return query.Key
+	}
+	return append([]string{}, j.Spec.Inputs[0].Routes[0].Key...)
+}
 
 func (j join) aggregates() []string {
 	return slices.DeleteFunc(append([]string{}, j.Views...), func(view string) bool {

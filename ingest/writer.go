@@ -109,7 +109,7 @@ func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position,
 	}
 	input := w.join.Spec.Inputs[it.event.Input]
 	it.rejection = &catalog.Rejection{
-		Reason: catalog.Failed,
+		Reason: cause.Reason(),
 		Event:  input.Event.Name,
 		Key:    eventKey(input, it.event),
 		Detail: cause.Error(),

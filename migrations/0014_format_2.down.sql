@@ -351,6 +351,51 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._fail(pgjoin._moment,text,jsonb,jsonb,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._inherit(_join text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog'
+AS $function$
+DECLARE
+    _next text := _join || '__next';
+    _old oid := quote_ident(_join)::regnamespace;
+    _new oid := quote_ident(_next)::regnamespace;
+    _grant text;
+    _p pgjoin._partitions;
+BEGIN
+    FOR _grant IN
+        SELECT format('GRANT %s %s TO %s%s', a.privilege_type, o.object,
+                      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
+                      CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM (
+            SELECT format('ON SCHEMA %I', _next), nspacl, nspowner FROM pg_namespace WHERE oid = _old
+            UNION ALL
+            SELECT format('ON %s', n.oid::regclass), o.relacl, o.relowner
+            FROM pg_class o JOIN pg_class n ON n.relname = o.relname WHERE o.relnamespace = _old AND n.relnamespace = _new
+            UNION ALL
+            SELECT format('(%I) ON %s', oa.attname, n.oid::regclass), oa.attacl, o.relowner
+            FROM pg_class o JOIN pg_class n ON n.relname = o.relname
+            JOIN pg_attribute oa ON oa.attrelid = o.oid JOIN pg_attribute na ON na.attrelid = n.oid AND na.attname = oa.attname
+            WHERE o.relnamespace = _old AND n.relnamespace = _new
+            UNION ALL
+            SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname WHERE o.pronamespace = _old AND n.pronamespace = _new
+        ) o (object, acl, owner), aclexplode(o.acl) a
+        WHERE a.grantee <> o.owner
+    LOOP
+        EXECUTE _grant;
+    END LOOP;
+
+    SELECT * INTO _p FROM pgjoin._partitions WHERE join_name = _join AND partition = 0;
+    PERFORM pgjoin._lock_join(_next);
+    UPDATE pgjoin._partitions
+    SET pending_ttl = _p.pending_ttl, state_ttl = _p.state_ttl, results_ttl = _p.results_ttl,
+        changes_ttl = _p.changes_ttl, dead_letters_ttl = _p.dead_letters_ttl
+    WHERE join_name = _next;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._inherit(text) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._lock(_join text, _part integer, _generation bigint, _lane integer)
  RETURNS pgjoin._moment
  LANGUAGE plpgsql
@@ -793,6 +838,44 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin.explain(text,text[]) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin.set_ttl(join_name text, ttl text, value interval)
+ RETURNS void
+ LANGUAGE sql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$ SELECT pgjoin.set_ttl(join_name, ttl, value::text) $function$;
+REVOKE ALL ON FUNCTION pgjoin.set_ttl(text,text,interval) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin.set_ttl(join_name text, ttl text, value text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _span interval;
+BEGIN
+    IF ttl IS NULL OR ttl NOT IN ('pending', 'state', 'results', 'changes', 'dead_letters') THEN
+        RAISE EXCEPTION 'there is no TTL named %', quote_nullable(ttl)
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'The TTLs are pending, state, results, changes and dead_letters.';
+    END IF;
+    IF value IS DISTINCT FROM 'forever' THEN
+        -- Days and months vary in length; seconds do not.
+        _span := make_interval(secs => extract(epoch FROM value::interval));
+        IF _span IS NULL OR _span <= '0' OR _span > '1000 years' THEN
+            RAISE EXCEPTION 'the % TTL of % cannot be %', ttl, join_name, quote_nullable(value)
+                USING ERRCODE = 'invalid_parameter_value',
+                      HINT = 'Give a positive interval, such as ''2 hours'', or ''forever''.';
+        END IF;
+    END IF;
+
+    PERFORM pgjoin._lock_join(join_name);
+    EXECUTE format('UPDATE pgjoin._partitions SET %I = $1 WHERE join_name = $2', ttl || '_ttl') USING _span, join_name;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin.set_ttl(text,text,text) FROM PUBLIC;
+
 DROP FUNCTION
     pgjoin._admit_worker(),
     pgjoin._adopt_functions(text,jsonb,jsonb),
@@ -809,6 +892,7 @@ DROP FUNCTION
     pgjoin._check_query(text,text,jsonb,text[],text),
     pgjoin._check_results(text,text),
     pgjoin._check_upgrade(text,integer,integer,integer),
+    pgjoin._checked(text,jsonb[],text),
     pgjoin._columns_by_name(text,regclass,regclass),
     pgjoin._date_values(text,text),
     pgjoin._drop_date_indexes(text),
@@ -816,18 +900,22 @@ DROP FUNCTION
     pgjoin._due_in(pgjoin._moment,pgjoin._batch,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone),
     pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[],integer),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
+    pgjoin._end_query_sweep(pgjoin._moment,timestamp with time zone,boolean),
     pgjoin._ending(pgjoin._moment,pgjoin._moment,text,boolean),
     pgjoin._explain_rows(text,text,jsonb,text,jsonb),
+    pgjoin._explain_steps(text,text[],jsonb[]),
     pgjoin._feed_record(anyelement,jsonb),
     pgjoin._fence_workers(),
     pgjoin._finish_tables(text),
     pgjoin._finish_upgrade(text,jsonb),
     pgjoin._first_and_last(anyarray,bigint[]),
     pgjoin._fits(text,integer),
+    pgjoin._free_rows(pgjoin._moment,text,integer,text,timestamp with time zone,timestamp with time zone),
     pgjoin._freeze_results(pgjoin._moment,text,bigint[],timestamp with time zone[]),
     pgjoin._generated_functions(text),
     pgjoin._generated_types(text),
     pgjoin._identify_replicas(regclass[]),
+    pgjoin._index_dates(text),
     pgjoin._json_nulls(text[]),
     pgjoin._limit_versions(bigint),
     pgjoin._locator(bytea,integer),
@@ -838,6 +926,7 @@ DROP FUNCTION
     pgjoin._mark_swept(pgjoin._moment,timestamp with time zone,integer,integer),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
     pgjoin._oldest_in_table(integer,pgjoin._expiring),
+    pgjoin._oldest_rows(pgjoin._moment,text,timestamp with time zone,timestamp with time zone,integer),
     pgjoin._on_undo(text,text),
     pgjoin._one_row(bigint),
     pgjoin._partition_of(bytea,integer),
@@ -850,6 +939,7 @@ DROP FUNCTION
     pgjoin._settings(),
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
+    pgjoin._spell_step_key(text,jsonb,text[]),
     pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean,boolean,boolean,boolean,bigint[]),
     pgjoin._sum(interval,numeric,interval),
     pgjoin._sum(numeric,numeric,bigint),
@@ -881,7 +971,7 @@ SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
 DROP TABLE pgjoin._replaced_functions;
-DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure;
+DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure, pgjoin._verdict;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN
     ALTER TABLE pgjoin._partitions DROP CONSTRAINT _partitions_pkey;

@@ -77,8 +77,11 @@ CREATE TYPE pgjoin._progress AS (
     settled   timestamptz
 );
 
--- A row of a query on which an expression failed.
-CREATE TYPE pgjoin._failure AS (id bytea, fields jsonb, cause text);
+-- A row that a step of a query leaves out.
+CREATE TYPE pgjoin._failure AS (id bytea, key jsonb, fields jsonb, cause text);
+
+-- What `pgjoin verify` found in one of a query's tables.
+CREATE TYPE pgjoin._verdict AS (title text, skipped text, missing bigint, unexpected bigint, rows text[]);
 
 -- A stream time at which something of a key may expire.
 CREATE TYPE pgjoin._deadline AS (key bytea, at timestamptz);
@@ -511,6 +514,14 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check_upgrade FROM PUBLIC;
 
+-- Sums up the check of one of a query's tables. Each difference has how many copies of a row are missing, and the row.
+CREATE OR REPLACE FUNCTION pgjoin._checked(_title text, _differences jsonb[] DEFAULT NULL, _skipped text DEFAULT '') RETURNS pgjoin._verdict
+LANGUAGE sql STABLE AS $$
+    SELECT _title, _skipped, coalesce(sum(greatest(copies, 0)), 0)::bigint, coalesce(sum(greatest(-copies, 0)), 0)::bigint,
+           (array_agg(CASE WHEN copies > 0 THEN 'missing:    ' ELSE 'unexpected: ' END || (difference -> 1)::text ORDER BY difference -> 1))[:100]
+    FROM unnest(_differences) difference, LATERAL (SELECT (difference -> 0)::bigint AS copies) counted
+$$;
+
 -- Gives out the next `_count` places in a partition's feed, and returns the one before them.
 CREATE OR REPLACE FUNCTION pgjoin._claim(_m pgjoin._moment, _count integer) RETURNS bigint
 LANGUAGE plpgsql AS $$
@@ -860,6 +871,24 @@ BEGIN
 END
 $$;
 
+-- Notes how far a sweep of a query got. `_results` is the horizon that it went by for those. A date that is finite also tells
+-- apply that rows may have gone.
+CREATE OR REPLACE FUNCTION pgjoin._end_query_sweep(_m pgjoin._moment, _results timestamptz, _is_complete boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part CONSTANT integer := _m.part;
+    _bound CONSTANT timestamptz := CASE WHEN NOT _is_complete THEN '0001-01-01 00:00+00' END;
+    _state CONSTANT timestamptz := least(_m.state_horizon, _bound);
+BEGIN
+    _results := least(_results, _bound);
+    IF _state > _m.state_swept OR _results > _m.results_swept THEN
+        UPDATE pgjoin._partitions SET state_swept = greatest(state_swept, _state), results_swept = greatest(results_swept, _results)
+        WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._end_query_sweep FROM PUBLIC;
+
 -- The ranges of dates of the rows that a TTL ends between two moments. With `_groups`, it adds that of the rows which the
 -- sweeper has not reached, and whose keys' groups may go between the two.
 CREATE OR REPLACE FUNCTION pgjoin._ending(_first pgjoin._moment, _last pgjoin._moment, _ttl text, _groups boolean DEFAULT false)
@@ -971,6 +1000,51 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._explain_rows FROM PUBLIC;
 
+-- A query's part of pgjoin.explain. It looks in each of the `_tables` under the given key, and under the keys that the rows found
+-- so far have there. Each part of a table's key has the names of the columns that hold it.
+CREATE OR REPLACE FUNCTION pgjoin._explain_steps(_join text, _values text[], _tables jsonb[], OUT spellings jsonb[], OUT rows pgjoin.explanation[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _most CONSTANT integer := 50;
+    _partitions CONSTANT integer := (SELECT (spec ->> 'partitions')::integer FROM pgjoin._joins WHERE name = _join);
+    _ttls record;
+    _table jsonb;
+    _keys bytea[];
+    _row record;
+    _found jsonb[] := '{}';
+BEGIN
+    SELECT state_ttl AS state, state_ttl + results_ttl AS results INTO _ttls FROM pgjoin._all_partitions() WHERE join_name = _join LIMIT 1;
+    FOREACH _table IN ARRAY _tables LOOP
+        SELECT spellings || array_agg(DISTINCT spelling), array_agg(stored || coalesce((_table ->> 'suffix')::bytea, '')) INTO spellings, _keys
+        FROM (
+            SELECT DISTINCT * FROM (
+                SELECT _values
+                UNION ALL
+                SELECT ARRAY(SELECT (SELECT fields ->> name FROM jsonb_array_elements_text(part -> 'names') name WHERE fields ? name LIMIT 1)
+                             FROM jsonb_array_elements(_table -> 'key') part
+                             WHERE fields ?| ARRAY(SELECT jsonb_array_elements_text(part -> 'names')))
+                FROM unnest(_found) fields) candidates (key)
+            WHERE cardinality(key) = jsonb_array_length(_table -> 'key') LIMIT _most) keys,
+        pgjoin._spell_step_key(_join, _table, key), unnest(pgjoin._stored_keys(bytes, _partitions)) stored
+        WHERE bytes IS NOT NULL;
+        CONTINUE WHEN _keys IS NULL;
+
+        FOR _row IN EXECUTE format(
+            'SELECT _at, to_jsonb(stored) AS fields FROM (SELECT * FROM %I.%I WHERE _key%s = ANY ($1) LIMIT $2) stored ORDER BY _at, _id',
+            _join, _table ->> 'table', ' || ' || quote_literal(_table ->> 'suffix') || '::bytea') USING _keys, _most
+        LOOP
+            _found := _found || _row.fields;
+            rows := rows || ROW(
+                _row._at, _table ->> 'event', NULL, CASE WHEN _row.fields -> '_deleted' = 'true' THEN 'deleted' ELSE _table ->> 'status' END,
+                _table ->> 'detail', _row._at + CASE _table ->> 'ttl' WHEN 'state' THEN _ttls.state WHEN 'results' THEN _ttls.results END,
+                (SELECT jsonb_object_agg(label, _row.fields -> name) FROM jsonb_each_text(_table -> 'columns') columns (name, label)),
+                NULL, cardinality(_found), NULL, NULL, NULL, NULL, NULL)::pgjoin.explanation;
+        END LOOP;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._explain_steps FROM PUBLIC;
+
 -- Sets aside a row that Postgres refused when its timer ran out. Its event had been counted as applied.
 CREATE OR REPLACE FUNCTION pgjoin._fail(_m pgjoin._moment, _event text, _key jsonb, _fields jsonb, _cause text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -1077,6 +1151,41 @@ BEGIN
 END
 $$;
 
+-- Deletes the rows of a query's table that are dated between two dates, and returns how many went. `_marks` says what is remembered of
+-- each in the table _forgotten, under the number of its `_node`: its 'id', its 'key' or 'nothing'.
+CREATE OR REPLACE FUNCTION pgjoin._free_rows(
+    _moment pgjoin._moment, _table text, _node integer, _marks text, _from timestamptz, _until timestamptz
+) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _keys bytea[];
+    _ids bytea[];
+BEGIN
+    IF _until IS NULL THEN
+        RETURN 0;
+    END IF;
+    EXECUTE format($sql$
+        WITH gone AS (DELETE FROM %I.%I WHERE _part = $1 AND _at < 'infinity' AND _at BETWEEN $2 AND $3 RETURNING _key, _id)
+        SELECT array_agg(_key), array_agg(_id) FROM gone$sql$, _moment.join_name, _table)
+    INTO _keys, _ids USING _moment.part, _from, _until;
+
+    IF _marks = 'key' THEN
+        EXECUTE format('DELETE FROM %I._forgotten WHERE _part = $1 AND node = $2 AND _key = ANY ($3)', _moment.join_name)
+        USING _moment.part, _node, _keys;
+    END IF;
+    -- The mark without a key stays, and says that the table has lost rows.
+    EXECUTE format($sql$
+        INSERT INTO %1$I._forgotten
+        SELECT DISTINCT $6, $1, $2, key, CASE WHEN $5 = 'id' THEN id END FROM unnest($3, $4) gone (key, id) WHERE $5 <> 'nothing'
+        UNION ALL
+        SELECT 'infinity', $1, $2, '', NULL
+        WHERE $3 IS NOT NULL AND NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '')$sql$, _moment.join_name)
+    USING _moment.part, _node, _keys, _ids, _marks, pgjoin._dated(_moment.now);
+    RETURN coalesce(cardinality(_keys), 0);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._free_rows FROM PUBLIC;
+
 -- Notes when a side's rows expired, so that _sweep_results removes their stored results one results TTL later.
 CREATE OR REPLACE FUNCTION pgjoin._freeze_results(_moment pgjoin._moment, _side text, _rows bigint[], _times timestamptz[]) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
@@ -1099,7 +1208,7 @@ LANGUAGE sql STABLE AS $$
     SELECT oid FROM pg_proc
     WHERE pronamespace = quote_ident(_join)::regnamespace
       AND ('pgjoin._moment'::regtype = ANY (proargtypes)
-           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_fed_rows', '_read_feed', '_project', '_match')
+           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_project', '_match')
            OR proname LIKE '\_%\_passes')
     ORDER BY oid
 $$;
@@ -1129,6 +1238,71 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._identify_replicas FROM PUBLIC;
+
+-- Gives a query's tables the index by which they are swept, once they have a TTL. Until then it would only slow their writes.
+CREATE OR REPLACE FUNCTION pgjoin._index_dates(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _names text;
+    _table name;
+BEGIN
+    SELECT CASE WHEN state_ttl IS NULL THEN NULL WHEN results_ttl IS NULL THEN '_rows$' ELSE '_(rows|kept|forgotten)$' END
+    INTO _names FROM pgjoin._partitions WHERE join_name = _join AND partition = 0;
+    FOR _table IN
+        SELECT relname FROM pg_class
+        WHERE relnamespace = to_regnamespace(quote_ident(_join)) AND relkind = 'r' AND starts_with(relname, '_') AND relname ~ _names
+          AND to_regclass(format('%I.%I', _join, relname || '_dates')) IS NULL
+          AND EXISTS (SELECT FROM pgjoin._joins WHERE name = _join AND spec ? 'query')
+    LOOP
+        EXECUTE format($sql$CREATE INDEX %I ON %I.%I (_part, _at) WHERE _at < 'infinity'$sql$, _table || '_dates', _join, _table);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._index_dates FROM PUBLIC;
+
+-- Gives a successor its join's grants and the TTLs in force.
+CREATE OR REPLACE FUNCTION pgjoin._inherit(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _next text := _join || '__next';
+    _old oid := quote_ident(_join)::regnamespace;
+    _new oid := quote_ident(_next)::regnamespace;
+    _grant text;
+    _p pgjoin._partitions;
+BEGIN
+    FOR _grant IN
+        SELECT format('GRANT %s %s TO %s%s', a.privilege_type, o.object,
+                      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
+                      CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM (
+            SELECT format('ON SCHEMA %I', _next), nspacl, nspowner FROM pg_namespace WHERE oid = _old
+            UNION ALL
+            SELECT format('ON %s', n.oid::regclass), o.relacl, o.relowner
+            FROM pg_class o JOIN pg_class n ON n.relname = o.relname WHERE o.relnamespace = _old AND n.relnamespace = _new
+            UNION ALL
+            SELECT format('(%I) ON %s', oa.attname, n.oid::regclass), oa.attacl, o.relowner
+            FROM pg_class o JOIN pg_class n ON n.relname = o.relname
+            JOIN pg_attribute oa ON oa.attrelid = o.oid JOIN pg_attribute na ON na.attrelid = n.oid AND na.attname = oa.attname
+            WHERE o.relnamespace = _old AND n.relnamespace = _new
+            UNION ALL
+            SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname WHERE o.pronamespace = _old AND n.pronamespace = _new
+        ) o (object, acl, owner), aclexplode(o.acl) a
+        WHERE a.grantee <> o.owner
+    LOOP
+        EXECUTE _grant;
+    END LOOP;
+
+    SELECT * INTO _p FROM pgjoin._partitions WHERE join_name = _join AND partition = 0;
+    PERFORM pgjoin._lock_join(_next);
+    UPDATE pgjoin._partitions
+    SET pending_ttl = _p.pending_ttl, state_ttl = _p.state_ttl, results_ttl = _p.results_ttl,
+        changes_ttl = _p.changes_ttl, dead_letters_ttl = _p.dead_letters_ttl
+    WHERE join_name = _next;
+    PERFORM pgjoin._index_dates(_next);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._inherit FROM PUBLIC;
 
 -- The member that _shown takes out again, given the names of the columns that hold JSON's null, among nulls.
 CREATE OR REPLACE FUNCTION pgjoin._json_nulls(_columns text[]) RETURNS jsonb
@@ -1279,6 +1453,25 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._oldest_in_table FROM PUBLIC;
+
+-- The date up to which one sweep frees the rows of a query's table: that of the `_limit`th between two dates. It is null if there are none.
+CREATE OR REPLACE FUNCTION pgjoin._oldest_rows(_moment pgjoin._moment, _table text, _from timestamptz, _to timestamptz, _limit integer)
+RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    _until timestamptz;
+BEGIN
+    IF _to > '-infinity' THEN
+        EXECUTE format($sql$
+            SELECT max(_at) FROM (
+                SELECT _at FROM %I.%I WHERE _part = $1 AND _at < 'infinity' AND _at BETWEEN $2 AND $3 ORDER BY _at LIMIT $4) oldest$sql$,
+            _moment.join_name, _table)
+        INTO _until USING _moment.part, _from, _to, _limit;
+    END IF;
+    RETURN _until;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._oldest_rows FROM PUBLIC;
 
 -- Adds a statement to those that undo the upgrade of a join that is under way, if one is.
 CREATE OR REPLACE FUNCTION pgjoin._on_undo(_join text, _sql text) RETURNS void
@@ -1458,8 +1651,8 @@ DECLARE
     _partition integer := _moment.part;
     _at timestamptz := coalesce(nullif(_moment.latest, '-infinity'), now());
 BEGIN
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, detail, fields)
-    SELECT _moment.join_name, _partition, _at, _step, _reason, left(cause, 1000), fields FROM unnest(_rows);
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    SELECT _moment.join_name, _partition, _at, _step, _reason, key, left(cause, 1000), fields FROM unnest(_rows);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;
@@ -1679,6 +1872,26 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._spell_key FROM PUBLIC;
+
+-- Gives the key of one of a query's tables that has these values, as a dead letter spells it and in its canonical bytes.
+-- Both are null if the values are not of the key's types. Each part of a key has its type, or none if it is hashed.
+CREATE OR REPLACE FUNCTION pgjoin._spell_step_key(_join text, _table jsonb, _values text[], OUT spelling jsonb, OUT bytes bytea)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    EXECUTE (
+        SELECT format($sql$SELECT jsonb_build_object(%s), ''::bytea%s%s$sql$,
+                      string_agg(format('%L, %s', part ->> 'label', value), ', '),
+                      string_agg(format(' || pgjoin._key(%s)', value), '') FILTER (WHERE part ? 'type'),
+                      ' || int8send(hash_record_extended(ROW(' || string_agg(value, ', ') FILTER (WHERE NOT part ? 'type')
+                          || ')::' || quote_ident(_join) || '.' || quote_ident(_table ->> 'hashed') || ', 0))')
+        FROM jsonb_array_elements(_table -> 'key') WITH ORDINALITY parts (part, n),
+        concat(quote_nullable(_values[n]), '::' || (part ->> 'type')) value)
+    INTO spelling, bytes;
+EXCEPTION WHEN data_exception THEN
+    NULL;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._spell_step_key FROM PUBLIC;
 
 -- Splits a batch's changes into rounds, within which their order does not matter. A new round starts at a repeated id, at a
 -- correction or delete among the other side's changes of its key, and at a deadline, when a TTL runs out for one of its keys.
@@ -2024,7 +2237,7 @@ DECLARE
 BEGIN
     FOR _function IN
         SELECT oid FROM pg_proc
-        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_read_feed', '_fed_rows')
+        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_verify', '_read_feed', '_fed_rows')
     LOOP
         EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
     END LOOP;
@@ -2163,23 +2376,26 @@ LANGUAGE sql IMMUTABLE RETURN coalesce((_spec -> 'versions' ->> _part)::integer,
 CREATE OR REPLACE FUNCTION pgjoin._view_query(_view regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog RETURN pg_get_viewdef(_view);
 
--- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first. It runs with
--- its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
+-- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first, or a query's step by step.
+-- It runs with its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
 CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}') RETURNS SETOF pgjoin.explanation
 LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET standard_conforming_strings = on SET jit = off
 AS $$
 DECLARE
     _names jsonb;
+    _is_query boolean;
     _spellings jsonb[];
     _rows pgjoin.explanation[];
 BEGIN
-    SELECT coalesce(nullif(spec #> '{inputs,0,routes,0,key}', 'null'), '[]') INTO _names FROM pgjoin._joins WHERE name = join_name;
+    SELECT coalesce(nullif(spec #> '{inputs,0,routes,0,key}', 'null'), '[]'), spec ? 'query' INTO _names, _is_query
+    FROM pgjoin._joins WHERE name = join_name;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'there is no join named %', quote_nullable(join_name)
             USING ERRCODE = 'undefined_object', HINT = 'SELECT join_name FROM pgjoin.ledger lists the joins.';
     END IF;
-    IF cardinality(key) <> jsonb_array_length(_names) THEN
+    -- Each step of a query has a key of its own.
+    IF NOT _is_query AND cardinality(key) <> jsonb_array_length(_names) THEN
         RAISE EXCEPTION 'the key of % is %, so give % value(s), not %', join_name, _names, jsonb_array_length(_names), cardinality(key)
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
@@ -2196,10 +2412,43 @@ BEGIN
            AND jsonb_hash(d.key) = ANY (ARRAY(SELECT jsonb_hash(s) FROM unnest(_spellings) s))
          ORDER BY d.at DESC LIMIT 500)
     ) e
-    ORDER BY e.at, abs(e.row_id), e.side;
+    ORDER BY CASE WHEN _is_query THEN e.row_id END, e.at, abs(e.row_id), e.side;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin.explain FROM PUBLIC;
+
+-- `value` is an interval such as '2 hours', or 'forever'. For pending, 'forever' means as long as state.
+CREATE OR REPLACE FUNCTION pgjoin.set_ttl(join_name text, ttl text, value text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _span interval;
+BEGIN
+    IF ttl IS NULL OR ttl NOT IN ('pending', 'state', 'results', 'changes', 'dead_letters') THEN
+        RAISE EXCEPTION 'there is no TTL named %', quote_nullable(ttl)
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'The TTLs are pending, state, results, changes and dead_letters.';
+    END IF;
+    IF value IS DISTINCT FROM 'forever' THEN
+        -- Days and months vary in length; seconds do not.
+        _span := make_interval(secs => extract(epoch FROM value::interval));
+        IF _span IS NULL OR _span <= '0' OR _span > '1000 years' THEN
+            RAISE EXCEPTION 'the % TTL of % cannot be %', ttl, join_name, quote_nullable(value)
+                USING ERRCODE = 'invalid_parameter_value',
+                      HINT = 'Give a positive interval, such as ''2 hours'', or ''forever''.';
+        END IF;
+    END IF;
+
+    PERFORM pgjoin._lock_join(join_name);
+    EXECUTE format('UPDATE pgjoin._partitions SET %I = $1 WHERE join_name = $2', ttl || '_ttl') USING _span, join_name;
+    PERFORM pgjoin._index_dates(join_name);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgjoin.set_ttl(join_name text, ttl text, value interval) RETURNS void
+LANGUAGE sql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$ SELECT pgjoin.set_ttl(join_name, ttl, value::text) $$;
+REVOKE ALL ON FUNCTION pgjoin.set_ttl(text, text, text), pgjoin.set_ttl(text, text, interval) FROM PUBLIC;
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS

@@ -36,6 +36,14 @@ func (e *DataError) Unwrap() error { return e.Cause }
 // TooManyVersions reports whether no event is at fault, but the batch changes one row too often, and has to be split.
 func (e *DataError) TooManyVersions() bool { return e.Cause.Code == "54PJ1" }
 
+// Reason is that of the dead letter of the event to blame.
+func (e *DataError) Reason() catalog.Reason {
+	if e.Cause.Code == "22PJ1" {
+		return catalog.Late
+	}
+	return catalog.Failed
+}
+
 // Join calls the functions of one generation of one join. It is safe for concurrent use.
 type Join struct {
 	Name       string

@@ -50,3 +50,10 @@ func (l *Locked) Inject(ctx context.Context, lane, partition int, events []*Even
 	}
 	return nil
 }
+
+// Settle is Join.Settle within the transaction.
+func (l *Locked) Settle(ctx context.Context) error {
+	return l.join.Settle(ctx, func(ctx context.Context, batch *Batch) (bool, error) {
+		return l.join.apply(ctx, l.tx.Conn().PgConn(), batch)
+	})
+}

@@ -48,10 +48,10 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some input was rejected.`,
 		SilenceErrors: true,
 	}
 	cobra.EnableCommandSorting = false
-	addGroup(root, "Try it:", newDemoCommand(), newInitCommand(), newSchemaCommand(), newCheckCommand(),
+	addGroup(root, "Try it:", newDemoCommand(), newInitCommand(), newSchemaCommand(), newCheckCommand(), newPlanCommand(),
 		newRunCommand(), newDevCommand(), newTrafficCommand())
 	addGroup(root, "Deploy it:", newGenerateCommand(), newMigrateCommand(), newWorkerCommand(), newPublishCommand(),
-		newStatusCommand(), newExplainCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
+		newStatusCommand(), newExplainCommand(), newVerifyCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
 		newRebuildCommand(), newPauseCommand(), newResumeCommand(), newBenchCommand())
 	root.AddCommand(newHealthcheckCommand())
 	addVersion(root)

@@ -3,6 +3,7 @@ package queries
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -25,7 +26,7 @@ var (
 	queryCount = flag.Int("queries.count", 20, "how many random queries to try")
 )
 
-const queriesToADatabase = 10
+const queriesToADatabase, logLength = 10, 140
 
 // trial is a random query, which is run at two batch sizes.
 type trial struct {
@@ -105,7 +106,7 @@ func runTrials(t *testing.T, trials []trial, seed int) int {
 	}
 
 	h, filled := newHistory(uint64(seed)), map[int]bool{}
-	for _, length := range []int{0, 30, 85, 140} {
+	for _, length := range []int{0, 30, 85, logLength} {
 		for len(h.log) < length {
 			h.add()
 		}
@@ -144,6 +145,13 @@ func check(ctx context.Context, db testenv.DB, tr trial, batchSize int, h *histo
 		difference(db, oracle, "TABLE "+name+".results"),
 		db.Query("SELECT detail FROM " + name + ".dead_letters LIMIT 1"),
 		db.Query(fmt.Sprintf("SELECT 'the ledger has read ' || read FROM pgjoin.ledger WHERE join_name = '%s' AND read <> %d", name, len(h.log))),
+	}
+	if len(h.log) == logLength {
+		checks, err := join.Verify(ctx)
+		if err != nil || slices.ContainsFunc(checks, func(c procedures.Check) bool { return len(c.Rows) > 0 }) {
+			return false, errors.Join(err, fmt.Errorf("verify found %v", checks))
+		}
+		db.Exec("SELECT FROM pgjoin.explain('" + name + "', '1')")
 	}
 	if tr.feed {
 		faults = append(faults, difference(db, "SELECT to_jsonb(r) FROM "+name+".results r UNION ALL SELECT fields FROM "+name+".changes WHERE diff < 0",

@@ -37,6 +37,7 @@ BEGIN
     SET pending_ttl = _p.pending_ttl, state_ttl = _p.state_ttl, results_ttl = _p.results_ttl,
         changes_ttl = _p.changes_ttl, dead_letters_ttl = _p.dead_letters_ttl
     WHERE join_name = _next;
+    PERFORM pgjoin._index_dates(_next);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._inherit FROM PUBLIC;

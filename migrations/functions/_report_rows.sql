@@ -5,8 +5,8 @@ DECLARE
     _partition integer := _moment.part;
     _at timestamptz := coalesce(nullif(_moment.latest, '-infinity'), now());
 BEGIN
-    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, detail, fields)
-    SELECT _moment.join_name, _partition, _at, _step, _reason, left(cause, 1000), fields FROM unnest(_rows);
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
+    SELECT _moment.join_name, _partition, _at, _step, _reason, key, left(cause, 1000), fields FROM unnest(_rows);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;

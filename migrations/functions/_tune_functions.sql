@@ -14,7 +14,7 @@ DECLARE
 BEGIN
     FOR _function IN
         SELECT oid FROM pg_proc
-        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_read_feed', '_fed_rows')
+        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_verify', '_read_feed', '_fed_rows')
     LOOP
         EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
     END LOOP;

@@ -22,6 +22,7 @@ BEGIN
 
     PERFORM pgjoin._lock_join(join_name);
     EXECUTE format('UPDATE pgjoin._partitions SET %I = $1 WHERE join_name = $2', ttl || '_ttl') USING _span, join_name;
+    PERFORM pgjoin._index_dates(join_name);
 END
 $$;
 

@@ -10,7 +10,7 @@ import { timeline } from './timeline.js';
 
 /** @type {Record<string, string>} The rest are the reasons of dead letters. */
 const TONES = {
-  joined: 'good', waiting: 'wait', unmatched: 'wait', held: 'plain', stored: 'plain', deleted: 'plain', expired: 'plain',
+  joined: 'good', result: 'good', waiting: 'wait', unmatched: 'wait', held: 'plain', stored: 'plain', deleted: 'plain', expired: 'plain',
 };
 
 /** @type {?{join: Join, key: string[], rows: Row[]}} */

@@ -81,7 +81,7 @@ func (t *transaction) sendRun(ctx context.Context, deadLetters []*deadLetter) er
 	e := deadLetters[0].events[len(deadLetters[0].events)-1]
 	input := t.join.Spec.Inputs[e.Input]
 	deadLetters[0].reject(&catalog.Rejection{
-		Reason: catalog.Failed, Event: input.Event.Name, Key: decode.EventKey(input, e), Detail: refused.Error(),
+		Reason: refused.Reason(), Event: input.Event.Name, Key: decode.EventKey(input, e), Detail: refused.Error(),
 	})
 	return nil
 }

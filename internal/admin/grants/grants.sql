@@ -84,7 +84,7 @@ WITH joins AS (
     SELECT j.nspname, 3, format('EXECUTE ON FUNCTION %s', p.oid::regprocedure)
     FROM joins j JOIN pg_proc p ON p.pronamespace = j.oid
     WHERE $1 = 'worker' AND p.proname IN ('apply', 'sweep', '_read_feed')
-       OR $1 = 'operator' AND p.proname = 'apply'
+       OR $1 = 'operator' AND p.proname IN ('apply', '_verify')
        -- Postgres checks a view's functions against whoever reads it.
        OR p.oid IN (SELECT refobjid FROM uses WHERE refclassid = 'pg_proc'::regclass)
 )

@@ -46,6 +46,8 @@ type Result struct {
 	Namer *algebra.Namer
 	// Scalars names the functions that were taken to give one value for one row.
 	Scalars []string
+	// NotIn says that the query tells a null result of IN from false.
+	NotIn bool
 }
 
 type binder struct {

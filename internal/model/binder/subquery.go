@@ -86,6 +86,7 @@ func (b *binder) quantified(s *scope, link *pg.SubLink, nullMatters bool) *algeb
 		found = b.exists(algebra.Filtered(rel, test(left, right).Conjuncts()...))
 	}
 	if nullMatters {
+		b.NotIn = b.NotIn || operator == "="
 		rel, left, right = read()
 		unknown := b.exists(algebra.Filtered(rel, algebra.Format(algebra.Boolean, "? IS NULL", test(left, right))))
 		if len(left) == 1 && negated != "" {

@@ -39,6 +39,8 @@ type Spec struct {
 type Query struct {
 	// Hops is the greatest number of times that a change passes from one partition to another.
 	Hops int `json:"hops"`
+	// Key names the values that explain is best asked for.
+	Key []string `json:"key"`
 }
 
 // Rounds is how many times each partition must be called, one after another, before all that has been applied has

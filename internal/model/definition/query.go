@@ -28,6 +28,9 @@ func (p *parser) readQuery(j *Join, o object) bool {
 	if j.TTL = readTTLs(o.get("ttl"), Forever); j.TTL.Pending != nil {
 		o.get("ttl").fail("no row of a query waits for a partner; remove pending")
 	}
+	if j.TTL.Results != Forever && j.TTL.State == Forever {
+		o.get("ttl").fail("results expire that long after the rows that made them, which never do; set state too")
+	}
 	key := o.get("key")
 	if j.OneKey = key.present(); len(key.list()) > 0 {
 		key.fail("a query finds its own keys; remove this, or write [] to put all rows in one partition")
@@ -123,6 +126,14 @@ func splitName(schema, name string) (join, aggregate string) {
 		return schema, ""
 	}
 	return schema, name
+}
+
+// InputNames are those of the join's Inputs.
+func (j Join) InputNames() (names []string) {
+	for _, in := range j.Inputs {
+		names = append(names, in.Event.Name)
+	}
+	return names
 }
 
 // Plan gives the steps of a query that has been checked.

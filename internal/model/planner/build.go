@@ -74,7 +74,7 @@ func (n *Node) only(columns algebra.Columns) *Node {
 
 // leafOf stands for an input of a node.
 func leafOf(input int, n *Node) *algebra.Stored {
-	return &algebra.Stored{Number: input, Columns: n.Columns.With(Diff, Locator, ID), Identity: ID}
+	return &algebra.Stored{Number: input, Columns: n.Columns.With(Diff, Locator, ID, Partition), Identity: ID}
 }
 
 // mapped adds operators that work on each row alone. They merge with those of a Map before them.

@@ -44,12 +44,14 @@ func (n *Node) Describe(inputs []string) string {
 	case *Constant:
 		return "give the constant rows"
 	case *Map:
-		return describeBody(op.Body) + " for " + of(n)
+		return describeBody(op.Body) + " (" + of(n) + ")"
 	case *Union:
 		return "unite " + of(n)
 	case *Rekey:
-		if op.To != nil {
-			return "send " + of(n) + " to the partition of " + labels(op.To.Columns(), "all rows")
+		if op.To != nil && op.Additive {
+			return "receive subtotals of " + of(n)
+		} else if op.To != nil {
+			return "receive " + of(n)
 		}
 		return "key " + of(n) + " by " + labels(op.Key.Columns(), "nothing")
 	case *Partial:

@@ -25,16 +25,19 @@ func (b *builder) join(r *algebra.Join) *Node {
 			others = append(others, e)
 		}
 	}
-	switch {
-	case len(unsafe) == 0 || r.Type == algebra.Inner:
+	if len(unsafe) == 0 || r.Type == algebra.Inner {
 		return b.filter(b.equiJoin(r, sides, equalities, others), unsafe...)
-	case r.Type == algebra.Full:
-		algebra.Refuse(unsafe[0].At, "in a FULL JOIN, each operand of a comparison must be computed from one side; "+
-			"rewrite the condition so, or use a LEFT JOIN")
 	}
 	// Only a re-run can leave out a row for which the condition fails.
-	right := algebra.Filtered(b.wrap(sides[1]), slices.Concat(equalities, others, unsafe)...)
-	return b.lateral(&algebra.Join{Type: r.Type, Left: b.wrap(sides[0]), Right: right, Mark: r.Mark, At: r.At})
+	rerun := func(kind algebra.JoinType, mark *algebra.Column, outer, inner *Node) *Node {
+		right := algebra.Filtered(b.wrap(inner), slices.Concat(equalities, others, unsafe)...)
+		return b.lateral(&algebra.Join{Type: kind, Left: b.wrap(outer), Right: right, Mark: mark, At: r.At})
+	}
+	if r.Type != algebra.Full {
+		return rerun(r.Type, r.Mark, sides[0], sides[1])
+	}
+	found := b.namer.New("found", algebra.Boolean)
+	return b.withLoneRights(rerun(algebra.Left, nil, sides[0], sides[1]), rerun(algebra.Mark, found, sides[1], sides[0]), found)
 }
 
 // hoistOperands computes the operands of a comparison between the sides beforehand, and gives the left one first.
@@ -44,11 +47,6 @@ func (b *builder) hoistOperands(sides []*Node, e *algebra.Expr, kind algebra.Joi
 	}
 	if turned := across(e, sides[0].Columns, sides[1].Columns); turned != nil {
 		return algebra.Compare(algebra.Ref(b.hoist(&sides[0], turned.Args[0])), turned.Name, algebra.Ref(b.hoist(&sides[1], turned.Args[1])))
-	}
-	for i := range sides {
-		if kind == algebra.Full && over(sides[i].Columns)(e) {
-			return b.safe(&sides[i], e)
-		}
 	}
 	return e
 }
@@ -113,8 +111,11 @@ func (b *builder) fullJoin(op *Join, left, right *Node) *Node {
 	slices.Reverse(reverse.Required[:])
 	slices.Reverse(reverse.Orders[:])
 	slices.Reverse(reverse.Unique[:])
-	pairs, lone := op.of(left, right), b.filter(reverse.of(right, left), algebra.Negate(algebra.Ref(reverse.Mark)))
-	return unionOf(pairs.Columns, pairs, lone)
+	return b.withLoneRights(op.of(left, right), reverse.of(right, left), reverse.Mark)
+}
+
+func (b *builder) withLoneRights(pairs, rights *Node, found *algebra.Column) *Node {
+	return unionOf(pairs.Columns, pairs, b.filter(rights, algebra.Negate(algebra.Ref(found))))
 }
 
 // unionOf gives each of the columns from the inputs that have it, and null from the others.

@@ -11,6 +11,8 @@ type Key struct {
 	Parts []Part
 	// Common is set where the sides of a join must bring their hashed values to one type.
 	Common *Common
+	// Rekey is what computes it, unless the worker does.
+	Rekey *Rekey
 }
 
 // Part is a value of a Key, which each of the columns holds. One that is not Exact is hashed, so two values may share a key.
@@ -90,7 +92,7 @@ func (k *Key) rename(to func(part int, same algebra.Columns) algebra.Columns) *K
 	if k == nil {
 		return nil
 	}
-	renamed := &Key{Common: k.Common}
+	renamed := &Key{Common: k.Common, Rekey: k.Rekey}
 	for i, part := range k.Parts {
 		if part.Same = to(i, part.Same); len(part.Same) == 0 {
 			return nil
@@ -181,6 +183,7 @@ func (b *builder) keyBy(n *Node, columns algebra.Columns) *Node {
 }
 
 func (r *Rekey) after(n *Node) *Node {
+	r.Key.Rekey = r
 	_, r.Additive = n.Op.(*Partial)
 	source := n
 	for isMap(source) {
@@ -201,6 +204,9 @@ func isMap(n *Node) bool {
 func (b *builder) keyTogether(sides []*Node, columns [][]*algebra.Column) *Key {
 	var exact, hashed []int
 	for i, c := range columns[0] {
+		for _, side := range columns {
+			b.equal = append(b.equal, algebra.Columns{c, side[i]})
+		}
 		if slices.ContainsFunc(columns, func(side []*algebra.Column) bool { return side[i].Type != c.Type }) || !c.Type.Encodable() {
 			hashed = append(hashed, i)
 		} else {

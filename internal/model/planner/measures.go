@@ -48,20 +48,18 @@ func partial(n *Node, keys algebra.Columns, calls []*algebra.Call) *Node {
 
 // sortValues gives a node whose rows can be read in the order of each extreme.
 func (m *measuring) sortValues(n *Node) *Node {
+	var orders [][]algebra.Sort
 	for _, measure := range m.Measures {
 		if measure.Of != nil {
-			n = m.indexable(n, []algebra.Sort{{By: algebra.Ref(measure.Of)}})
+			orders = append(orders, []algebra.Sort{{By: algebra.Ref(measure.Of)}})
+			n = m.indexable(n, orders[len(orders)-1])
 		}
 	}
-	n = m.keyBy(n, m.Keys)
-	for _, measure := range m.Measures {
-		if measure.Of != nil && !n.canIndex([]algebra.Sort{{By: algebra.Ref(measure.Of)}}) {
-			n = m.storeOf(n)
-		}
-	}
+	n = ranked(m.keyBy(n, m.Keys), orders...)
 	for i := range m.Measures {
 		if measure := &m.Measures[i]; measure.Of != nil {
 			_, measure.Order = m.inOrder(n, []algebra.Sort{{By: algebra.Ref(measure.Of)}})
+			n.keepBest(Best{Order: measure.Order, Reverse: measure.Fold == Greatest})
 		}
 	}
 	return n

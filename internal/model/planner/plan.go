@@ -18,6 +18,9 @@ var (
 	ID      = &algebra.Column{Name: "_id"}
 )
 
+// Partition is a column that every stored row has.
+var Partition = &algebra.Column{Name: "_part"}
+
 // Plan is how a query is kept.
 type Plan struct {
 	// Nodes come after their inputs, and start with the Inputs.
@@ -29,10 +32,14 @@ type Plan struct {
 	Kept []*Node
 	// OnRead is the part of the query that the view computes, and is empty if it only shows stored rows.
 	OnRead []string
+	// Steps has each of the Nodes once.
+	Steps []Step
 	// Hops is the greatest number of exchanges that a change passes.
 	Hops int
 	// Scalars names the functions that were taken to give one value for one row.
 	Scalars []string
+
+	testsNulls bool
 }
 
 // Node is an operator in a plan.
@@ -44,10 +51,15 @@ type Node struct {
 	Columns algebra.Columns
 	// Table is set if the node stores its rows.
 	Table *Table
+	// Needs lists the tables that its changes may read, if it is where they get their key. A change is late if one of
+	// those has forgotten rows of its key.
+	Needs []*Node
 }
 
 // Table holds a node's live rows.
 type Table struct {
+	// Key is what the rows' locators hold, if anything. Each part lists every column of the query that has its value.
+	Key *Key
 	// Keyed says that rows are looked up by their key, in no order.
 	Keyed bool
 	// Unique says that the key is enough to find a row.
@@ -56,6 +68,12 @@ type Table struct {
 	Orders [][]algebra.Sort
 	// ReadOrder is that in which the view reads the rows of all keys.
 	ReadOrder []algebra.Sort
+
+	Lifetime Lifetime
+	// Marked says that the keys of its expired rows are remembered.
+	Marked bool
+	// Best is set if only the first rows of a key are ever read. Those outlive their TTL.
+	Best []Best
 }
 
 // Op is what a node does.

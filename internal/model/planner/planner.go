@@ -31,6 +31,8 @@ type builder struct {
 	// built has the nodes that Stored leaves stand for in the trees that the builder makes for itself.
 	built  []*Node
 	stores map[*Node]*Node
+	// equal has the columns that joins compare.
+	equal []algebra.Columns
 }
 
 // New plans a query, whose tree it uses up. Its error is an *algebra.Refusal.
@@ -44,6 +46,7 @@ func New(query binder.Result, options Options) (plan *Plan, err error) {
 	rel = b.pushDown(b.lift(rel), nil)
 	rel = prune(b.limitRanks(rel, nil), shown)
 	b.plan.View.Rel = b.view(rel)
+	b.plan.testsNulls = query.NotIn && len(b.plan.OnRead) > 0
 	breakTies(b.plan.View.Rel)
 	b.finish(shown.With(algebra.Used(b.plan.View.Rel)...))
 	return b.plan, nil
@@ -67,7 +70,7 @@ func (b *builder) finish(shown algebra.Columns) {
 		}
 		p.Nodes, p.Hops = append(p.Nodes, n), max(p.Hops, hops[n])
 		if n.Number = len(p.Nodes); n.Table != nil {
-			n.Table.Unique = n.oneRowToAKey()
+			n.Table.Key, n.Table.Unique = n.keyed(), n.oneRowToAKey()
 		}
 	}
 	for i := range p.Inputs {
@@ -81,6 +84,9 @@ func (b *builder) finish(shown algebra.Columns) {
 		visit(n)
 		needs[n] = shown
 	}
+	p.cutSteps(hops)
+	p.planExpiry()
+	b.widenKeys()
 	for _, n := range slices.Backward(p.Nodes) {
 		n.Columns = n.Columns.Within(needs[n].With(n.kept()...))
 		if op, ok := n.Op.(*Map); ok {
@@ -113,6 +119,8 @@ func (n *Node) kept() (columns algebra.Columns) {
 		return columns.With(op.By...)
 	case *Partial:
 		return n.Columns
+	case *Rekey:
+		return columns.With(op.Key.Columns()...)
 	}
 	return columns
 }

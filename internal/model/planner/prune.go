@@ -89,7 +89,7 @@ func over(columns algebra.Columns) func(*algebra.Expr) bool {
 
 // across gives a comparison with its operand over the left columns first, or nil unless each operand reads one side.
 func across(e *algebra.Expr, left, right algebra.Columns) *algebra.Expr {
-	if e.Op != algebra.Comparison || e.Has(algebra.Now) || e.Args[0].Op == algebra.Row || e.Args[1].Op == algebra.Row {
+	if e.Op != algebra.Comparison || e.Args[0].Op == algebra.Row || e.Args[1].Op == algebra.Row {
 		return nil
 	}
 	for _, turned := range []*algebra.Expr{e, e.Mirror()} {

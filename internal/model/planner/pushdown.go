@@ -27,8 +27,7 @@ func (b *builder) pushDown(rel algebra.Rel, where []*algebra.Expr) algebra.Rel {
 		}
 		return algebra.Filtered(r, where...)
 	case *algebra.Extend:
-		// A condition that reads from outside may give a key to a join below.
-		below, where = split(where, func(e *algebra.Expr) bool { return !e.Columns().Meets(r.Columns) })
+		below, where = split(where, over(r.In.Outputs()))
 	case *algebra.Group:
 		if len(r.Keys) > 0 && r.Sets == nil {
 			below, where = split(where, ofPartitions(r.Keys))
@@ -100,8 +99,7 @@ func flatten(rel algebra.Rel, at int) (items []joined, conditions []*algebra.Exp
 	case *algebra.Join:
 		if r.Type == algebra.Inner {
 			left, ofLeft := flatten(r.Left, r.At)
-			right, ofRight := flatten(r.Right, r.At)
-			return append(left, right...), slices.Concat(ofLeft, ofRight, r.On)
+			return append(left, joined{r.Right, r.At}), slices.Concat(ofLeft, r.On)
 		}
 	}
 	return []joined{{rel, at}}, nil

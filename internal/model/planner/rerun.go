@@ -17,11 +17,8 @@ func (b *builder) window(n *Node, r *algebra.Window) *Node {
 
 func (b *builder) limit(n *Node, r *algebra.Limit) *Node {
 	limit := *r
-	var order []algebra.Sort
-	if limit.Partition = nil; r.Count != nil && !n.unique(r.Partition) {
-		order = thenBy(r.Order, algebra.Columns{ID})
-	}
-	return b.rerun(n, r.Partition, order, func(rows algebra.Rel) algebra.Rel {
+	limit.Partition = nil
+	return b.rerun(n, r.Partition, &limit, func(rows algebra.Rel) algebra.Rel {
 		limit.In = rows
 		return &limit
 	})
@@ -33,14 +30,14 @@ func (b *builder) rerunGroup(n *Node, r *algebra.Group) *Node {
 	return n
 }
 
-// rerun runs an operator over the rows of each key, which it may read in an order. It merges with a re-run of the same key before it.
-func (b *builder) rerun(n *Node, by algebra.Columns, order []algebra.Sort, operator func(rows algebra.Rel) algebra.Rel) *Node {
+// rerun runs an operator over the rows of each key, or over the first that a limit takes. It merges with a re-run of the same key before it.
+func (b *builder) rerun(n *Node, by algebra.Columns, limit *algebra.Limit, operator func(rows algebra.Rel) algebra.Rel) *Node {
 	op := &Rerun{By: by, Orders: make([]Order, 1)}
 	visible := n.Columns
 	if before, ok := n.Op.(*Rerun); ok && before.Lateral == nil && !before.Grouped && before.By.Has(by...) && by.Has(before.By...) {
 		*op, n = *before, n.Inputs[0]
 	} else {
-		n, op.Orders[0] = b.inOrder(b.keyBy(b.indexable(n, order), by), order)
+		n, op.Orders[0] = b.rowsOfKeys(n, by, limit)
 		op.Key, op.Body = n.keyed(), leafOf(0, n)
 		for _, c := range by {
 			if !op.Key.Exact() {
@@ -53,4 +50,18 @@ func (b *builder) rerun(n *Node, by algebra.Columns, order []algebra.Sort, opera
 	refuseTime(op.Body)
 	breakTies(op.Body)
 	return &Node{Op: op, Inputs: []*Node{n}, Columns: op.Body.Outputs().Without(hidden), Table: new(Table)}
+}
+
+func (b *builder) rowsOfKeys(n *Node, by algebra.Columns, limit *algebra.Limit) (*Node, Order) {
+	if limit == nil || limit.Count == nil || n.unique(by) {
+		return b.byKey(b.keyBy(n, by)), 0
+	}
+	order := thenBy(limit.Order, algebra.Columns{ID})
+	n, index := b.inOrder(ranked(b.keyBy(b.indexable(n, order), by), order), order)
+	count := limit.Count
+	if limit.Offset != nil {
+		count = algebra.Format("", "? + ?", limit.Offset, count)
+	}
+	n.keepBest(Best{Order: index, Count: count, WithTies: limit.WithTies})
+	return n, index
 }

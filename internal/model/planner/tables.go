@@ -22,7 +22,8 @@ func newStore(n *Node) *Node {
 	return &Node{Op: new(Store), Inputs: []*Node{n}, Columns: n.Columns, Table: new(Table)}
 }
 
-func (n *Node) holdsRows() bool {
+// HoldsRows reports whether a node has a table of all its live rows.
+func (n *Node) HoldsRows() bool {
 	_, waits := n.Op.(*Clock)
 	return n.Table != nil && !waits
 }
@@ -42,7 +43,7 @@ func (b *builder) byKey(n *Node) *Node {
 	if join, ok := base.Op.(*Join); ok && join.Unique[1] && join.Orders == [2]Order{} {
 		return n
 	}
-	if !base.holdsRows() {
+	if !base.HoldsRows() {
 		n = b.storeOf(n)
 	}
 	n.Base().Table.Keyed = true
@@ -75,7 +76,7 @@ func (n *Node) canIndex(order []algebra.Sort) bool {
 			}
 		}
 	}
-	return base.holdsRows() && !slices.ContainsFunc(order, func(s algebra.Sort) bool { return s.By.Column != ID && !base.Columns.Has(s.By.Column) })
+	return base.HoldsRows() && !slices.ContainsFunc(order, func(s algebra.Sort) bool { return s.By.Column != ID && !base.Columns.Has(s.By.Column) })
 }
 
 // indexable makes a row fail if its values are too long for an index.

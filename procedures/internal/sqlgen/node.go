@@ -62,18 +62,19 @@ func (n *node) Var() string { return fmt.Sprintf("_%s_%d", n.Node.Word(), n.Node
 func (n *node) Type() string { return n.Object(n.Var()) }
 
 // Rows is the node's table.
-func (n *node) Rows() string { return n.Object(n.Var() + "_rows") }
+func (n *node) Rows() string { return n.Object(n.TableName()) }
+
+// TableName ends in a word for the table's lifetime, by which pgjoin._index_dates goes.
+func (n *node) TableName() string {
+	words := map[planner.Lifetime]string{planner.State: "_rows", planner.Results: "_kept", planner.Waiting: "_waiting", planner.Lasting: "_lasting"}
+	return n.Var() + words[n.Node.Table.Lifetime]
+}
 
 // Function holds the node's work on a batch, if that may fail.
 func (n *node) Function() string { return n.Object("_run" + n.Var()) }
 
 // Describe says what the node does.
 func (n *node) Describe() string { return n.Node.Describe(n.InputNames()) }
-
-// InputNames are those of the query's inputs.
-func (f *flow) InputNames() []string {
-	return mapped(f.Inputs, func(in *input) string { return in.Event.Name })
-}
 
 // First is the node's first input.
 func (n *node) First() *node { return n.In[0] }
@@ -182,11 +183,20 @@ func differ(columns algebra.Columns, a, b string) string {
 // Differ is differ for all of the node's columns.
 func (n *node) Differ(a, b string) string { return differ(n.columns(), a, b) }
 
-// asJSON spells columns for a dead letter, under the names that the user knows.
+// asJSON spells columns for a person.
 func asJSON(columns algebra.Columns, prefix string) string {
-	const maxLabel = 60
-	list := mapped(columns, func(c *algebra.Column) string {
-		return prefix + c.Name + " AS " + ident(either(len(c.Label) > maxLabel || c.Label == "", c.Name, c.Label))
-	})
+	var list []string
+	for i, name := range labels(columns) {
+		list = append(list, prefix+columns[i].Name+" AS "+ident(name))
+	}
 	return "(SELECT to_jsonb(_shown) FROM (SELECT " + indent(4, commas(list)) + ") _shown)"
+}
+
+// labels gives the user's names for columns. One has its own name if the user's is too long for a name, or is taken.
+func labels(columns algebra.Columns) (names []string) {
+	const maxLabel = 60
+	for _, c := range columns {
+		names = append(names, either(c.Label == "" || len(c.Label) > maxLabel || slices.Contains(names, c.Label), c.Name, c.Label))
+	}
+	return names
 }

@@ -31,7 +31,8 @@ func (c clockNode) changes() Statement {
 	return sequence(
 		c.whenInputsChange(run("time rows", c), c.write(false)),
 		run("count due rows", c).sets("integer", "_due"),
-		ifSQL("_due > 0", run("flip rows", c), run("delete rows", c)))
+		ifSQL("_due > 0", run("flip rows", c), run("delete rows", c)),
+		c.leaveOutForgotten())
 }
 
 // DueAt is the condition that a row's outcome has changed by a time. It is null while no time is known.
@@ -43,6 +44,12 @@ func (c clockNode) DueAt(now string) string {
 // Flagged is a change with the outcome that a row has while it waits, or after that.
 func (c clockNode) Flagged(diff, prefix, waits string) string {
 	return c.Row(diff, prefix+"_key", prefix+"_id", c.values(prefix, either(c.Op.Ripens(), "NOT "+waits, waits)))
+}
+
+// LiveValues has the outcome at the time `reached.stream_time`.
+func (c clockNode) LiveValues() string {
+	waits := "(CASE WHEN " + c.Op.Value.Name + " IS NOT NULL THEN (" + c.DueAt("reached.stream_time") + ") IS NOT TRUE END)"
+	return strings.Join(c.values("", only(c.Op.Ripens(), "NOT ")+waits+" AS "+c.Op.Flag.Name), ", ")
 }
 
 // Waiting gives the partition's rows, first those whose time comes first.

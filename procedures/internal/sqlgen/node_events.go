@@ -43,9 +43,10 @@ func (e eventsNode) types() Statement {
 
 func (e eventsNode) changes() Statement {
 	if e.Node.Table == nil {
-		return e.declaring(ifSQL("cardinality("+e.Input.Events()+") > 0", run("take events", e)))
+		return e.declaring(ifSQL("cardinality("+e.Input.Events()+") > 0", e.rejectLate(), run("take events", e)))
 	}
 	return e.declaring(ifSQL("cardinality("+e.Input.Events()+") > 0",
+		e.rejectLate(),
 		run("find stored versions", e).sets(e.Correction()+"[]", e.Var()+"_corrections").sets("integer[]", "_repeats"),
 		ifSQL("_repeats IS NOT NULL", run("follow repeats", e).sets("integer", "_i").sets(e.Correction(), e.Var()+"_last")),
 		run("correct rows", e),

@@ -78,10 +78,10 @@ func (r rekeyNode) SentID() string {
 
 func (r rekeyNode) changes() Statement {
 	if r.Op.To == nil {
-		return r.whenInputsChange(run("rekey rows", r))
+		return r.whenInputsChange(run("rekey rows", r), r.leaveOutForgotten())
 	}
 	return sequence(r.whenInputsChange(run("send rows", r)),
-		when(r.Nets(), ifSQL(r.Changed(), run("net parcels", r))))
+		when(r.Nets(), ifSQL(r.Changed(), run("net parcels", r))), r.leaveOutForgotten())
 }
 
 // Nets reports whether parcels may bring several versions of a row. Each parcel then has its retractions first.

@@ -50,7 +50,7 @@ func (g groupNode) types() Statement {
 }
 
 func (g groupNode) changes() Statement {
-	return g.declaring(ifSQL(g.First().Changed(), run("merge groups", g), g.write(len(g.Op.Measures) > 0)))
+	return g.declaring(ifSQL(g.First().Changed(), run("add subtotals", g), g.write(true)))
 }
 
 // SameGroup is what a stored row must pass beside having the subtotal's key.
@@ -71,7 +71,7 @@ func (g groupNode) Merged() []string {
 		case m.Fold == planner.Sum:
 			value = fmt.Sprintf("coalesce(%s + %s, %[1]s, %[2]s)", stored, batch)
 		case m.Removed != nil:
-			value = render("next extreme", nextExtreme{g, m, value})
+			value = render("look up extreme", nextExtreme{g, m, value})
 		}
 		return value + " AS " + m.Column.Name
 	})
@@ -96,20 +96,22 @@ func (g groupNode) Will() string {
 		values = append(values, "merged."+m.Column.Name)
 	}
 	for _, t := range g.Op.Totals {
-		values = append(values, "CASE WHEN merged."+t.Count.Name+" > 0 THEN "+total(t)+" END")
+		values = append(values, total(t, "batch."))
 	}
 	return g.Row("1", "batch._key", "coalesce(stored._id, "+groupID(g.Op.Key, g.Op.Keys, "batch.")+")", values)
 }
 
-func total(t planner.Total) string {
+// total works an aggregate out from the measures. The row after the prefix has a null of its type.
+func total(t planner.Total, sample string) string {
 	count, sum, marks := "merged."+t.Count.Name, "merged."+t.Sum.Name, "NULL"
-	if t.IsBoolean() {
-		return sum + either(t.Function == "bool_or", " > 0", " = "+count)
-	}
 	if t.Marks != nil {
 		marks = "merged." + t.Marks.Name
 	}
-	return fmt.Sprintf("pgjoin._sum(%s, %s, batch.%s)", sum, marks, t.Result.Name) + only(t.Function == "avg", " / "+count+"::bigint")
+	value := fmt.Sprintf("pgjoin._sum(%s, %s, %s)", sum, marks, sample+t.Result.Name) + only(t.Function == "avg", " / "+count+"::bigint")
+	if t.IsBoolean() {
+		value = "coalesce(" + sum + ", 0)" + either(t.Function == "bool_or", " > 0", " = "+count)
+	}
+	return "CASE WHEN " + count + " > 0 THEN " + value + " END"
 }
 
 // groupID is the id of a key's one row. Values that share a hash differ in their bytes.

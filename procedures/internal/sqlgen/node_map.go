@@ -30,7 +30,7 @@ type mapNode struct {
 func (m mapNode) types() Statement { return m.typeOfBody(m.Op.Body, "") }
 
 func (m mapNode) functions() []Function {
-	return optional(m.Op.CanFail, Function{Head: run("guarded", guarded{m.node, m.First(), m.Query("_rows"), m.First().Node.Columns})})
+	return optional(m.Op.CanFail, Function{Head: run("guarded", guarded{m.node, m.First(), m.Query("_rows"), m.First().Node.Columns, nil})})
 }
 
 func (m mapNode) changes() Statement {
@@ -65,10 +65,13 @@ func withOrdinals(id string, ordinals ...*algebra.Column) string {
 // guarded is a node's function that runs a query on an array of changes, and leaves out those on which that fails.
 type guarded struct {
 	*node
-	Of    *node
-	Query string
-	shown algebra.Columns
+	Of         *node
+	Query      string
+	shown, key algebra.Columns
 }
+
+// Key spells that of a failing change, if its dead letter has one.
+func (g guarded) Key() string { return either(len(g.key) == 0, "NULL", asJSON(g.key, "change.")) }
 
 // Fields spells a failing change for its dead letter.
 func (g guarded) Fields() string { return asJSON(g.shown, "change.") }

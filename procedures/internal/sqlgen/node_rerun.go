@@ -20,7 +20,7 @@ func (r rerunNode) types() Statement {
 
 func (r rerunNode) functions() []Function {
 	shown := either(r.Op.Lateral == nil, r.Op.By, r.First().Node.Columns)
-	return []Function{{Head: run("guarded", guarded{r.node, r.First(), render("rerun units", r), shown})}}
+	return []Function{{Head: run("guarded", guarded{r.node, r.First(), render("rerun units", r), shown, r.Op.By})}}
 }
 
 func (r rerunNode) changes() Statement {
@@ -99,12 +99,4 @@ func (r rerunNode) Parts() (parts []affecting) {
 // Outer gives the outer rows under the key of a change.
 func (a affecting) Outer() string {
 	return a.First().lookUp(byKey("change._key", a.Op.Orders[0])).All()
-}
-
-// AsUnit makes a unit of such a row. A group's type has more columns than are read.
-func (a affecting) AsUnit() string {
-	first := a.First()
-	return first.Row("1", "touched._key", "touched._id", mapped(first.columns(), func(c *algebra.Column) string {
-		return either(first.Node.Columns.Has(c), "touched."+c.Name, "NULL")
-	}))
 }

@@ -24,7 +24,7 @@ func (n *node) tables() []Table {
 	if t.ReadOrder != nil {
 		indexes = append(indexes, Index{On: printer.Order(t.ReadOrder), Distinct: true})
 	}
-	return []Table{{Name: n.Var() + "_rows", Create: run("node table", n), Indexes: indexes}}
+	return []Table{{Name: n.TableName(), Create: run("node table", n), Indexes: indexes}}
 }
 
 // rewrites reports whether rows of the node's table are ever changed or removed.
@@ -93,9 +93,12 @@ func (r reading) query(list []string, columns algebra.Columns) string {
 		return head + algebra.Bracket(render("joined rows", joinLookup{op, r.First().lookUp(r.lookup)})) + " joined"
 	}
 	where := filled(only(r.partition, "_part = _partition"),
-		only(r.key != "", ordered("_key", r.order)+" = "+ordered(r.key, r.order)), only(r.columns().Has(deleted), "NOT _deleted"))
+		only(r.key != "", ordered("_key", r.order)+" = "+ordered(r.key, r.order)), only(r.HasTombstones(), "NOT _deleted"))
 	return head + r.Rows() + only(len(where) > 0, "\nWHERE "+strings.Join(where, " AND "))
 }
+
+// HasTombstones reports whether some of the table's rows are not live.
+func (n *node) HasTombstones() bool { return n.columns().Has(deleted) }
 
 // InPartition gives all of the partition's rows.
 func (n *node) InPartition() string { return n.lookUp(lookup{partition: true}).All() }
@@ -107,7 +110,16 @@ func (s storeNode) changes() Statement {
 	if !s.Retracts() {
 		return s.whenInputsChange(run("append rows", s), when(s.isRead(), run("pass on", s)))
 	}
-	return s.whenInputsChange(run("net changes", netting{s.node, s.First().Var()}), s.write(true))
+	if s.Node.Table.Best != nil {
+		return s.whenInputsChange(run("pass on", s), ifSQL(hasForgotten, s.leaveOutLate("retracts an expired row")), s.net(s.Var()))
+	}
+	return s.whenInputsChange(s.net(s.First().Var()))
+}
+
+// net stores the changes in an array.
+func (s storeNode) net(from string) Statement {
+	return sequence(run("net changes", netting{s.node, from}),
+		when(!s.IsState(), ifSQL("isfinite(_moment.results_swept)", run("add changed rows again", s))), s.write(true))
 }
 
 // isRead reports whether anything takes the node's changes.

@@ -58,7 +58,8 @@ func planQuery(join definition.Join) Plan {
 		p.Tables, p.Functions = append(p.Tables, op.tables()...), append(p.Functions, op.functions()...)
 	}
 	p.Tables = append(p.Tables, optional(len(f.Exchanges()) > 0, f.outbox())...)
-	p.Functions = slices.Concat(p.Functions, []Function{f.forecast(), f.apply(), f.sweep(), f.explain()},
+	p.Tables = append(p.Tables, f.forgotten())
+	p.Functions = slices.Concat(p.Functions, []Function{f.forecast(), f.apply(), f.sweep(), f.explain(), f.verify()},
 		optional(len(f.fed()) > 0, f.readFeed(func(in *input) Statement { return run("query feed event", in) })),
 		optional(f.Changes.Record, Function{Head: run("query fed rows", f)}))
 	p.Views = []View{{"results", run("query results", f)}, {"pending", run("pending view", f)}}
@@ -70,7 +71,7 @@ func (f *flow) describe(spec *catalog.Spec) {
 	if f.err != nil {
 		return
 	}
-	spec.Query, spec.Timers = &catalog.Query{Hops: f.Planned.Hops}, f.Planned.HasClock()
+	spec.Query, spec.Timers = &catalog.Query{Hops: f.Planned.Hops, Key: append([]string{}, labels(f.Planned.Key())...)}, f.Planned.HasClock()
 	for i, n := range f.Planned.Inputs {
 		events := f.node(n).operator().(eventsNode)
 		spec.Inputs[i].Unused, spec.Inputs[i].Sieve = events.unused(), events.sieve()
@@ -90,22 +91,6 @@ func (f *flow) apply() Function {
 		when(f.Changes.Record, run("query feed", f)),
 		each(f.Nodes[:len(f.Inputs)], func(n *node) Statement { return n.operator().(eventsNode).rejectFailed() }),
 		run("end query", f))
-}
-
-func (f *flow) forecast() Function {
-	return function(run("forecast", f).sets("timestamptz", "_pending", "_state", "_results", "_changes", "_timer"),
-		each(f.operators(), func(op operator) Statement {
-			clock, ok := op.(clockNode)
-			return when(ok, run("first flip", clock))
-		}),
-		when(f.Changes.Record, run("oldest change", f)),
-		run("end forecast", f))
-}
-
-func (f *flow) sweep() Function { return function(f.sweepHead(), run("end sweep", f)) }
-
-func (f *flow) explain() Function {
-	return function(run("explain", f), run("spell key", f).sets("bytea[]", "_keys"))
 }
 
 // Tracks reports whether apply has to know how far the partitions have got, or whether it has been called before.

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/pgjoin/pgjoin/internal/admin/verify"
+)
+
+func newVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify JOIN",
+		Short: "Check a query's results against its stored rows",
+		Long: `Verify recomputes each of a query's tables from the rows stored before it, in one
+snapshot, and lists the rows that differ. The exit code is 1 if any do.
+
+Workers wait only for a moment at the start, or on Citus until the end.`,
+		Example: `  pgjoin verify order_status`,
+		Args:    cobra.MatchAll(needArgs(1, "a join"), cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return verify.Run(cmd.Context(), databaseURL(cmd), args[0], cmd.OutOrStdout())
+		},
+	}
+	addDatabaseFlag(cmd)
+	return cmd
+}

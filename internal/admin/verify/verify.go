@@ -1,0 +1,64 @@
+// Package verify checks what a query has stored against what can be worked out afresh.
+package verify
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/procedures"
+)
+
+// Run writes what was checked, and fails if any rows differ.
+func Run(ctx context.Context, url, name string, w io.Writer) error {
+	pool, err := conn.Postgres(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	join, err := procedures.Find(ctx, pool, name)
+	if err != nil {
+		return err
+	}
+	if join.Spec.Query == nil {
+		return fmt.Errorf("%s is not a query, and only a query can be verified", name)
+	}
+	checks, err := join.Verify(ctx)
+	if err != nil {
+		return fmt.Errorf("verify %s: %w", name, err)
+	}
+	var text strings.Builder
+	var wrong, checked int64
+	for _, check := range checks {
+		if wrong += check.Missing + check.Unexpected; check.Skipped == "" {
+			checked++
+		}
+		for _, line := range describe(check) {
+			text.WriteString(term.Printable(line) + "\n")
+		}
+	}
+	if wrong == 0 {
+		fmt.Fprintf(&text, "%s: checked %d of %s, and found no difference\n", name, checked, term.Count(int64(len(checks)), "table"))
+	}
+	if _, err := io.WriteString(w, text.String()); err != nil || wrong == 0 {
+		return err
+	}
+	return fmt.Errorf("%s differs in %s; `pgjoin generate --rebuild %[1]s` makes it afresh from the stream", name, term.Count(wrong, "row"))
+}
+
+func describe(c procedures.Check) []string {
+	switch {
+	case c.Skipped != "":
+		return []string{c.Table + ": not checked, since " + c.Skipped}
+	case c.Missing+c.Unexpected == 0:
+		return []string{c.Table + ": right"}
+	}
+	lines := []string{fmt.Sprintf("%s: %d missing, %d unexpected", c.Table, c.Missing, c.Unexpected)}
+	for _, row := range c.Rows {
+		lines = append(lines, "  "+row)
+	}
+	return lines
+}
