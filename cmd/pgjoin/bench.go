@@ -54,6 +54,11 @@ long histories. An order is the key of equi, one_to_many and custom, so there a
 history is one order with many payments. one_to_many is the whole definition in
 examples/orders, with its stored results, both aggregates and its filter.
 
+--nexmark measures each query of the Nexmark benchmark beside a floor that appends
+its people, auctions and bids, and compares the results with PostgreSQL's own.
+--query picks one of those, or orders (the order job as a query, beside the kind),
+order_status (three streams) or three_steps, which also goes with --latency.
+
 --growth drains --events (here 100,000 by default) and ten times as many, with
 many keys and with one, and compares the time per event and result.
 
@@ -76,6 +81,8 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
   pgjoin bench --events 3000000 --runs 3 --json
   pgjoin bench --kind asof --kind interval --hot 0.5
   pgjoin bench --kind all --growth
+  pgjoin bench --nexmark
+  pgjoin bench --query q4 --query order_status
   pgjoin bench --citus 2
   pgjoin bench --latency --runs 3
   pgjoin bench --soak 20m
@@ -126,6 +133,8 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 	cmd.Flags().Uint64Var(&opts.Seed, "seed", 1, "the same seed gives the same backlog")
 	cmd.Flags().IntVar(&opts.Runs, "runs", 1, "measure this many times and report the median")
 	cmd.Flags().StringSliceVar(&opts.Kinds, "kind", nil, strings.Join(bench.Kinds(), ", ")+" or all; may be repeated")
+	cmd.Flags().BoolVar(&opts.Nexmark, "nexmark", false, "measure the queries of the Nexmark benchmark")
+	cmd.Flags().StringSliceVar(&opts.Queries, "query", nil, "measure the query of this `name`; may be repeated")
 	cmd.Flags().IntVar(&opts.Keys, "keys", 0, "with --kind, spread the events over this many keys (default: one for each order)")
 	cmd.Flags().Float64Var(&opts.Hot, "hot", 0, "with --kind, put this share of the events (0 to 1) on one key")
 	cmd.Flags().BoolVar(&growth, "growth", false, "compare the cost at --events and at ten times as many, for --kind or else all")
@@ -148,8 +157,10 @@ var benchModes = []struct {
 	flag    string
 	refuses []string
 }{
-	{"growth", []string{"latency", "soak", "idle", "keys", "hot"}},
-	{"latency", []string{"soak", "idle", "kind", "keys", "hot", "citus"}},
+	{"growth", []string{"latency", "soak", "idle", "keys", "hot", "nexmark", "query"}},
+	{"latency", []string{"soak", "idle", "kind", "keys", "hot", "citus", "nexmark"}},
+	{"nexmark", []string{"soak", "idle", "kind", "keys", "hot", "citus"}},
+	{"query", []string{"soak", "idle", "kind", "keys", "hot", "citus"}},
 	{"soak", []string{"idle", "keys", "hot", "citus"}},
 	{"idle", []string{"events", "runs", "keys", "hot", "citus"}},
 }
@@ -191,6 +202,8 @@ func runBench(ctx context.Context, opts bench.Options, mode string) (benchReport
 		return bench.Grow(ctx, opts)
 	case "latency":
 		return bench.Latency(ctx, opts)
+	case "nexmark", "query":
+		return bench.RunQueries(ctx, opts)
 	case "soak":
 		return bench.Soak(ctx, opts)
 	case "idle":

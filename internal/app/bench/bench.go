@@ -42,6 +42,9 @@ type Options struct {
 	Runs int
 	// Kinds holds names from Kinds, or "all". Without any, the order job is measured.
 	Kinds []string
+	// Queries holds names from QueryNames. With Nexmark and no names, all of that benchmark's are measured.
+	Queries []string
+	Nexmark bool
 	// Steady also measures each job with TTLs that run out.
 	Steady bool
 	// Joins is how many copies of a job Idle watches at once. With 0 it is one.
@@ -68,6 +71,11 @@ func (o Options) Check() error {
 	for _, kind := range o.Kinds {
 		if kind != allKinds && !slices.Contains(Kinds(), kind) {
 			return fmt.Errorf("--kind %q is unknown; use %s or %s", kind, strings.Join(Kinds(), ", "), allKinds)
+		}
+	}
+	for _, name := range o.Queries {
+		if !slices.Contains(QueryNames(), name) {
+			return fmt.Errorf("--query %q is unknown; use %s", name, strings.Join(QueryNames(), ", "))
 		}
 	}
 	switch {
@@ -159,7 +167,7 @@ func (s *servers) compare(ctx context.Context, j job) (Report, error) {
 	report := Report{Job: j.name, Load: s.Load, Runs: s.Runs, Totals: whole.totals}
 	contenders := []contender{{youngName, s.workerTrial(j, whole), &report.Pgjoin}}
 	if !s.onCitus() {
-		contenders = append(contenders, contender{floorName, s.floorTrial(whole), &report.Floor})
+		contenders = append(contenders, contender{floorName, s.floorTrial(orderFloor, whole), &report.Floor})
 	}
 	steady := s.Steady && !s.onCitus()
 	if steady {

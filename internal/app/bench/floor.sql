@@ -12,3 +12,8 @@ CREATE TABLE public.payments (
     amount     numeric,
     paid_at    timestamptz
 );
+
+CREATE TABLE public.shipments (
+    order_id   text,
+    shipped_at timestamptz
+);

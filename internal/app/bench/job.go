@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// job is a workload. Its events are orders and payments, since those are what the floor stores.
+// job is a workload.
 type job struct {
 	name string
 	// definition is a definition file with one join and no sources.
@@ -22,6 +22,8 @@ type job struct {
 	generate func(load Load, send sendFunc) (totals, error)
 	// query gives one row of bigint columns, named as the totals are.
 	query string
+	// sql is the join's, if it is a query. Its results are compared with what PostgreSQL gives over the floor's tables.
+	sql string
 	// copies is how many more joins like it run beside it.
 	copies int
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +21,12 @@ const (
 	queueingMillis = 50
 
 	paidInJoin = `SELECT order_id FROM bench.order_totals WHERE order_id = ANY ($1) AND payments > 0`
+	// A customer's id is the reverse of its one order's.
+	paidInQuery = `SELECT reverse(customer_id) FROM bench.results WHERE customer_id = ANY (ARRAY(SELECT reverse(unnest($1::text[]))))`
+	// indexCustomers gives the observer a way to its rows.
+	indexCustomers = `DO $$ BEGIN EXECUTE (
+		SELECT format('CREATE INDEX ON %s (%I)', attrelid::regclass, attname) FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+		WHERE relnamespace = 'bench'::regnamespace AND relkind = 'r' AND relname ~ '^_group' AND attname ~ '^customer_id'); END $$`
 	paidInBare = `SELECT payment_id FROM public.payments WHERE payment_id = ANY ($1)`
 )
 
@@ -39,7 +46,9 @@ func generatePaidOrders(load Load, send sendFunc) (totals, error) {
 		}
 		want["cents"] += cents
 		want["checksum"] += weight * (cents + 1)
-		queue.add(2*n, orderMessage(id, randomID(random), cents, n))
+		customer := []byte(id)
+		slices.Reverse(customer)
+		queue.add(2*n, orderMessage(id, string(customer), cents, n))
 		queue.add(2*(n+paymentGap)+1, paymentMessage(id, id, "", cents, n+paymentGap))
 		if err := queue.sendBefore(2*(n+1), send); err != nil {
 			return nil, err
@@ -51,6 +60,9 @@ func generatePaidOrders(load Load, send sendFunc) (totals, error) {
 // Latency times the way from the publisher to SQL at opts.Rate, which must be at least 1, for pgjoin and the bare
 // reader in turn.
 func Latency(ctx context.Context, opts Options) (LatencyReport, error) {
+	if len(opts.Queries) > 0 && !slices.Equal(opts.Queries, []string{threeStepJob.name}) {
+		return LatencyReport{}, fmt.Errorf("--latency takes only --query %s", threeStepJob.name)
+	}
 	opts.Events -= opts.Events % 2
 	var joined, bare []Delays
 	machine, err := eachJob(ctx, []job{latencyJob}, opts, func(s *servers, _ job) error {
@@ -88,17 +100,29 @@ func Latency(ctx context.Context, opts Options) (LatencyReport, error) {
 }
 
 func (s *servers) joinLatency(ctx context.Context, db *scratch, b backlog) (delays Delays, err error) {
-	if err := latencyJob.install(ctx, db, b); err != nil {
+	j, paid := latencyJob, paidInJoin
+	if len(s.Queries) > 0 {
+		j, paid = threeStepJob, paidInQuery
+		j.query = "SELECT count(*) AS orders, sum(payments)::bigint AS payments, sum(paid * 100)::bigint AS cents FROM bench.results"
+	}
+	if err = j.install(ctx, db, b); err == nil && j.sql != "" {
+		_, err = db.pool.Exec(ctx, indexCustomers)
+	}
+	if err != nil {
 		return Delays{}, fmt.Errorf("create the tables: %w", err)
 	}
 	err = s.withWorker(ctx, db, func(ctx context.Context, _ int) (err error) {
-		if delays, b.totals, err = s.timePayments(ctx, db, b, paidInJoin); err != nil {
+		if delays, b.totals, err = s.timePayments(ctx, db, b, paid); err != nil {
 			return err
 		}
 		if err := db.awaitPosition(ctx, b); err != nil {
 			return err
 		}
-		return latencyJob.check(ctx, db.pool, b)
+		if j.sql != "" {
+			delete(b.totals, "checksum")
+			delete(b.totals, "pending")
+		}
+		return j.check(ctx, db.pool, b)
 	})
 	return delays, err
 }

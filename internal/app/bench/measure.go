@@ -20,18 +20,18 @@ type trial struct {
 	check   func(context.Context, *scratch) error
 }
 
-func (s *servers) floorTrial(b backlog) trial {
+func (s *servers) floorTrial(f floor, b backlog) trial {
 	return trial{
 		events: b.events,
 		prepare: func(ctx context.Context, db *scratch) error {
-			_, err := db.pool.Exec(ctx, floorTables)
+			_, err := db.pool.Exec(ctx, f.tables)
 			return err
 		},
 		drain: func(ctx context.Context, db *scratch) (workerUsage, error) {
-			return workerUsage{}, runFloor(ctx, s.js, db.pool, b)
+			return workerUsage{}, runFloor(ctx, s.js, db.pool, f, b)
 		},
 		check: func(ctx context.Context, db *scratch) error {
-			return totals{"rows": int64(b.events)}.check(ctx, db.pool, floorQuery)
+			return totals{"rows": int64(b.events)}.check(ctx, db.pool, f.count)
 		},
 	}
 }

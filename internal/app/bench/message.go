@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -19,6 +20,11 @@ type message struct {
 func orderMessage(orderID, customerID string, cents int64, millis int) message {
 	return message{orderEvent, fmt.Appendf(nil, `{"order_id":"%s","customer_id":"%s","amount":%d.%02d,"placed_at":"%s"}`,
 		orderID, customerID, cents/100, cents%100, timeAt(millis))}
+}
+
+func orderIDOf(order message) string {
+	id, _, _ := bytes.Cut(bytes.TrimPrefix(order.body, []byte(`{"order_id":"`)), []byte(`"`))
+	return string(id)
 }
 
 // paymentMessage leaves out an empty customerID.

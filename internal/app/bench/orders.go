@@ -65,3 +65,22 @@ func paymentCount(random *rand.Rand, eventsLeft int) int {
 	}
 	return min(1+random.IntN(maxPayments), eventsLeft-3)
 }
+
+// generateShippedOrders makes every fourth event the shipment of an earlier order.
+func generateShippedOrders(load Load, send sendFunc) (totals, error) {
+	const oneIn, ordersBack = 4, 5000
+	shipments, sent := load.Events/oneIn, 0
+	orders := []string{""}
+	load.Events -= shipments
+	return generateOrders(load, func(m message) error {
+		if m.event == orderEvent {
+			orders = append(orders[max(0, len(orders)-ordersBack):], orderIDOf(m))
+		}
+		err := send(m)
+		if sent++; err != nil || sent%(oneIn-1) != 0 || shipments == 0 {
+			return err
+		}
+		shipments--
+		return send(message{"shipment", fmt.Appendf(nil, `{"order_id":"%s","shipped_at":"%s"}`, orders[0], timeAt(sent))})
+	})
+}
