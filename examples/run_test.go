@@ -29,14 +29,10 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 		dir := filepath.Dir(path)
 		t.Run(dir, func(t *testing.T) {
 			t.Parallel()
-			if dir == "orders" {
-				got := runExample(t, dir, "SELECT * FROM order_payments.order_totals ORDER BY order_id")
-				if !strings.Contains(read(t, "../README.md"), "'\n"+got+"```") {
-					t.Errorf("the README does not show\n%s", got)
-				}
-				return
-			}
 			got, expected := runExample(t, dir), filepath.Join(dir, "expected.txt")
+			if dir == "order_to_cash" && !strings.Contains(read(t, "../README.md"), got+"```") {
+				t.Errorf("the README does not show\n%s", got)
+			}
 			if *rewrite {
 				testenv.Must(t, os.WriteFile(expected, []byte(got), 0o600))
 			}
@@ -49,7 +45,7 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 
 // runExample returns what `pgjoin run` prints. The examples share a Postgres, but each has its own embedded NATS,
 // since they all read the default stream.
-func runExample(t *testing.T, dir string, queries ...string) string {
+func runExample(t *testing.T, dir string) string {
 	t.Helper()
 	def, err := definition.Load(filepath.Join(dir, "joins.yaml"))
 	testenv.Must(t, err)
@@ -58,7 +54,6 @@ func runExample(t *testing.T, dir string, queries ...string) string {
 	rejected, err := run.Run(t.Context(), run.Job{
 		Files:       files.Files{Definition: def, Inputs: inputs(t, dir), Stderr: stderr},
 		DatabaseURL: testenv.Database(t),
-		Queries:     queries,
 		Format:      output.Table,
 		Stdout:      &stdout,
 		Log:         slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),

@@ -25,7 +25,8 @@ events:
       customer_id: text
       amount: numeric
   payment:
-    id: [payment_id]
+    # With order_id in its id, a payment goes straight to its order. `pgjoin plan` shows the steps.
+    id: [order_id, payment_id]
     fields:
       payment_id: text
       order_id: text
@@ -34,30 +35,13 @@ events:
     where: amount > 0
 
 joins:
-  # A join becomes a schema of this name.
-  order_payments:
-    # One left row for each key, and any number of right rows, in any order.
-    kind: one_to_many
-    # inner, left, right, full or anti. With left, an unpaid order is a result too.
-    how: left
-    left: order
-    right: payment
-    key: [order_id]
-    # The columns of order_payments.results: SQL over l (left) and r (right).
-    select:
-      order_id: l.order_id
-      customer_id: l.customer_id
-      payment_id: r.payment_id
-      paid: r.amount
-    aggregates:
-      # The view order_payments.order_totals. Functions: count, sum, avg, min, max.
-      order_totals:
-        group_by: {order_id: l.order_id, amount: l.amount}
-        values:
-          paid: {sum: r.amount}
-          payments: {count: r.payment_id}
-    ttl:
-      # How long a payment waits for its order before it becomes a dead letter.
-      pending: 1h
-      # How long a row can still be joined, corrected or known as a repeat.
-      state: 30d
+  # A join becomes a schema of this name, and order_totals.results is kept equal to the query.
+  order_totals:
+    # Any PostgreSQL SELECT over the events. ORDER is a keyword, so that name needs quotes.
+    query: |
+      select o.order_id, o.customer_id, o.amount, sum(p.amount) as paid, count(p.payment_id) as payments
+      from "order" o
+      left join payment p using (order_id)
+      group by o.order_id
+    # Rows are kept for ever unless you say otherwise. After that, an event that needs them is a dead letter.
+    # ttl: {state: 90d}

@@ -1,10 +1,13 @@
 package migrations
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -21,6 +24,9 @@ const (
 // definitionKey starts the message of an error in a user's expression.
 var definitionKey = regexp.MustCompile(`^((?:joins|events)\.\S+): `)
 
+// placedQuery is the comment before a user's query, with its key and the place where it starts.
+var placedQuery = regexp.MustCompile(`-- (joins\.\S+\.query) at (.+):(\d+):(\d+)\n`)
+
 // Error is a migration that failed and was rolled back.
 type Error struct {
 	File string
@@ -30,7 +36,8 @@ type Error struct {
 	Key string
 	Err error
 
-	advice string
+	// inQuery is the place of a fault in the text of a query.
+	inQuery, advice string
 }
 
 // Error gives the place, the cause and the way on.
@@ -49,6 +56,9 @@ func (e *Error) Cause() string {
 		return e.Err.Error()
 	}
 	lines := []string{fmt.Sprintf("%s (SQLSTATE %s)", pgErr.Message, pgErr.Code)}
+	if e.inQuery != "" {
+		lines[0] = e.inQuery + ": " + e.Key + ": " + lines[0]
+	}
 	if pgErr.Detail != "" {
 		lines = append(lines, "detail: "+pgErr.Detail)
 	}
@@ -65,6 +75,8 @@ func (d *driver) failure(line int, err error) error {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		if match := definitionKey.FindStringSubmatch(pgErr.Message); match != nil {
 			e.Key = match[1]
+		} else {
+			e.Key, e.inQuery = placeInQuery(pgErr)
 		}
 	}
 	again := "run `pgjoin migrate up` again."
@@ -90,6 +102,21 @@ func (d *driver) failure(line int, err error) error {
 		e.advice = "Mend the cause and " + again
 	}
 	return e
+}
+
+// placeInQuery takes the further lines of a query to be indented as its first is.
+func placeInQuery(cause *pgconn.PgError) (key, place string) {
+	text := cmp.Or(cause.InternalQuery, cause.Where)
+	match := placedQuery.FindStringSubmatch(text)
+	if match == nil {
+		return "", ""
+	}
+	line, _ := strconv.Atoi(match[3]) // Both are digits.
+	column, _ := strconv.Atoi(match[4])
+	characters := []rune(cause.InternalQuery)
+	_, before, _ := strings.Cut(string(characters[:max(0, min(int(cause.InternalPosition)-1, len(characters)))]), match[0])
+	column += utf8.RuneCountInString(before[strings.LastIndex(before, "\n")+1:])
+	return match[1], fmt.Sprintf("%s:%d:%d", match[2], line+strings.Count(before, "\n"), column)
 }
 
 func hasCode(err error, code string) bool {

@@ -230,6 +230,9 @@ func (n *Namer) Hoist(in *Rel, value *Expr) *Column {
 	if value.Op == Reference && (*in).Outputs().Has(value.Column) {
 		return value.Column
 	}
+	if value.Op == Row {
+		Refuse(value.At, "a whole row has no type that could be stored; select its columns, or write to_jsonb(…)")
+	}
 	for e, ok := (*in).(*Extend); ok; e, ok = e.In.(*Extend) {
 		if i := slices.IndexFunc(e.Values, func(v *Expr) bool { return v.String() == value.String() }); i >= 0 {
 			return e.Columns[i]

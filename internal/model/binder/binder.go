@@ -20,6 +20,7 @@ const (
 	MaxLength  = 64 << 10
 	maxDepth   = 100
 	maxColumns = 5000
+	maxTerms   = 20_000
 )
 
 // Relation is what a name in FROM stands for.
@@ -54,6 +55,7 @@ type binder struct {
 	Result
 	resolve Resolver
 	depth   int
+	terms   int
 	// at is the place of the last node that had one.
 	at int
 }
@@ -145,6 +147,9 @@ func (b *binder) descend() func() {
 	}
 	if b.Namer.Count() > maxColumns {
 		b.refuse("the query has more than %d columns in all its parts; split it into joins that read each other", maxColumns)
+	}
+	if b.terms++; b.terms > maxTerms {
+		b.refuse("the query has more than %d terms in all its parts; put a long list in an array or in an event", maxTerms)
 	}
 	return func() { b.depth-- }
 }

@@ -77,9 +77,9 @@ func (b *binder) function(s *scope, node *pg.Node) *algebra.Expr {
 }
 
 func (b *binder) call(s *scope, f *pg.FuncCall) *algebra.Call {
-	path := names(f.Funcname)
+	path, at := names(f.Funcname), b.at
 	call := &algebra.Call{
-		Name: builtIn(path), Function: functionName(path), At: b.at, Args: b.exprs(s, f.Args), Order: b.sorts(s, f.AggOrder),
+		Name: builtIn(path), Function: functionName(path), At: at, Args: b.exprs(s, f.Args), Order: b.sorts(s, f.AggOrder),
 		Star: f.AggStar, Distinct: f.AggDistinct, Variadic: f.FuncVariadic, WithinGroup: f.AggWithinGroup,
 	}
 	if f.AggFilter != nil {

@@ -74,7 +74,7 @@ func checkForeignWords(tokens []sqlscan.Token, errorAt int) {
 	if end < 0 {
 		end = len(tokens)
 	}
-	near := tokens[max(0, end-reach):min(len(tokens), end+1)]
+	near := tokens[max(0, end-reach):min(len(tokens), end+2)]
 	for i, t := range near {
 		if rewrite := foreignWords[t.Text]; rewrite != "" && t.Kind != sqlscan.QuotedName {
 			algebra.Refuse(t.Start, "%s is not PostgreSQL; %s", strings.ToUpper(t.Text), rewrite)

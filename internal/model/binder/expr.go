@@ -60,7 +60,7 @@ func (b *binder) read(s *scope, node *pg.Node) *algebra.Expr {
 	case *pg.Node_SqlvalueFunction:
 		return b.valueFunction(n.SqlvalueFunction)
 	case *pg.Node_GroupingFunc:
-		return b.aggregate(s, &algebra.Call{Name: "grouping", Function: "GROUPING", At: b.at, Args: b.exprs(&scope{outer: s}, n.GroupingFunc.Args)})
+		return b.aggregate(s, &algebra.Call{Name: "grouping", Function: "GROUPING", At: int(n.GroupingFunc.Location), Args: b.exprs(&scope{outer: s}, n.GroupingFunc.Args)})
 	case *pg.Node_ParamRef:
 		b.refuse("a query takes no parameters; write the value, or filter the results when you read them")
 	case *pg.Node_JsonArrayAgg, *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayQueryConstructor:

@@ -34,7 +34,7 @@ func (n *Node) Sources(inputs []string) (names []string) {
 
 // Describe says in a line what a node does. It takes the names of the query's inputs.
 func (n *Node) Describe(inputs []string) string {
-	of := func(in *Node) string { return cmp.Or(strings.Join(in.Sources(inputs), " and "), "constants") }
+	of := func(in *Node) string { return in.subject(inputs) }
 	switch op := n.Op.(type) {
 	case *Events:
 		if n.Table == nil {
@@ -44,7 +44,7 @@ func (n *Node) Describe(inputs []string) string {
 	case *Constant:
 		return "give the constant rows"
 	case *Map:
-		return describeBody(op.Body) + " (" + of(n) + ")"
+		return describeBody(op.Body) + " " + of(n)
 	case *Union:
 		return "unite " + of(n)
 	case *Rekey:
@@ -55,7 +55,7 @@ func (n *Node) Describe(inputs []string) string {
 		}
 		return "key " + of(n) + " by " + labels(op.Key.Columns(), "nothing")
 	case *Partial:
-		return "total the batch's " + of(n) + " by " + labels(op.Body.Keys.Without(algebra.Columns{Locator}), "nothing")
+		return "total the changes of " + of(n) + " by " + labels(op.Body.Keys.Without(algebra.Columns{Locator}), "nothing")
 	case *Group:
 		return "keep " + labels(n.Columns.Without(op.Keys), "a row") + " for " + each(op.Keys)
 	case *Join:
@@ -65,11 +65,28 @@ func (n *Node) Describe(inputs []string) string {
 		if op.Lateral != nil {
 			return "run a subquery again for each affected row of " + of(n.Inputs[0])
 		}
-		return describeBody(op.Body) + " again for " + each(op.By)
+		return "for " + each(op.By) + " that changes, " + describeBody(op.Body) + " " + of(n.Inputs[0])
 	case *Clock:
 		return "watch " + op.Flag.Label
 	}
 	return "store " + of(n)
+}
+
+// subject says what a node's rows are.
+func (n *Node) subject(inputs []string) string {
+	switch op := n.Op.(type) {
+	case *Events, *Constant, *Union:
+		return cmp.Or(strings.Join(n.Sources(inputs), " and "), "constants")
+	case *Group:
+		return "the groups by " + labels(op.Keys, "nothing")
+	case *Join:
+		if op.Type != algebra.Mark {
+			return "the joined rows"
+		}
+	case *Rerun:
+		return "the computed rows"
+	}
+	return n.Inputs[0].subject(inputs)
 }
 
 func labels(columns algebra.Columns, none string) string {
@@ -87,22 +104,22 @@ func each(key algebra.Columns) string {
 func describeBody(body algebra.Rel) string {
 	var verbs []string
 	for rel := body; len(rel.Inputs()) > 0; rel = *rel.Inputs()[0] {
-		verb := "compute values"
+		verb := "compute values for"
 		switch r := rel.(type) {
 		case *algebra.Filter:
 			verb = "filter"
 		case *algebra.Join:
 			verb = "expand"
 		case *algebra.Limit:
-			verb = "take the first rows"
+			verb = "take the first of"
 		case *algebra.Window:
-			verb = "compute " + labels(algebra.Results(r.Calls), "")
+			verb = "compute " + labels(algebra.Results(r.Calls), "") + " over"
 		case *algebra.Group:
-			verb = "compute " + labels(algebra.Results(r.Calls), "")
+			verb = "compute " + labels(algebra.Results(r.Calls), "") + " over"
 		}
 		if !slices.Contains(verbs, verb) {
 			verbs = slices.Insert(verbs, 0, verb)
 		}
 	}
-	return cmp.Or(strings.Join(verbs, ", "), "pick columns")
+	return cmp.Or(strings.Join(verbs, " and "), "pick columns of")
 }

@@ -132,6 +132,7 @@ func (b *builder) distinctGroup(n *Node, r *algebra.Group) *Node {
 			each := *call
 			if each.Distinct = false; call.Filter != nil {
 				passes := &algebra.Call{Result: b.namer.New("passes", algebra.Boolean), Name: "bool_or", Function: "bool_or", Args: []*algebra.Expr{call.Filter}}
+				passes.Result.Label = call.Filter.Describe()
 				inner.Calls, each.Filter = append(inner.Calls, passes), algebra.Ref(passes.Result)
 			}
 			outer.Calls = append(outer.Calls, &each)
