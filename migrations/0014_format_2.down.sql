@@ -742,6 +742,41 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._swap(text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._swap_if_level(_join text, _generation bigint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET lock_timeout TO '400ms'
+AS $function$
+DECLARE
+    _next text := _join || '__next';
+    _leases pgjoin._leases[];
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = _next AND generation = _generation) OR EXISTS (
+        SELECT FROM pgjoin.lanes n
+        WHERE n.join_name = _next AND CASE
+            -- Stream time compares also where the subjects have changed, or the last message read has been discarded.
+            WHEN n.upstream IS NULL THEN coalesce(n.stream_time, '-infinity') <=
+                (SELECT max(stream_time) FROM pgjoin._all_positions() WHERE join_name = _join)
+            ELSE n.position < (
+                SELECT max(p.seq) FROM pgjoin._feed_readers r JOIN pgjoin._all_positions() p USING (join_name, lane)
+                WHERE r.join_name = _join AND r.upstream = n.upstream AND r.partition = n.upstream_partition)
+        END)
+    THEN
+        RETURN false;
+    END IF;
+
+    -- What a lane knows of its stream goes with its positions.
+    _leases := ARRAY(SELECT l FROM pgjoin._leases l WHERE join_name = _next);
+    PERFORM pgjoin._swap(_join);
+    DELETE FROM pgjoin._leases WHERE join_name = _join;
+    INSERT INTO pgjoin._leases (join_name, lane, lost, last_loss, audit)
+    SELECT _join, lane, lost, last_loss, audit FROM unnest(_leases);
+    RETURN true;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._swap_if_level(text,bigint) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._sweep_dead_letters(_m pgjoin._moment, _limit integer)
  RETURNS integer
  LANGUAGE plpgsql
@@ -797,6 +832,26 @@ BEGIN
 END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._unpublished(text,uuid,integer,integer) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._written_since(_join text, _event text, _keys bytea[], _ids bytea[], _times timestamp with time zone[])
+ RETURNS SETOF bigint
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+DECLARE
+    _rows text;
+BEGIN
+    FOR _rows IN SELECT rows FROM pgjoin._row_tables(_join, _event) LOOP
+        -- The index is on the two columns or on their concatenation, by the kind of join.
+        RETURN QUERY EXECUTE format(
+            'SELECT g.n FROM unnest($1, $2, $3) WITH ORDINALITY g (key, id, at, n)
+             JOIN %s s ON s._key = g.key AND s._id = g.id AND s._key || s._id = g.key || g.id AND s._at >= g.at', _rows)
+        USING _keys, _ids, _times;
+    END LOOP;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._written_since(text,text,bytea[],bytea[],timestamp with time zone[]) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}'::text[])
  RETURNS SETOF pgjoin.explanation
@@ -916,6 +971,7 @@ DROP FUNCTION
     pgjoin._generated_types(text),
     pgjoin._identify_replicas(regclass[]),
     pgjoin._index_dates(text),
+    pgjoin._is_level(text,bigint),
     pgjoin._json_nulls(text[]),
     pgjoin._limit_versions(bigint),
     pgjoin._locator(bytea,integer),

@@ -1304,6 +1304,26 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._inherit FROM PUBLIC;
 
+-- Says whether every partition of a join's successor, which has this generation, has read at least as far as any of the join's.
+CREATE OR REPLACE FUNCTION pgjoin._is_level(_join text, _generation bigint) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _next text := _join || '__next';
+BEGIN
+    RETURN EXISTS (SELECT FROM pgjoin._joins WHERE name = _next AND generation = _generation) AND NOT EXISTS (
+        SELECT FROM pgjoin.lanes n
+        WHERE n.join_name = _next AND CASE
+            -- Stream time compares also where the subjects have changed, or the last message read has been discarded.
+            WHEN n.upstream IS NULL THEN coalesce(n.stream_time, '-infinity') <=
+                (SELECT max(stream_time) FROM pgjoin._all_positions() WHERE join_name = _join)
+            ELSE n.position < (
+                SELECT max(p.seq) FROM pgjoin._feed_readers r JOIN pgjoin._all_positions() p USING (join_name, lane)
+                WHERE r.join_name = _join AND r.upstream = n.upstream AND r.partition = n.upstream_partition)
+        END);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._is_level FROM PUBLIC;
+
 -- The member that _shown takes out again, given the names of the columns that hold JSON's null, among nulls.
 CREATE OR REPLACE FUNCTION pgjoin._json_nulls(_columns text[]) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -2074,6 +2094,30 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._swap FROM PUBLIC;
 
+-- Swaps if the successor is level with its join, and says whether it did.
+-- Giving up on a lock well within deadlock_timeout makes this the loser of any deadlock with a reader.
+CREATE OR REPLACE FUNCTION pgjoin._swap_if_level(_join text, _generation bigint) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '400ms' AS $$
+DECLARE
+    _next text := _join || '__next';
+    _leases pgjoin._leases[];
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF NOT pgjoin._is_level(_join, _generation) THEN
+        RETURN false;
+    END IF;
+
+    -- What a lane knows of its stream goes with its positions.
+    _leases := ARRAY(SELECT l FROM pgjoin._leases l WHERE join_name = _next);
+    PERFORM pgjoin._swap(_join);
+    DELETE FROM pgjoin._leases WHERE join_name = _join;
+    INSERT INTO pgjoin._leases (join_name, lane, lost, last_loss, audit)
+    SELECT _join, lane, lost, last_loss, audit FROM unnest(_leases);
+    RETURN true;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._swap_if_level FROM PUBLIC;
+
 -- Returns how many went.
 CREATE OR REPLACE FUNCTION pgjoin._sweep_dead_letters(_m pgjoin._moment, _limit integer) RETURNS integer
 LANGUAGE plpgsql AS $$
@@ -2375,6 +2419,32 @@ LANGUAGE sql IMMUTABLE RETURN coalesce((_spec -> 'versions' ->> _part)::integer,
 -- A view's query, with every name qualified.
 CREATE OR REPLACE FUNCTION pgjoin._view_query(_view regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog RETURN pg_get_viewdef(_view);
+
+-- Which of the given rows, counted from 1, were written at or after their time.
+CREATE OR REPLACE FUNCTION pgjoin._written_since(_join text, _event text, _keys bytea[], _ids bytea[], _times timestamptz[])
+RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _rows text;
+BEGIN
+    FOR _rows IN
+        SELECT rows FROM pgjoin._row_tables(_join, _event)
+        UNION ALL
+        -- A query's inputs are its first nodes.
+        SELECT named.rows FROM pgjoin._joins j, jsonb_array_elements(j.spec -> 'inputs') WITH ORDINALITY inputs (input, n),
+        format('%I._events_%s_rows', _join, n) named (rows)
+        WHERE j.name = _join AND j.spec ? 'query' AND input #>> '{event,name}' = _event AND to_regclass(named.rows) IS NOT NULL
+    LOOP
+        -- The index is on the two columns or on their concatenation, by the kind of join.
+        RETURN QUERY EXECUTE format(
+            'SELECT g.n FROM unnest($1, $2, $3) WITH ORDINALITY g (key, id, at, n)
+             JOIN %s s ON s._key = g.key AND s._id = g.id AND s._key || s._id = g.key || g.id AND s._at >= g.at', _rows)
+        USING _keys, _ids, _times;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._written_since FROM PUBLIC;
 
 -- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first, or a query's step by step.
 -- It runs with its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.

@@ -165,5 +165,15 @@ func (j *Join) Release(ctx context.Context) error {
 
 // SwapFor puts a successor in the join's place if it has read at least as far, and reports whether it did.
 func (j *Join) SwapFor(ctx context.Context, next *Join) (swapped bool, err error) {
+	if next.Spec.Rounds() > 0 {
+		// The join is held, so what the successor has read by now is all that has to pass its steps.
+		level, err := conn.Value[bool](ctx, j.pool, "SELECT pgjoin._is_level($1, $2)", j.Name, next.Generation)
+		if err == nil && level {
+			err = next.Settle(ctx, next.Apply)
+		}
+		if err != nil || !level {
+			return false, err
+		}
+	}
 	return conn.Value[bool](ctx, j.pool, "SELECT pgjoin._swap_if_level($1, $2)", j.Name, next.Generation)
 }

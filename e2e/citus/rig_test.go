@@ -37,7 +37,7 @@ func newRig(t *testing.T) *rig {
 func deploy(t *testing.T, cluster *testenv.Cluster) *rig {
 	natsURL := testenv.PrivateNATS(t, 0)
 	// Eight partitions leave none of the four shards empty.
-	options := workload.Options{Seed: 1, Partitions: 8, CustomSQL: "../../examples/custom/totals.sql"}
+	options := workload.Options{Seed: 1, Partitions: 8, Query: true, CustomSQL: "../../examples/custom/totals.sql"}
 	r := &rig{Rig: workload.New(t, options), t: t, cluster: cluster, natsURL: natsURL}
 	r.Deploy(cluster.Coordinator.URL(database), r.natsURL)
 	return r

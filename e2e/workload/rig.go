@@ -32,6 +32,7 @@ type Options struct {
 	Seed       uint64
 	Partitions int    // of every join; 0 is two or three
 	CustomSQL  string // the path of examples/custom/totals.sql, to run that join too
+	Query      bool   // also run the query "spending" on the stream "paid"
 }
 
 // Rig is one test's deployment. The test supplies the servers, which must be its own.

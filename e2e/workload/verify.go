@@ -50,6 +50,7 @@ func (r *Rig) Verify() {
 		case "paid":
 			r.verifyRelation(p.name, "totals", totalColumns, m.totals())
 			expectRows(r.t, "paid.prices", r.rows("1", "%s", priceColumns, "paid.prices"), m.summaries(priceColumn))
+			r.verifyQuery(p.log)
 		case "billed":
 			r.verifyRelation(p.name, "totals", totalColumns, m.totals())
 			r.verifyChain(m)

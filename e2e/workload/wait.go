@@ -40,7 +40,7 @@ func (r *Rig) AwaitProgress() {
 func (r *Rig) AwaitEnd() {
 	for _, p := range r.publishers {
 		r.Await(p.name+" to catch up", func() bool {
-			return r.Holds("SELECT position >= $2 FROM pgjoin.lanes WHERE join_name = $1", p.name, p.stored.Load())
+			return r.Holds("SELECT bool_and(position >= $2) FROM pgjoin.lanes WHERE stream = $1", p.name, p.stored.Load())
 		})
 	}
 	r.Await("the chain to catch up", func() bool {

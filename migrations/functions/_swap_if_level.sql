@@ -1,4 +1,4 @@
--- Swaps if every partition of the successor is at least as far as any of its join's, and says whether it did.
+-- Swaps if the successor is level with its join, and says whether it did.
 -- Giving up on a lock well within deadlock_timeout makes this the loser of any deadlock with a reader.
 CREATE OR REPLACE FUNCTION pgjoin._swap_if_level(_join text, _generation bigint) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '400ms' AS $$
@@ -7,17 +7,7 @@ DECLARE
     _leases pgjoin._leases[];
 BEGIN
     PERFORM pgjoin._lock_join(_join);
-    IF NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = _next AND generation = _generation) OR EXISTS (
-        SELECT FROM pgjoin.lanes n
-        WHERE n.join_name = _next AND CASE
-            -- Stream time compares also where the subjects have changed, or the last message read has been discarded.
-            WHEN n.upstream IS NULL THEN coalesce(n.stream_time, '-infinity') <=
-                (SELECT max(stream_time) FROM pgjoin._all_positions() WHERE join_name = _join)
-            ELSE n.position < (
-                SELECT max(p.seq) FROM pgjoin._feed_readers r JOIN pgjoin._all_positions() p USING (join_name, lane)
-                WHERE r.join_name = _join AND r.upstream = n.upstream AND r.partition = n.upstream_partition)
-        END)
-    THEN
+    IF NOT pgjoin._is_level(_join, _generation) THEN
         RETURN false;
     END IF;
 

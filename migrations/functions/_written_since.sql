@@ -6,7 +6,14 @@ SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _rows text;
 BEGIN
-    FOR _rows IN SELECT rows FROM pgjoin._row_tables(_join, _event) LOOP
+    FOR _rows IN
+        SELECT rows FROM pgjoin._row_tables(_join, _event)
+        UNION ALL
+        -- A query's inputs are its first nodes.
+        SELECT named.rows FROM pgjoin._joins j, jsonb_array_elements(j.spec -> 'inputs') WITH ORDINALITY inputs (input, n),
+        format('%I._events_%s_rows', _join, n) named (rows)
+        WHERE j.name = _join AND j.spec ? 'query' AND input #>> '{event,name}' = _event AND to_regclass(named.rows) IS NOT NULL
+    LOOP
         -- The index is on the two columns or on their concatenation, by the kind of join.
         RETURN QUERY EXECUTE format(
             'SELECT g.n FROM unnest($1, $2, $3) WITH ORDINALITY g (key, id, at, n)

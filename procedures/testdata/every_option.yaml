@@ -120,3 +120,19 @@ joins:
 
   custom: {kind: custom, sql: every_option.sql, events: [a, c], key: k}
   custom_with_feed: {kind: custom, sql: every_option_feed.sql, events: [e], key: k, changes: true}
+
+  # Between them, these queries have every sort of node.
+  query_joins:
+    changes: true
+    query: |
+      select a.k, c.v, exists (select from b where b.k = a.id and b.v > a.v) as beaten
+      from a left join c on c.k = a.id and c.t > a.t
+      where to_timestamp(a.t) > now() - interval '1 day'
+  query_groups:
+    ttl: {state: 30d}
+    query: select round(v) as size, avg(v), max(at), bool_or(k = k2) from e group by 1 union all select 0, 0, null, null order by 2 limit 3
+  query_reruns:
+    query: |
+      select distinct on (u.k) u.k, next.t
+      from equi_unstored u, lateral (select t from d where d.k = u.k and d.t > u.t order by t limit 2) next
+      order by u.k, next.t

@@ -170,6 +170,10 @@ func (r *reader) read(l *deadLetter) {
 	case l.reason == catalog.Late:
 		l.outcome = late
 		return
+	// A query's failed row is stored as it came, and is tried again when it changes.
+	case r.spec.Query != nil && l.reason == catalog.Failed:
+		l.outcome = foreign
+		return
 	case l.lane < 0 || r.lanes[l.lane] == nil || l.fields != nil && r.custom:
 		l.outcome = foreign
 		return

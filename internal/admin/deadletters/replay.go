@@ -88,7 +88,10 @@ func Replay(ctx context.Context, pool *pgxpool.Pool, js jetstream.JetStream, joi
 		if _, err := lock.Exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
 			return err
 		}
-		return r.run(ctx)
+		if err := r.run(ctx); err != nil || options.DryRun {
+			return err
+		}
+		return r.join.Settle(ctx, r.join.Apply)
 	})
 	if errors.Is(err, procedures.ErrRefused) {
 		return r.report, fmt.Errorf("replay %s: %w; replay again", join, err)

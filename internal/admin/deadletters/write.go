@@ -50,7 +50,7 @@ func (r Report) WriteText(w io.Writer) error {
 	note(r.Filtered, ", %s filtered")
 	note(r.Ignored, ", %s ignored")
 	note(r.Late, "\n%s late: not replayable, because the rows that they would meet may be forgotten")
-	note(r.Foreign, "\n%s from another join's feed or a custom join's table: not replayable")
+	note(r.Foreign, "\n%s from another join's feed, a custom join's table or a query's expressions: not replayable")
 	note(r.Waiting, "\n%s left for now, because a partition has yet to read that far: replay again once a worker has caught up")
 	note(r.Unverified, "\n%s checked against the stored row's time, because some of the messages that followed have left the stream "+
 		"or have a key or id that can no longer be read: a newer delete would not have been seen")

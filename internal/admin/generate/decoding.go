@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
 // tablesOf clears the settings on which no table or function depends: the TTLs, and those that only workers read.
 func tablesOf(join definition.Join) definition.Join {
 	join.TTL, join.Changes = definition.TTLs{}, definition.Changes{Record: join.Changes.Record}
-	join.MaxAhead, join.QuietAfter = nil, nil
+	join.MaxAhead, join.QuietAfter, join.Query = nil, nil, sqlscan.Tidy(join.Query)
 	join.Sources = slices.Clone(join.Sources)
 	for i := range join.Sources {
 		s := &join.Sources[i]

@@ -76,6 +76,19 @@ func Code(sql string) []Token {
 	return slices.DeleteFunc(tokens, Token.IsComment)
 }
 
+// Tidy gives the same text for two statements that differ only in their spacing, comments and the case of their words.
+func Tidy(sql string) string {
+	var parts []string
+	for _, t := range Code(sql) {
+		if t.Kind == Word {
+			parts = append(parts, t.Text)
+		} else {
+			parts = append(parts, sql[t.Start:t.End])
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
 // lowerASCII folds a name as Postgres does.
 func lowerASCII(r rune) rune {
 	if 'A' <= r && r <= 'Z' {
