@@ -17,7 +17,7 @@ BEGIN
     END LOOP;
 
     FOR _function IN
-        SELECT p.oid, p.proname FROM pg_proc p
+        SELECT p.oid, p.proname, strpos(p.prosrc, 'pgjoin._read_progress(') > 0 AS reads_others FROM pg_proc p
         WHERE p.pronamespace = _space
           AND (p.proname IN ('apply', 'sweep')
                OR NOT EXISTS (SELECT FROM pg_dist_object WHERE classid = 'pg_proc'::regclass AND objid = p.oid))
@@ -25,9 +25,13 @@ BEGIN
         IF _function.proname IN ('apply', 'sweep') THEN
             -- Citus must see the partition's value to plan at all.
             EXECUTE format('ALTER FUNCTION %s RESET plan_cache_mode', _function.oid::regprocedure);
-            -- Forced, so that a replay's calls, which are in a transaction, are delegated too.
+            IF _function.reads_others THEN
+                EXECUTE format('ALTER FUNCTION %s SET citus.allow_nested_distributed_execution = on', _function.oid::regprocedure);
+            END IF;
+            -- Forced, so that a replay's calls, which are in a transaction, are delegated too. That would keep a query from
+            -- reading what other partitions have sent.
             PERFORM create_distributed_function(
-                _function.oid::regprocedure, '$1', colocate_with => 'pgjoin._partitions', force_delegation => true);
+                _function.oid::regprocedure, '$1', colocate_with => 'pgjoin._partitions', force_delegation => NOT _function.reads_others);
         ELSE
             -- create_distributed_function would have the nodes check the body, which may name a table that they lack.
             EXECUTE pg_get_functiondef(_function.oid);

@@ -172,12 +172,12 @@ func aliased(leaf *algebra.Stored, columns algebra.Columns) []string {
 	})
 }
 
-// Differ is the condition that two versions of a row differ in any bit of some columns. Unlike <>, it suits every type.
+// differ is the condition that two versions of a row differ in any bit of some columns. Unlike <>, it suits every type.
 func differ(columns algebra.Columns, a, b string) string {
 	if len(columns) == 0 {
 		return "false"
 	}
-	return "ROW(" + strings.Join(columns.Names(a), ", ") + ")::record *<> ROW(" + strings.Join(columns.Names(b), ", ") + ")::record"
+	return "record_image_ne(ROW(" + strings.Join(columns.Names(a), ", ") + "), ROW(" + strings.Join(columns.Names(b), ", ") + "))"
 }
 
 // Differ is differ for all of the node's columns.

@@ -410,7 +410,7 @@ BEGIN
                     WHEN stale THEN 'duplicate'
                     WHEN deleted THEN CASE WHEN (was)._deleted IS FALSE THEN 'applied' ELSE 'duplicate' END
                     WHEN NOT passes THEN 'filtered'
-                    WHEN (was)._id IS NULL OR ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted)::record *<> ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)::record THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN stale THEN was WHEN passes THEN sent
                                      WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, NULL, NULL, coalesce((sent).version_4, (was).version_4), NULL, NULL, true)::"query_groups"._events_1 END AS will OFFSET 0) effect;
@@ -433,14 +433,14 @@ BEGIN
             WHEN stale THEN 'duplicate'
             WHEN deleted THEN CASE WHEN (was)._deleted IS FALSE THEN 'applied' ELSE 'duplicate' END
             WHEN NOT passes THEN 'filtered'
-            WHEN (was)._id IS NULL OR ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted)::record *<> ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)::record THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN stale THEN was WHEN passes THEN sent
                              WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, NULL, NULL, coalesce((sent).version_4, (was).version_4), NULL, NULL, true)::"query_groups"._events_1 END AS will OFFSET 0) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR ROW((original).k_2, (original).k2_3, (original).version_4, (original).at_5, (original).v_7, (original)._deleted)::record *<> ROW((will).k_2, (will).k2_3, (will).version_4, (will).at_5, (will).v_7, (will)._deleted)::record END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).k2_3, (original).version_4, (original).at_5, (original).v_7, (original)._deleted), ROW((will).k_2, (will).k2_3, (will).version_4, (will).at_5, (will).v_7, (will)._deleted)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_groups"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -527,7 +527,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_store_4) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_store_4) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.k_2, retracted.k2_3, retracted.at_5, retracted.v_7, retracted.round_12)::record *<> ROW(added.k_2, added.k2_3, added.at_5, added.v_7, added.round_12)::record
+               OR record_image_ne(ROW(retracted.k_2, retracted.k2_3, retracted.at_5, retracted.v_7, retracted.round_12), ROW(added.k_2, added.k2_3, added.at_5, added.v_7, added.round_12))
         ) net;
         IF cardinality(_store_4_gone) > 0 THEN
             DELETE FROM "query_groups"._store_4_rows stored USING unnest(_store_4_gone) change
@@ -570,7 +570,7 @@ BEGIN
         SELECT array_agg(will) FILTER (WHERE stays AND NOT existed),
                array_agg(was) FILTER (WHERE existed AND NOT stays),
                array_agg(will) FILTER (WHERE existed AND stays AND (
-                   ROW((was).rows_19, (was).values_20, (was).total_21, (was).marks_22, (was).max_10, (was).values_24, (was).trues_25)::record *<> ROW((will).rows_19, (will).values_20, (will).total_21, (will).marks_22, (will).max_10, (will).values_24, (will).trues_25)::record OR _moment.results_ttl IS NOT NULL AND stored._at < _dated)),
+                   record_image_ne(ROW((was).rows_19, (was).values_20, (was).total_21, (was).marks_22, (was).max_10, (was).values_24, (was).trues_25), ROW((will).rows_19, (will).values_20, (will).total_21, (will).marks_22, (will).max_10, (will).values_24, (will).trues_25)) OR _moment.results_ttl IS NOT NULL AND stored._at < _dated)),
                array_agg(was) FILTER (WHERE existed AND shows) || array_agg(will) FILTER (WHERE stays AND shows)
         INTO _group_6_added, _group_6_gone, _group_6_changed, _group_6
         FROM (SELECT * FROM unnest(_partial_5) ORDER BY _key) batch
@@ -599,7 +599,7 @@ BEGIN
                             CASE WHEN merged.values_20 > 0 THEN pgjoin._sum(merged.total_21, merged.marks_22, batch.avg_9) / merged.values_20::bigint END,
                             CASE WHEN merged.values_24 > 0 THEN coalesce(merged.trues_25, 0) > 0 END)::"query_groups"._group_6 AS will,
                         stored._id IS NOT NULL AS existed, merged.rows_19 > 0 AS stays OFFSET 0) versions,
-        LATERAL (SELECT existed <> stays OR ROW((was).avg_9, (was).max_10, (was).bool_or_11)::record *<> ROW((will).avg_9, (will).max_10, (will).bool_or_11)::record AS shows OFFSET 0) compared;
+        LATERAL (SELECT existed <> stays OR record_image_ne(ROW((was).avg_9, (was).max_10, (was).bool_or_11), ROW((will).avg_9, (will).max_10, (will).bool_or_11)) AS shows OFFSET 0) compared;
         IF cardinality(_group_6_gone) > 0 THEN
             DELETE FROM "query_groups"._group_6_kept stored USING unnest(_group_6_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -657,7 +657,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_map_9) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_map_9) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.size_15, retracted.avg_16, retracted.max_17, retracted.bool_or_18)::record *<> ROW(added.size_15, added.avg_16, added.max_17, added.bool_or_18)::record
+               OR record_image_ne(ROW(retracted.size_15, retracted.avg_16, retracted.max_17, retracted.bool_or_18), ROW(added.size_15, added.avg_16, added.max_17, added.bool_or_18))
         ) net;
         IF isfinite(_moment.results_swept) THEN
             -- A row that changes may have expired, and then has to be added again.

@@ -462,7 +462,7 @@ BEGIN
                 FROM (SELECT (_events_1_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4)::record *<> ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)::record THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_1_corrections[_i].was := _events_1_last.was;
@@ -480,13 +480,13 @@ BEGIN
         FROM unnest(_events_1_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4)::record *<> ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)::record THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR ROW((original).id_1, (original).k_2, (original).t_3, (original).v_4)::record *<> ROW((will).id_1, (will).k_2, (will).t_3, (will).v_4)::record END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).id_1, (original).k_2, (original).t_3, (original).v_4), ROW((will).id_1, (will).k_2, (will).t_3, (will).v_4)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_joins"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -559,7 +559,7 @@ BEGIN
                 FROM (SELECT (_events_3_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR ROW((was).k_11, (was).v_13)::record *<> ROW((sent).k_11, (sent).v_13)::record THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13), ROW((sent).k_11, (sent).v_13)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_3_corrections[_i].was := _events_3_last.was;
@@ -577,13 +577,13 @@ BEGIN
         FROM unnest(_events_3_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR ROW((was).k_11, (was).v_13)::record *<> ROW((sent).k_11, (sent).v_13)::record THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13), ROW((sent).k_11, (sent).v_13)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR ROW((original).k_11, (original).v_13)::record *<> ROW((will).k_11, (will).v_13)::record END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_11, (original).v_13), ROW((will).k_11, (will).v_13)) END AS writes OFFSET 0) net;
         IF cardinality(_events_3_gone) > 0 THEN
             DELETE FROM "query_joins"._events_3_rows stored USING unnest(_events_3_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -684,7 +684,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_map_6) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_map_6) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.id_1, retracted.k_2, retracted.t_3, retracted.v_4)::record *<> ROW(added.id_1, added.k_2, added.t_3, added.v_4)::record
+               OR record_image_ne(ROW(retracted.id_1, retracted.k_2, retracted.t_3, retracted.v_4), ROW(added.id_1, added.k_2, added.t_3, added.v_4))
         ) net;
         IF isfinite(_moment.results_swept) THEN
             -- A row that changes may have expired, and then has to be added again.
@@ -777,7 +777,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_join_9) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_join_9) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.id_1, retracted.k_2, retracted.v_4, retracted.v_8)::record *<> ROW(added.id_1, added.k_2, added.v_4, added.v_8)::record
+               OR record_image_ne(ROW(retracted.id_1, retracted.k_2, retracted.v_4, retracted.v_8), ROW(added.id_1, added.k_2, added.v_4, added.v_8))
         ) net;
         IF isfinite(_moment.results_swept) THEN
             -- A row that changes may have expired, and then has to be added again.
@@ -846,7 +846,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_exchange_11) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_exchange_11) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.k_11, retracted.v_13)::record *<> ROW(added.k_11, added.v_13)::record
+               OR record_image_ne(ROW(retracted.k_11, retracted.v_13), ROW(added.k_11, added.v_13))
         ) net;
         IF cardinality(_store_12_gone) > 0 THEN
             DELETE FROM "query_joins"._store_12_rows stored USING unnest(_store_12_gone) change
@@ -949,7 +949,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_map_14) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_map_14) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.k_2, retracted.v_8, retracted.value_15)::record *<> ROW(added.k_2, added.v_8, added.value_15)::record
+               OR record_image_ne(ROW(retracted.k_2, retracted.v_8, retracted.value_15), ROW(added.k_2, added.v_8, added.value_15))
         ) net;
         IF isfinite(_moment.results_swept) THEN
             -- A row that changes may have expired, and then has to be added again.

@@ -322,7 +322,7 @@ BEGIN
                 FROM (SELECT (_events_1_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR ROW((was).k_2, (was).t_3)::record *<> ROW((sent).k_2, (sent).t_3)::record THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3), ROW((sent).k_2, (sent).t_3)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_1_corrections[_i].was := _events_1_last.was;
@@ -340,13 +340,13 @@ BEGIN
         FROM unnest(_events_1_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR ROW((was).k_2, (was).t_3)::record *<> ROW((sent).k_2, (sent).t_3)::record THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3), ROW((sent).k_2, (sent).t_3)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR ROW((original).k_2, (original).t_3)::record *<> ROW((will).k_2, (will).t_3)::record END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).t_3), ROW((will).k_2, (will).t_3)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_reruns"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -426,7 +426,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_rerun_4) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_rerun_4) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.k_2, retracted.t_11)::record *<> ROW(added.k_2, added.t_11)::record
+               OR record_image_ne(ROW(retracted.k_2, retracted.t_11), ROW(added.k_2, added.t_11))
         ) net;
         IF cardinality(_rerun_4_gone) > 0 THEN
             DELETE FROM "query_reruns"._rerun_4_kept stored USING unnest(_rerun_4_gone) change
@@ -465,7 +465,7 @@ BEGIN
             FROM (SELECT * FROM unnest(_rerun_5) WHERE _diff < 0) retracted
             FULL JOIN (SELECT * FROM unnest(_rerun_5) WHERE _diff > 0) added ON added._key = retracted._key AND added._id = retracted._id
             WHERE retracted._id IS NULL OR added._id IS NULL
-               OR ROW(retracted.k_2, retracted.t_11)::record *<> ROW(added.k_2, added.t_11)::record
+               OR record_image_ne(ROW(retracted.k_2, retracted.t_11), ROW(added.k_2, added.t_11))
         ) net;
         IF cardinality(_rerun_5_gone) > 0 THEN
             DELETE FROM "query_reruns"._rerun_5_kept stored USING unnest(_rerun_5_gone) change
