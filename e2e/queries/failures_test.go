@@ -63,7 +63,7 @@ func TestUsersTextStaysText(t *testing.T) {
       from views where page <> E'\\$$\n' and extract(year from at) is null and page similar to '_%' group by 1 -- $$
 `)
 	r.send(`views "page": "p"`)
-	r.Expect("SELECT to_jsonb(r) FROM j.results r", `{"select": 1, "a \"$$\" b": "p", "line\nbreak": "'; drop schema j; -- $$\n$sql$ \\ ?p"}`)
+	r.Expect("SELECT to_jsonb(r) FROM (TABLE j.results OFFSET 0) r", `{"select": 1, "a \"$$\" b": "p", "line\nbreak": "'; drop schema j; -- $$\n$sql$ \\ ?p"}`)
 }
 
 func TestWhatOnlyPostgreSQLCanTellFailsTheMigrationWithItsPlace(t *testing.T) {

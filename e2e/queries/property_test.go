@@ -154,7 +154,7 @@ func check(ctx context.Context, db testenv.DB, tr trial, batchSize int, h *histo
 		db.Exec("SELECT FROM pgjoin.explain('" + name + "', '1')")
 	}
 	if tr.feed {
-		faults = append(faults, difference(db, "SELECT to_jsonb(r) FROM "+name+".results r UNION ALL SELECT fields FROM "+name+".changes WHERE diff < 0",
+		faults = append(faults, difference(db, "SELECT to_jsonb(r) FROM (TABLE "+name+".results OFFSET 0) r UNION ALL SELECT fields FROM "+name+".changes WHERE diff < 0",
 			"SELECT fields FROM "+name+".changes WHERE diff > 0"))
 	}
 	if fault := strings.Join(faults, ""); fault != "" {

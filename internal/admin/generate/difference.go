@@ -68,11 +68,14 @@ func members(value json.RawMessage) map[string]json.RawMessage {
 	}
 	byName := map[string]json.RawMessage{}
 	for _, item := range items {
-		var named struct{ Name string }
-		if json.Unmarshal(item, &named) != nil || named.Name == "" {
+		var named struct {
+			Name  string
+			Event struct{ Name string }
+		}
+		if json.Unmarshal(item, &named) != nil || named.Name+named.Event.Name == "" {
 			return nil
 		}
-		byName[named.Name] = item
+		byName[cmp.Or(named.Name, named.Event.Name)] = item
 	}
 	return byName
 }
@@ -96,6 +99,10 @@ func definitionKey(join definition.Join, p path) string {
 		key = append(path{"events", side.Event.Name}, p[2:min(len(p), 4)]...)
 	case p[0] == "changes" && len(p) > 1:
 		key = append(key, p[0], spell(p[1]))
+	case p[0] == "inputs" && len(p) > 3 && p[2] == "event":
+		key = append(path{"events", p[1]}, p[3:min(len(p), 5)]...)
+	case p[0] == "inputs" && join.Kind == definition.Query:
+		key = append(key, "query")
 	case p[0] == "inputs":
 		key = append(key, "events")
 	case declaresEvents(p):

@@ -774,7 +774,7 @@ DECLARE
     _moment pgjoin._moment := jsonb_populate_record(NULL::pgjoin._moment, '{}');
     _differences jsonb[];
 BEGIN
-    IF EXISTS (SELECT FROM "query_groups"._forgotten WHERE _key = '' AND node IN (4, 1)) THEN
+    IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (4, 1)) THEN
         RETURN NEXT pgjoin._checked('step 2, store e', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_events_1 AS MATERIALIZED (
@@ -799,7 +799,7 @@ BEGIN
         WHERE copies <> 0;
         RETURN NEXT pgjoin._checked('step 2, store e', _differences);
     END IF;
-    IF EXISTS (SELECT FROM "query_groups"._forgotten WHERE _key = '' AND node IN (6, 4)) THEN
+    IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (6, 4)) THEN
         RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_store_4 AS MATERIALIZED (
@@ -832,7 +832,7 @@ BEGIN
         WHERE copies <> 0;
         RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _differences);
     END IF;
-    IF EXISTS (SELECT FROM "query_groups"._forgotten WHERE _key = '' AND node IN (10, 6)) THEN
+    IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (10, 6)) THEN
         RETURN NEXT pgjoin._checked('step 2, store e', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_group_6 AS MATERIALIZED (

@@ -1057,7 +1057,7 @@ DECLARE
     _moment pgjoin._moment := jsonb_populate_record(NULL::pgjoin._moment, '{}');
     _differences jsonb[];
 BEGIN
-    IF EXISTS (SELECT FROM "query_joins"._forgotten WHERE _key = '' AND node IN (7, 1)) THEN
+    IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (7, 1)) THEN
         RETURN NEXT pgjoin._checked('step 2, store a', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_events_1 AS MATERIALIZED (
@@ -1085,7 +1085,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, store a', _differences);
     END IF;
     RETURN NEXT pgjoin._checked('step 2, store c', _skipped => 'the rows of c are not stored');
-    IF EXISTS (SELECT FROM "query_joins"._forgotten WHERE _key = '' AND node IN (10, 7, 8)) THEN
+    IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (10, 7, 8)) THEN
         RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_store_7 AS MATERIALIZED (
@@ -1106,7 +1106,7 @@ BEGIN
         WHERE copies <> 0;
         RETURN NEXT pgjoin._checked('step 2, store the joined rows', _differences);
     END IF;
-    IF EXISTS (SELECT FROM "query_joins"._forgotten WHERE _key = '' AND node IN (12, 3)) THEN
+    IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (12, 3)) THEN
         RETURN NEXT pgjoin._checked('step 2, store b', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_events_3 AS MATERIALIZED (
@@ -1124,7 +1124,7 @@ BEGIN
         WHERE copies <> 0;
         RETURN NEXT pgjoin._checked('step 2, store b', _differences);
     END IF;
-    IF EXISTS (SELECT FROM "query_joins"._forgotten WHERE _key = '' AND node IN (15, 10, 12)) THEN
+    IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (15, 10, 12)) THEN
         RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_store_10 AS MATERIALIZED (

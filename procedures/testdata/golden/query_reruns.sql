@@ -540,7 +540,7 @@ DECLARE
     _rerun_5 "query_reruns"._rerun_5[];
 BEGIN
     RETURN NEXT pgjoin._checked('step 1, store d', _skipped => 'the rows of d are not stored');
-    IF EXISTS (SELECT FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (4, 1, 3)) THEN
+    IF EXISTS (SELECT 1 FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (4, 1, 3)) THEN
         RETURN NEXT pgjoin._checked('step 1, run a subquery again for each affected row of equi_unstored', _skipped => 'some of the rows have expired');
     ELSE
         _differences := NULL;
@@ -562,7 +562,7 @@ BEGIN
         END LOOP;
         RETURN NEXT pgjoin._checked('step 1, run a subquery again for each affected row of equi_unstored', _differences);
     END IF;
-    IF EXISTS (SELECT FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (5, 4)) THEN
+    IF EXISTS (SELECT 1 FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (5, 4)) THEN
         RETURN NEXT pgjoin._checked('step 1, for each k that changes, take the first of the computed rows', _skipped => 'some of the rows have expired');
     ELSE
         _differences := NULL;
