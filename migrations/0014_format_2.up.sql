@@ -205,6 +205,12 @@ REVOKE ALL ON FUNCTION pgjoin._adopt_functions FROM PUBLIC;
 CREATE OR REPLACE FUNCTION pgjoin._after(at timestamptz, span interval) RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN at + (span - date_trunc('month', span) + (extract(year FROM span) * 12 + extract(month FROM span)) * interval '30 days');
+-- The last time at which `now() - span` is no later than `at`. Months go by the calendar, which may lack the day.
+CREATE OR REPLACE FUNCTION pgjoin._after(span interval, at timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN extract(day FROM base + months) < extract(day FROM base)
+                    THEN date_trunc('month', base + months) + interval '1 month -1 microsecond' ELSE base + months END
+        FROM date_trunc('month', span) months, LATERAL (SELECT at + (span - months) AS base) moved);
 
 -- Adds changes of one relation to a partition's feed.
 CREATE OR REPLACE FUNCTION pgjoin._append_feed(_moment pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
@@ -408,26 +414,6 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check FROM PUBLIC;
 
--- Fails unless rows can be sent to their partitions by a hash of the fields of `_key`, which is a type.
-CREATE OR REPLACE FUNCTION pgjoin._check_key(_place text, _key regtype) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    _type regtype;
-BEGIN
-    FOR _type IN SELECT atttypid FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = _key) LOOP
-        -- The hash of an enum is that of an OID, which a restore changes.
-        IF EXISTS (SELECT FROM pg_type t, pg_type part WHERE t.oid = _type AND part.oid IN (t.oid, t.typelem, t.typbasetype) AND part.typtype = 'e') THEN
-            RAISE undefined_function;
-        END IF;
-        EXECUTE format('SELECT hash_record_extended(ROW(NULL::%s), 0)', _type);
-    END LOOP;
-EXCEPTION WHEN undefined_function THEN
-    RAISE EXCEPTION '%: rows cannot be joined or grouped by a value of type %', _place, _type
-        USING ERRCODE = 'invalid_object_definition', HINT = 'Cast it to text.';
-END
-$$;
-REVOKE ALL ON FUNCTION pgjoin._check_key FROM PUBLIC;
-
 -- Has PostgreSQL read a query over stand-ins for its inputs, checks what the planner assumed of its functions, and creates
 -- the type _output with its columns. `_inputs` gives the primary key of each input, and `_scalars` names the functions that
 -- were taken to give one value for one row.
@@ -465,6 +451,8 @@ BEGIN
             USING ERRCODE = 'invalid_object_definition', HINT = _function.fault[2];
     END IF;
 
+    -- Planning works out the constants, and one that fails would do so for every row.
+    EXECUTE format('EXPLAIN TABLE %I._query', _join);
     PERFORM pgjoin._create_type(_join, '_output', format('TABLE %I._query', _join));
     EXECUTE format('DROP VIEW %I._query', _join);
     FOR _input IN SELECT jsonb_object_keys(_inputs) AS name LOOP
@@ -1092,6 +1080,34 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._fence_workers FROM PUBLIC;
 
+-- Fails unless rows can be sent to their partitions by a hash of the fields of `_key`, which is a type.
+-- It makes a varchar a bpchar, since a comparison with one of those takes no notice of trailing spaces.
+CREATE OR REPLACE FUNCTION pgjoin._finish_key(_place text, _key regtype) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _field name;
+    _type regtype;
+    _collation regcollation;
+BEGIN
+    FOR _field, _type, _collation IN
+        SELECT attname, atttypid, attcollation FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = _key)
+    LOOP
+        IF _type = 'varchar'::regtype THEN
+            EXECUTE format('ALTER TYPE %s ALTER ATTRIBUTE %I TYPE bpchar COLLATE %s', _key, _field, _collation);
+        END IF;
+        -- The hash of an enum is that of an OID, which a restore changes.
+        IF EXISTS (SELECT FROM pg_type t, pg_type part WHERE t.oid = _type AND part.oid IN (t.oid, t.typelem, t.typbasetype) AND part.typtype = 'e') THEN
+            RAISE undefined_function;
+        END IF;
+        EXECUTE format('SELECT hash_record_extended(ROW(NULL::%s), 0)', _type);
+    END LOOP;
+EXCEPTION WHEN undefined_function THEN
+    RAISE EXCEPTION '%: rows cannot be joined or grouped by a value of type %', _place, _type
+        USING ERRCODE = 'invalid_object_definition', HINT = 'Cast it to text.';
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._finish_key FROM PUBLIC;
+
 -- Gives a built-in join's new tables what all such tables need, and on Citus distributes them. That comes before the types
 -- and functions that name the tables, which then go to the nodes as they are created.
 CREATE OR REPLACE FUNCTION pgjoin._finish_tables(_join text) RETURNS void
@@ -1150,6 +1166,18 @@ BEGIN
     RETURN true;
 END
 $$;
+
+-- Fails for a text that a cast would read as the time of the call, since its row could not be retracted.
+CREATE OR REPLACE FUNCTION pgjoin._fixed_moment(value text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF value ~* '(?<![a-z/])(now|today|tomorrow|yesterday)(?![a-z])' THEN
+        RAISE EXCEPTION '"%" is no fixed time', value USING ERRCODE = 'invalid_datetime_format';
+    END IF;
+    RETURN value;
+END
+$$;
+CREATE OR REPLACE FUNCTION pgjoin._fixed_moment(value anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE AS 'SELECT value';
 
 -- Deletes the rows of a query's table that are dated between two dates, and returns how many went. `_marks` says what is remembered of
 -- each in the table _forgotten, under the number of its `_node`: its 'id', its 'key' or 'nothing'.
@@ -1416,6 +1444,12 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._mark_swept FROM PUBLIC;
+
+-- An average from its sum. That of doubles is zero where a division would underflow, as PostgreSQL's is.
+CREATE OR REPLACE FUNCTION pgjoin._mean(total numeric, count bigint) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN total / count;
+CREATE OR REPLACE FUNCTION pgjoin._mean(total interval, count bigint) RETURNS interval LANGUAGE sql IMMUTABLE RETURN total / count;
+CREATE OR REPLACE FUNCTION pgjoin._mean(total double precision, count bigint) RETURNS double precision
+LANGUAGE sql IMMUTABLE RETURN CASE WHEN abs(total) < 5e-324::double precision * count THEN 0 ELSE total / count END;
 
 -- Leaves out the versions of a row that lie between its first and its last in the batch, and enters them in the ledger's
 -- lists. Each would take a round of its own, and leave no trace. `_stale` and `_unfit` hold arrival numbers: of changes whose

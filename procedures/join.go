@@ -129,6 +129,9 @@ func (j *Join) apply(ctx context.Context, session *pgconn.PgConn, batch *Batch) 
 		}
 		numbers = append(numbers, n)
 	}
+	if len(numbers) < 3 {
+		return false, fmt.Errorf("apply returned %s, which is too short", result)
+	}
 	batch.Failed, batch.DueIn, batch.Receivers = numbers[0], time.Duration(numbers[2])*time.Millisecond, numbers[3:]
 	return numbers[1] > 0, nil
 }

@@ -38,6 +38,26 @@ func TestARowThatFailsIsADeadLetterAndTheRestGoOn(t *testing.T) {
 	r.expect("SELECT DISTINCT detail FROM single.dead_letters", "more than one row returned by a subquery used as an expression")
 }
 
+func TestNoRowStopsALaterStep(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+  syntax:   {partitions: 2, query: "select order_id, to_tsquery('simple', max(customer)) from orders join payments using (order_id) group by 1"}
+  unit:     {partitions: 2, query: "select order_id, date_trunc(customer, at) from orders join payments using (order_id)"}
+  compared: {partitions: 2, query: "select order_id from orders join payments using (order_id) where amount > total::float8"}
+  united:   {partitions: 2, query: "select order_id, amount from orders join payments using (order_id) union select page, seconds::float8 from views"}
+  either:   {partitions: 2, query: "select order_id, coalesce(amount, n) from (select *, total::float8 n from orders) o join payments using (order_id)"}
+  moment:   {partitions: 2, query: "select min(order_id) as order_id from payments group by payment_id::timestamptz"}
+`)
+	r.send(`orders "order_id": "bad", "customer": "timezone", "total": 1, "at": "2020-01-01T00:00:00Z"`, `orders "order_id": "good", "customer": "day", "total": 1`,
+		`orders "order_id": "worse", "customer": "a & & b", "total": 1, "at": "2020-01-01T00:00:00Z"`,
+		`payments "payment_id": "Now", "order_id": "bad", "amount": 1e400`, `payments "payment_id": "2020-01-01", "order_id": "good", "amount": 2`,
+		`payments "payment_id": "today 10:00", "order_id": "worse", "amount": -1e400`)
+	for _, join := range r.joins {
+		r.Expect("SELECT order_id FROM "+join.Name+".results WHERE order_id <> 'bad'", "good")
+		r.Expect("SELECT DISTINCT reason FROM "+join.Name+".dead_letters", "failed")
+	}
+}
+
 func TestSumsAreWhatPostgreSQLGivesWhateverWasRetracted(t *testing.T) {
 	t.Parallel()
 	const sums = `sum(customer::numeric) as exact, avg(customer::numeric) as mean, sum(customer::float8) as double,
@@ -74,11 +94,13 @@ func TestWhatOnlyPostgreSQLCanTellFailsTheMigrationWithItsPlace(t *testing.T) {
 		CREATE AGGREGATE glue(text) (sfunc = textcat, stype = text);
 		CREATE TYPE size AS ENUM ('small')`)
 	for query, want := range map[string]string{
-		"select page\n      from views where page > seconds": "joins.yaml:10:29: joins.j.query: operator does not exist: text > bigint",
-		"select shaky(page) from views":                      "joins.j.query: public.shaky(text) is not immutable",
-		"select letters(page) from views":                    "returns rows, which was not known",
-		"select glue(page) from views":                       "add FILTER (WHERE true)",
-		"select page::size, count(*) from views group by 1":  "rows cannot be joined or grouped by a value of type size",
+		"select page\n      from views where page > seconds":                        "joins.yaml:10:29: joins.j.query: operator does not exist: text > bigint",
+		"select page, 1 / 0 as n from views":                                        "division by zero",
+		"select seconds from views union select 1 / n from (values (0), (1)) v (n)": "division by zero",
+		"select shaky(page) from views":                                             "joins.j.query: public.shaky(text) is not immutable",
+		"select letters(page) from views":                                           "returns rows, which was not known",
+		"select glue(page) from views":                                              "add FILTER (WHERE true)",
+		"select page::size, count(*) from views group by 1":                         "rows cannot be joined or grouped by a value of type size",
 	} {
 		_, err := testjoin.TryInstall(t.Context(), db.URL, shopEvents+"  j:\n    query: |\n      "+query)
 		testenv.WantError(t, err, strings.ReplaceAll(want, "public.", ""), "This migration changed nothing")

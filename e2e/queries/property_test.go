@@ -139,10 +139,8 @@ func check(ctx context.Context, db testenv.DB, tr trial, batchSize int, h *histo
 	if err != nil {
 		return false, err
 	}
-	now := "timestamptz '" + h.now().Format(time.RFC3339) + "'"
-	oracle := strings.NewReplacer("now()", now, "current_date", "("+now+")::date").Replace(tr.sql)
 	faults := []string{
-		difference(db, oracle, "TABLE "+name+".results"),
+		difference(db, asOf(tr.sql, h.now()), "TABLE "+name+".results"),
 		db.Query("SELECT detail FROM " + name + ".dead_letters LIMIT 1"),
 		db.Query(fmt.Sprintf("SELECT 'the ledger has read ' || read FROM pgjoin.ledger WHERE join_name = '%s' AND read <> %d", name, len(h.log))),
 	}
@@ -161,6 +159,12 @@ func check(ctx context.Context, db testenv.DB, tr trial, batchSize int, h *histo
 		return false, fmt.Errorf("%s", fault)
 	}
 	return db.Number("SELECT count(*) FROM "+name+".results") > 0, nil
+}
+
+// asOf gives a query with a time in the place of now().
+func asOf(sql string, at time.Time) string {
+	now := "timestamptz '" + at.Format(time.RFC3339) + "'"
+	return strings.NewReplacer("now()", now, "current_date", "("+now+")::date").Replace(sql)
 }
 
 // difference lists a few of the rows in which two queries differ.

@@ -71,3 +71,27 @@ func TestAGroupLastsWhileItHasEventsAndNeverAppearsTwice(t *testing.T) {
 	r.wait(24 * time.Hour)
 	r.expect("TABLE every.results", "6")
 }
+
+// The hash of a numeric takes no notice of its sign.
+func TestGroupsThatShareAHashKeepTheirOwnBestRows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+  most: {partitions: 2, ttl: {state: 1h, results: 3h}, query: "select round(total), max(customer) from orders group by 1"}
+  top:  {partitions: 2, ttl: {state: 1h, results: 3h}, query: "select distinct on (1) round(total), customer from orders order by 1, 2 desc"}
+`)
+	expect := func(rows ...string) {
+		t.Helper()
+		r.expect("TABLE most.results", rows...)
+		r.expect("TABLE top.results", rows...)
+	}
+	r.send(`orders "order_id": "o1", "total": 1, "customer": "b"`, `orders "order_id": "o2", "total": -1, "customer": "a"`)
+	r.wait(2 * time.Hour)
+	r.send(`orders "order_id": "o3", "total": -1, "customer": "c"`)
+	r.send(`orders "order_id": "o3", "_op": "delete"`)
+	expect("-1|a", "1|b")
+	r.wait(150 * time.Minute)
+	expect("-1|a")
+	if most, top := r.stored("most", "store.*_rows$"), r.stored("top", "store.*_rows$"); most != 1 || top != 1 {
+		t.Errorf("%d and %d rows are left, where the best of one group should be", most, top)
+	}
+}

@@ -35,6 +35,8 @@ BEGIN
             USING ERRCODE = 'invalid_object_definition', HINT = _function.fault[2];
     END IF;
 
+    -- Planning works out the constants, and one that fails would do so for every row.
+    EXECUTE format('EXPLAIN TABLE %I._query', _join);
     PERFORM pgjoin._create_type(_join, '_output', format('TABLE %I._query', _join));
     EXECUTE format('DROP VIEW %I._query', _join);
     FOR _input IN SELECT jsonb_object_keys(_inputs) AS name LOOP

@@ -30,6 +30,12 @@ func (t Type) Encodable() bool { return t != "" && t != JSONB }
 // Small reports whether every value fits in an index entry.
 func (t Type) Small() bool { return t.Encodable() && t != Text && t != Numeric }
 
+// IsNumber reports whether it is known to be a number.
+func (t Type) IsNumber() bool { return t == Bigint || t == Numeric || t == Double }
+
+// MayWiden reports whether a comparison with a double would convert it.
+func (t Type) MayWiden() bool { return t == "" || t == Bigint || t == Numeric }
+
 // Column is a value that an operator brings forth. It is the same Column in every operator above that one.
 type Column struct {
 	// Name is unique within a query, and needs no quotes.

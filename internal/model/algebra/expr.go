@@ -26,6 +26,10 @@ const (
 	Scalar
 	// Row is a row constructor, or a whole row of a table. Its type has no name, so it cannot be stored.
 	Row
+	// Case is a CASE, in either form.
+	Case
+	// Check gives its one argument, or fails. The user did not write it.
+	Check
 )
 
 // NullSafeEqual is the Name of a Comparison under which two nulls are equal.
@@ -261,6 +265,9 @@ type Call struct {
 	Star, Distinct, Variadic, WithinGroup, ByRows bool
 	At                                            int
 }
+
+// IsGrouping reports whether it is GROUPING, which reads no rows.
+func (c *Call) IsGrouping() bool { return c.Name == "grouping" }
 
 // Slots gives the places of its expressions.
 func (c *Call) Slots() []**Expr {

@@ -17,6 +17,10 @@ func (p *Printer) Expr(e *Expr) string {
 		return cmp.Or(p.Now, "now()")
 	case Exists, Scalar:
 		return p.subquery(e)
+	case Check:
+		if p.labels {
+			return p.operand(e.Args[0])
+		}
 	}
 	sql := e.Text[0]
 	for i, arg := range e.Args {

@@ -3,7 +3,6 @@ package binder
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	pg "github.com/sqlc-dev/oliphant"
 
@@ -71,8 +70,12 @@ func (b *binder) read(s *scope, node *pg.Node) *algebra.Expr {
 	case *pg.Node_NullTest, *pg.Node_BooleanTest:
 		e.Total, e.Type = true, algebra.Boolean
 	case *pg.Node_CoalesceExpr, *pg.Node_MinMaxExpr:
-		e.Total, e.Atomic, e.Name, e.Type = true, true, columnName(node), resultType("coalesce", e.Args)
-	case *pg.Node_CaseExpr, *pg.Node_CollateClause:
+		e.Total, e.Atomic, e.Name, e.Type = unify(e.Args), true, columnName(node), resultType("coalesce", e.Args)
+	case *pg.Node_CaseExpr:
+		e.Op = algebra.Case
+		tests, results := e.Branches()
+		e.Total = unify(results) && unify(tests)
+	case *pg.Node_CollateClause:
 		e.Total = true
 	case *pg.Node_RowExpr:
 		if slices.ContainsFunc(n.RowExpr.Args, func(arg *pg.Node) bool { return isStar(arg.GetColumnRef()) }) {
@@ -129,10 +132,10 @@ func (b *binder) operator(s *scope, node *pg.Node) *algebra.Expr {
 	case pg.A_Expr_Kind_AEXPR_BETWEEN, pg.A_Expr_Kind_AEXPR_NOT_BETWEEN, pg.A_Expr_Kind_AEXPR_BETWEEN_SYM, pg.A_Expr_Kind_AEXPR_NOT_BETWEEN_SYM:
 		return b.between(s, e)
 	case pg.A_Expr_Kind_AEXPR_NOT_DISTINCT:
-		return b.compare(b.expr(s, e.Lexpr), algebra.NullSafeEqual, b.expr(s, e.Rexpr))
+		return compare(b.expr(s, e.Lexpr), algebra.NullSafeEqual, b.expr(s, e.Rexpr))
 	case pg.A_Expr_Kind_AEXPR_OP:
 		if algebra.IsComparison(name) && e.Lexpr != nil {
-			return b.compare(b.expr(s, e.Lexpr), name, b.expr(s, e.Rexpr))
+			return compare(b.expr(s, e.Lexpr), name, b.expr(s, e.Rexpr))
 		}
 	case pg.A_Expr_Kind_AEXPR_LIKE, pg.A_Expr_Kind_AEXPR_ILIKE, pg.A_Expr_Kind_AEXPR_SIMILAR:
 		// Each is an operator, and the grammar has put any ESCAPE in a call.
@@ -143,24 +146,24 @@ func (b *binder) operator(s *scope, node *pg.Node) *algebra.Expr {
 	case pg.A_Expr_Kind_AEXPR_OP:
 		result.Name, result.Type = name, resultType(name, result.Args)
 	case pg.A_Expr_Kind_AEXPR_IN:
-		result.Name, result.Total = map[string]string{"=": "in", "<>": "not in"}[name], true
+		result.Name, result.Total = map[string]string{"=": "in", "<>": "not in"}[name], unify(result.Args)
 	case pg.A_Expr_Kind_AEXPR_DISTINCT, pg.A_Expr_Kind_AEXPR_NULLIF:
-		result.Total = true
+		result.Total = unify(result.Args)
 	}
 	return result
 }
 
 // compare takes two rows apart for an equality, whose pairs can then be keys.
-func (b *binder) compare(left *algebra.Expr, operator string, right *algebra.Expr) *algebra.Expr {
-	b.checkMoment(left, string(right.Type))
-	b.checkMoment(right, string(left.Type))
-	whole := algebra.Compare(left, operator, right)
+func compare(left *algebra.Expr, operator string, right *algebra.Expr) *algebra.Expr {
+	checkMoment(left, string(right.Type))
+	checkMoment(right, string(left.Type))
+	whole := algebra.Compare(like(left, right), operator, like(right, left))
 	if !whole.IsEquality() || left.Name != "row" || right.Name != "row" || len(left.Args) != len(right.Args) {
 		return whole
 	}
 	pairs := make([]*algebra.Expr, len(left.Args))
 	for i := range pairs {
-		pairs[i] = algebra.Compare(left.Args[i], operator, right.Args[i])
+		pairs[i] = compare(left.Args[i], operator, right.Args[i])
 	}
 	return algebra.All(pairs...)
 }
@@ -169,7 +172,7 @@ func (b *binder) compare(left *algebra.Expr, operator string, right *algebra.Exp
 func (b *binder) between(s *scope, e *pg.A_Expr) *algebra.Expr {
 	bounds := e.Rexpr.GetList().Items
 	within := func(low, high *pg.Node) *algebra.Expr {
-		return algebra.All(algebra.Compare(b.expr(s, e.Lexpr), ">=", b.expr(s, low)), algebra.Compare(b.expr(s, e.Lexpr), "<=", b.expr(s, high)))
+		return algebra.All(compare(b.expr(s, e.Lexpr), ">=", b.expr(s, low)), compare(b.expr(s, e.Lexpr), "<=", b.expr(s, high)))
 	}
 	result := within(bounds[0], bounds[1])
 	if e.Kind == pg.A_Expr_Kind_AEXPR_BETWEEN_SYM || e.Kind == pg.A_Expr_Kind_AEXPR_NOT_BETWEEN_SYM {
@@ -186,21 +189,9 @@ func (b *binder) cast(s *scope, cast *pg.TypeCast) *algebra.Expr {
 	if len(cast.TypeName.ArrayBounds) == 0 {
 		name := builtIn(names(cast.TypeName.Names))
 		e.Name, e.Type = "::"+name, castTypes[name]
-		b.checkMoment(e.Args[0], name)
+		e.Args[0] = fixedMoment(e.Args[0], name)
 	}
 	return e
-}
-
-// checkMoment refuses a constant such as 'today', which would stay what it was when a connection first planned it.
-func (b *binder) checkMoment(e *algebra.Expr, typeName string) {
-	if e.Op != algebra.Literal || typeName != "date" && !strings.HasPrefix(typeName, "time") {
-		return
-	}
-	for word := range strings.FieldsSeq(strings.ToLower(strings.Trim(e.Text[0], "'"))) {
-		if slices.Contains([]string{"now", "today", "tomorrow", "yesterday"}, word) {
-			algebra.Refuse(e.At, "%s reads the server's clock; use now() or current_date, which are stream time", e.Text[0])
-		}
-	}
 }
 
 func now() *algebra.Expr {

@@ -101,11 +101,16 @@ func (b *binder) relation(name *pg.RangeVar, s *scope) source {
 func (b *binder) derived(q query, name string, alias *pg.Alias) source {
 	t := &table{name: cmp.Or(alias.GetAliasname(), name), present: b.Namer.New("present", algebra.Boolean)}
 	b.rename(q.Names, t.name, alias.GetColnames())
+	var rel algebra.Rel = &algebra.Extend{In: q.Rel, Columns: algebra.Columns{t.present}, Values: []*algebra.Expr{algebra.All()}}
 	for i, column := range q.Columns {
+		// A grouping set may have one of two equal columns, and not the other.
+		if slices.Contains(q.Columns[:i], column) {
+			column = b.Namer.New(q.Names[i], column.Type)
+			rel = algebra.Extended(rel, column, algebra.Ref(q.Columns[i]))
+		}
 		t.fields = append(t.fields, field{q.Names[i], column})
 	}
-	rel := &algebra.Extend{In: q.Rel, Columns: algebra.Columns{t.present}, Values: []*algebra.Expr{algebra.All()}}
-	return source{rel: rel, tables: []*table{t}, fields: t.fields, order: q.Order, at: q.at}
+	return source{rel: rel, tables: []*table{t}, fields: t.fields, order: q.rowOrder(), at: q.at}
 }
 
 func (b *binder) rename(columns []string, table string, aliases []*pg.Node) {
@@ -168,7 +173,7 @@ func (b *binder) using(joined *source, join *algebra.Join, shared []string, left
 			return column
 		}
 		l, r := side(left, "left"), side(right, "right")
-		join.On = append(join.On, algebra.Compare(algebra.Ref(l), "=", algebra.Ref(r)))
+		join.On = append(join.On, compare(algebra.Ref(l), "=", algebra.Ref(r)))
 		if join.Left != left.rel {
 			l, r = r, l
 		}

@@ -57,9 +57,14 @@ func resultType(name string, args []*algebra.Expr) algebra.Type {
 		if len(args) == 2 && args[0].Type == algebra.JSONB {
 			return algebra.Text
 		}
-	case "+", "-":
-		if len(args) == 2 && isOffset(args[1], args[0].Type) {
+	case "+", "-", "*", "/":
+		if len(args) == 2 && (name == "+" || name == "-") && isOffset(args[1], args[0].Type) {
 			return args[0].Type
+		}
+		fallthrough
+	case "sum", "avg", "abs", "round", "floor", "ceil", "trunc", "sqrt":
+		if givesDouble(args) {
+			return algebra.Double
 		}
 	case "lower", "upper", "btrim":
 		if all(algebra.Text) {
@@ -80,4 +85,15 @@ func isOffset(by *algebra.Expr, t algebra.Type) bool {
 	}
 	_, err := strconv.Atoi(by.String())
 	return t == algebra.Bigint && err == nil
+}
+
+// givesDouble reports whether all operands are numbers, and one is a double.
+func givesDouble(args []*algebra.Expr) (found bool) {
+	for _, arg := range args {
+		if !arg.Type.IsNumber() && (arg.Op != algebra.Literal || !strings.ContainsAny(arg.Text[0][:1], "-.0123456789")) {
+			return false
+		}
+		found = found || arg.Type == algebra.Double
+	}
+	return found
 }

@@ -66,7 +66,7 @@ func (b *binder) group(sel *selection, stmt *pg.SelectStmt, having []*algebra.Ex
 		}
 	}
 	for _, call := range group.Calls {
-		for i := 0; call.Name == "grouping" && i < len(call.Args); i++ {
+		for i := 0; call.IsGrouping() && i < len(call.Args); i++ {
 			call.Args[i] = grouped(call.Args[i])
 		}
 	}

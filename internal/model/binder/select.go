@@ -13,7 +13,17 @@ type query struct {
 	algebra.Query
 	// literals has the outputs that are bare constants, whose type a UNION may still decide.
 	literals map[*algebra.Column]*algebra.Expr
-	at       int
+	// inherited is the order of its FROM, which its rows are still in.
+	inherited []algebra.Sort
+	at        int
+}
+
+// rowOrder is that in which PostgreSQL gives the rows, as far as it is known.
+func (q query) rowOrder() []algebra.Sort {
+	if len(q.Order) > 0 {
+		return slices.Clone(q.Order)
+	}
+	return slices.Clone(q.inherited)
 }
 
 // selection is a SELECT whose expressions have been read, and are yet to be given their places in the tree.
@@ -81,11 +91,17 @@ func (b *binder) plainSelect(stmt *pg.SelectStmt, outer *scope) query {
 	}
 	if len(stmt.GroupClause) > 0 || len(found.aggregates) > 0 || stmt.HavingClause != nil {
 		b.group(sel, stmt, having)
+		src.order = nil
+	}
+	for _, w := range found.windows {
+		if w.ByRows && len(w.Order) == 0 {
+			w.Order = slices.Clone(src.order)
+		}
 	}
 	sel.rel = b.windows(sel.rel, found.windows)
 
 	q, columns := b.project(sel, order)
-	if q.at = src.at; len(stmt.FromClause) == 0 {
+	if q.at, q.inherited = src.at, src.order; len(stmt.FromClause) == 0 {
 		q.at = at
 	}
 	switch {
@@ -94,12 +110,12 @@ func (b *binder) plainSelect(stmt *pg.SelectStmt, outer *scope) query {
 		for _, i := range distinctOn {
 			first.Partition = first.Partition.With(columns[i])
 		}
-		first.Order = slices.DeleteFunc(slices.Clone(q.Order), func(s algebra.Sort) bool { return first.Partition.Has(s.By.Column) })
+		first.Order = slices.DeleteFunc(q.rowOrder(), func(s algebra.Sort) bool { return first.Partition.Has(s.By.Column) })
 		q.Rel, q.literals = first, nil
 	case len(stmt.DistinctClause) > 0 && len(columns) > len(q.Columns):
 		b.refuse("with DISTINCT, ORDER BY can use only what is selected; select it, or use DISTINCT ON")
 	case len(stmt.DistinctClause) > 0:
-		q.Rel, q.literals = &algebra.Group{In: q.Rel, Keys: algebra.Columns{}.With(columns...), At: at}, nil
+		q.Rel, q.literals, q.inherited = &algebra.Group{In: q.Rel, Keys: algebra.Columns{}.With(columns...), At: at}, nil, nil
 	}
 	return b.limited(q, stmt)
 }
@@ -238,7 +254,7 @@ func (b *binder) sorted(q query, stmt *pg.SelectStmt, outer *scope) query {
 
 func (b *binder) limited(q query, stmt *pg.SelectStmt) query {
 	limit := &algebra.Limit{
-		In: q.Rel, Order: slices.Clone(q.Order), Offset: b.count(stmt.LimitOffset), Count: b.count(stmt.LimitCount),
+		In: q.Rel, Order: q.rowOrder(), Offset: b.count(stmt.LimitOffset), Count: b.count(stmt.LimitCount),
 		WithTies: stmt.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES,
 	}
 	if limit.At = b.at; limit.Count != nil || limit.Offset != nil {

@@ -17,7 +17,14 @@ func (b *binder) setOperation(stmt *pg.SelectStmt, outer *scope) query {
 	}
 	union := &algebra.Union{Branches: []algebra.Branch{left.branch(), right.branch()}}
 	for i, name := range left.Names {
-		union.Columns = append(union.Columns, b.Namer.New(name, resultType("coalesce", algebra.Columns{left.Columns[i], right.Columns[i]}.Refs())))
+		typed := algebra.Columns{left.Columns[i], right.Columns[i]}.Refs()
+		for side := range union.Branches {
+			if branch := &union.Branches[side]; becomesDouble(branch.Values[i], typed[1-side]) {
+				typed[side] = algebra.Ref(b.Namer.Hoist(&branch.In, like(typed[side], typed[1-side])))
+				branch.Values[i] = typed[side]
+			}
+		}
+		union.Columns = append(union.Columns, b.Namer.New(name, resultType("coalesce", typed)))
 	}
 	q := query{Query: algebra.Query{Rel: union, Names: left.Names, Columns: slices.Clone(union.Columns)}, at: left.at}
 	group := &algebra.Group{In: union, Keys: slices.Clone(union.Columns), At: right.at}

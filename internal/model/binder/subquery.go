@@ -24,8 +24,8 @@ func (b *binder) subquery(s *scope, link *pg.SubLink) *algebra.Expr {
 	}
 	if link.SubLinkType == pg.SubLinkType_ARRAY_SUBLINK {
 		array := b.total(&q.Rel, "array_agg", algebra.Ref(q.Columns[0]))
-		q.Rel.(*algebra.Group).Calls[0].Order = q.Order
-		return b.scalar(q.Rel, algebra.Format("", "coalesce(?, '{}')", array))
+		q.Rel.(*algebra.Group).Calls[0].Order = q.rowOrder()
+		return algebra.Format("", "coalesce(?, '{}')", b.scalar(q.Rel, array))
 	}
 	return b.scalar(q.Rel, algebra.Ref(q.Columns[0]))
 }
@@ -68,7 +68,7 @@ func (b *binder) quantified(s *scope, link *pg.SubLink, nullMatters bool) *algeb
 	}
 	test := func(left, right []*algebra.Expr) *algebra.Expr {
 		if negated != "" {
-			return b.compare(rowOf(left), operator, rowOf(right))
+			return compare(rowOf(left), operator, rowOf(right))
 		}
 		e := &algebra.Expr{Text: []string{"", " " + operator + " ", ""}, Args: []*algebra.Expr{rowOf(left), rowOf(right)}}
 		if all {
@@ -81,7 +81,7 @@ func (b *binder) quantified(s *scope, link *pg.SubLink, nullMatters bool) *algeb
 	var found *algebra.Expr
 	if extreme := map[string]string{"<": "max", "<=": "max", ">": "min", ">=": "min"}[operator]; extreme != "" && len(left) == 1 && hasExtremes(right[0].Type) {
 		bound := b.total(&rel, extreme, right[0])
-		found = algebra.Format(algebra.Boolean, "? IS TRUE", algebra.Compare(left[0], operator, b.scalar(rel, bound)))
+		found = algebra.Format(algebra.Boolean, "? IS TRUE", compare(left[0], operator, b.scalar(rel, bound)))
 	} else {
 		found = b.exists(algebra.Filtered(rel, test(left, right).Conjuncts()...))
 	}

@@ -50,7 +50,7 @@ func separate(e *algebra.Expr) *algebra.Expr {
 	return nil
 }
 
-// byAge turns `now() - at > span` into `at + span < now()`, or gives nil for a comparison of another form.
+// byAge turns `now() - at > span` and `now() - span > at` into `at + span < now()`, or gives nil for a comparison of another form.
 func byAge(e *algebra.Expr) *algebra.Expr {
 	age, span := e.Args[0], e.Args[1]
 	if age.Name != "-" || len(age.Args) != 2 || age.Args[0].Op != algebra.Now || len(age.Args[1].Columns()) == 0 || span.Has(algebra.Now) {

@@ -118,7 +118,8 @@ func (b *builder) pullThrough(rel algebra.Rel, outer algebra.Columns) (algebra.R
 			continue
 		}
 		equality := across(e, in.Outputs(), outer)
-		if equality == nil || !equality.IsEquality() {
+		// Against a type that is not known, values that differ may both be equal, and would then be two partitions.
+		if equality == nil || !equality.IsEquality() || equality.Args[0].Type.MayWiden() && equality.Args[1].Type == "" {
 			return rel, nil, false
 		}
 		column := b.namer.Hoist(&in, equality.Args[0])

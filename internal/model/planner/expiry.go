@@ -24,6 +24,8 @@ const (
 // Best says which of a key's rows are read: the first Count in one of the table's orders. Without a Count it is the first
 // that is not null, in that order or in its reverse.
 type Best struct {
+	// By has the columns of the key.
+	By       algebra.Columns
 	Order    Order
 	Reverse  bool
 	Count    *algebra.Expr

@@ -22,9 +22,9 @@ func countsDistinct(call *algebra.Call) bool {
 
 // group builds a Group over a node. It ignores r.In.
 func (b *builder) group(n *Node, r *algebra.Group) *Node {
-	incremental := !slices.ContainsFunc(r.Calls, func(call *algebra.Call) bool { return !isIncremental(call) && call.Name != "grouping" })
+	incremental := !slices.ContainsFunc(r.Calls, func(call *algebra.Call) bool { return !isIncremental(call) && !call.IsGrouping() })
 	for _, call := range r.Calls {
-		if incremental && call.Name != "grouping" {
+		if incremental && !call.IsGrouping() {
 			b.hoistValue(&n, call)
 		} else {
 			b.hoistFailing(&n, call)
@@ -35,7 +35,7 @@ func (b *builder) group(n *Node, r *algebra.Group) *Node {
 		return b.groupingSets(n, r)
 	case !incremental:
 		return b.rerunGroup(n, r)
-	case slices.ContainsFunc(r.Calls, func(call *algebra.Call) bool { return call.Name == "grouping" }):
+	case slices.ContainsFunc(r.Calls, (*algebra.Call).IsGrouping):
 		return b.groupingSets(n, &algebra.Group{Keys: r.Keys, Calls: r.Calls, Sets: []algebra.Columns{r.Keys}})
 	case slices.ContainsFunc(r.Calls, countsDistinct):
 		return b.distinctGroup(n, r)
@@ -52,14 +52,10 @@ func (b *builder) hoistFailing(n **Node, call *algebra.Call) {
 	}
 	for _, slot := range call.Slots() {
 		if value := *slot; call.Filter != nil && value.CanFail() && value.Op != algebra.Row {
-			*slot = onlyWhere(call.Filter, value)
+			*slot = onlyWhere(value, call.Filter)
 		}
 		*slot = b.safe(n, *slot)
 	}
-}
-
-func onlyWhere(condition, value *algebra.Expr) *algebra.Expr {
-	return algebra.Format(value.Type, "CASE WHEN ? THEN ? END", condition, value)
 }
 
 // hoistValue is hoistFailing for an incremental aggregate. It also makes a column of what has to be sorted or grouped by.
@@ -69,7 +65,7 @@ func (b *builder) hoistValue(n **Node, call *algebra.Call) {
 	switch {
 	case isExtreme(call):
 		if call.Filter != nil {
-			call.Args[0], call.Filter = onlyWhere(call.Filter, call.Args[0]), nil
+			call.Args[0], call.Filter = onlyWhere(call.Args[0], call.Filter), nil
 		}
 		call.Args[0] = algebra.Ref(b.hoist(n, call.Args[0]))
 	case countsDistinct(call) && call.Args[0].Op != algebra.Row:
@@ -83,7 +79,7 @@ func (b *builder) groupingSets(n *Node, r *algebra.Group) *Node {
 	for _, set := range r.Sets {
 		var calls []*algebra.Call
 		for _, call := range r.Calls {
-			if own := *call; call.Name != "grouping" {
+			if own := *call; !call.IsGrouping() {
 				own.Args, own.Order = slices.Clone(call.Args), slices.Clone(call.Order)
 				calls = append(calls, &own)
 			}
@@ -91,7 +87,7 @@ func (b *builder) groupingSets(n *Node, r *algebra.Group) *Node {
 		group := b.group(n, &algebra.Group{Keys: set, Calls: calls})
 		group = b.mapped(group, func(in algebra.Rel) algebra.Rel { return in }).only(set.With(algebra.Results(calls)...))
 		for _, call := range r.Calls {
-			if call.Name == "grouping" {
+			if call.IsGrouping() {
 				group = b.extend(group, call.Result, missingFrom(set, call.Args))
 			}
 		}

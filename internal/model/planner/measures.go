@@ -59,7 +59,7 @@ func (m *measuring) sortValues(n *Node) *Node {
 	for i := range m.Measures {
 		if measure := &m.Measures[i]; measure.Of != nil {
 			_, measure.Order = m.inOrder(n, []algebra.Sort{{By: algebra.Ref(measure.Of)}})
-			n.keepBest(Best{Order: measure.Order, Reverse: measure.Fold == Greatest})
+			n.keepBest(Best{By: m.Keys, Order: measure.Order, Reverse: measure.Fold == Greatest})
 		}
 	}
 	return n

@@ -43,6 +43,7 @@ func New(query binder.Result, options Options) (plan *Plan, err error) {
 	shown := query.Read()
 	rel := prune(query.Rel, shown)
 	separateTime(rel)
+	carryGuards(rel)
 	rel = b.pushDown(b.lift(rel), nil)
 	rel = prune(b.limitRanks(rel, nil), shown)
 	b.plan.View.Rel = b.view(rel)

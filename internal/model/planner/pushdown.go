@@ -133,7 +133,7 @@ func (b *builder) orderJoins(join *algebra.Join, where []*algebra.Expr) algebra.
 
 // joinCost ranks an item as the next to be joined with those that give the columns at hand.
 func joinCost(item algebra.Rel, have, all algebra.Columns, conditions []*algebra.Expr) int {
-	const keyed, constant, keyless, global, unready = 0, 1, 2, 3, 4
+	const keyed, constant, crossed, global, unready = 0, 1, 2, 3, 4
 	reads := algebra.Free(item).Within(all)
 	switch {
 	case !have.Has(reads...):
@@ -147,5 +147,5 @@ func joinCost(item algebra.Rel, have, all algebra.Columns, conditions []*algebra
 	case !algebra.Changes(item):
 		return constant
 	}
-	return keyless
+	return crossed
 }

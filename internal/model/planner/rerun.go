@@ -62,6 +62,6 @@ func (b *builder) rowsOfKeys(n *Node, by algebra.Columns, limit *algebra.Limit) 
 	if limit.Offset != nil {
 		count = algebra.Format("", "? + ?", limit.Offset, count)
 	}
-	n.keepBest(Best{Order: index, Count: count, WithTies: limit.WithTies})
+	n.keepBest(Best{By: by, Order: index, Count: count, WithTies: limit.WithTies})
 	return n, index
 }

@@ -52,7 +52,7 @@ func (b *builder) keyless(rel algebra.Rel) string {
 			return "a window function without PARTITION BY"
 		}
 	case *algebra.Group:
-		i := slices.IndexFunc(r.Calls, func(call *algebra.Call) bool { return !isIncremental(call) && call.Name != "grouping" })
+		i := slices.IndexFunc(r.Calls, func(call *algebra.Call) bool { return !isIncremental(call) && !call.IsGrouping() })
 		if i < 0 || len(r.Keys) > 0 && !slices.ContainsFunc(r.Sets, func(set algebra.Columns) bool { return len(set) == 0 }) {
 			return ""
 		}
@@ -133,7 +133,27 @@ func (b *builder) showsAsStored(n *Node, order []algebra.Sort) bool {
 	base := n.Base()
 	switch base.Op.(type) {
 	case *Group, *Rerun:
-		return (!b.Feed || n == base) && (len(order) == 0 || n.canIndex(order) && base.Table.ReadOrder == nil)
+		return (!b.Feed || n == base) && !n.mayUseTimeZone() && (len(order) == 0 || n.canIndex(order) && base.Table.ReadOrder == nil)
 	}
 	return false
+}
+
+// mayUseTimeZone reports whether the maps after a node's Base might give another reader other rows.
+func (n *Node) mayUseTimeZone() (may bool) {
+	for ; n != n.Base(); n = n.Inputs[0] {
+		algebra.Walk(n.Op.(*Map).Body, func(rel algebra.Rel) {
+			may = may || slices.ContainsFunc(algebra.Exprs(rel), func(e *algebra.Expr) bool { return e.Find(mayConvertTime) != nil })
+		})
+	}
+	return may
+}
+
+// mayConvertTime reports whether an expression might be a function of a time, or bring a local time and a moment together.
+func mayConvertTime(e *algebra.Expr) bool {
+	times, _ := split(e.Args, func(arg *algebra.Expr) bool {
+		return arg.Op != algebra.Literal && (arg.Type == "" || arg.Type == algebra.Date || arg.Type == algebra.Timestamptz)
+	})
+	return slices.ContainsFunc(times, func(arg *algebra.Expr) bool {
+		return !e.Total || len(times) > 1 && (arg.Type == "" || arg.Type != times[0].Type)
+	})
 }

@@ -117,8 +117,8 @@ func (n *node) Changed() string { return "cardinality(" + n.Var() + ") > 0" }
 // Retracts reports whether some of its changes may be retractions.
 func (n *node) Retracts() bool { return !n.Node.AppendOnly() }
 
-// starts reports whether the node has rows before any event has come.
-func (n *node) starts() bool {
+// Starts reports whether the node has rows before any event has come.
+func (n *node) Starts() bool {
 	switch op := n.Node.Op.(type) {
 	case *planner.Constant:
 		return true
@@ -132,7 +132,7 @@ func (n *node) starts() bool {
 
 // whenInputsChange runs the statements that set the node's changes, and declares its variable.
 func (n *node) whenInputsChange(body ...Statement) Statement {
-	conditions := slices.Compact(append(mapped(n.In, (*node).Changed), optional(n.starts(), "_progress.starts")...))
+	conditions := slices.Compact(append(mapped(n.In, (*node).Changed), optional(n.Starts(), "_progress.starts")...))
 	return n.declaring(ifSQL(strings.Join(conditions, " OR "), body...))
 }
 
@@ -178,6 +178,13 @@ func differ(columns algebra.Columns, a, b string) string {
 		return "false"
 	}
 	return "record_image_ne(ROW(" + strings.Join(columns.Names(a), ", ") + "), ROW(" + strings.Join(columns.Names(b), ", ") + "))"
+}
+
+// sameValues is what a row must pass to have the values of the one after a prefix, when the two have one key.
+func sameValues(key *planner.Key, columns algebra.Columns, prefix string) string {
+	return only(!key.Exact(), strings.Join(mapped(columns, func(c *algebra.Column) string {
+		return " AND " + c.Name + " IS NOT DISTINCT FROM " + prefix + c.Name
+	}), ""))
 }
 
 // Differ is differ for all of the node's columns.

@@ -54,11 +54,7 @@ func (g groupNode) changes() Statement {
 }
 
 // SameGroup is what a stored row must pass beside having the subtotal's key.
-func (g groupNode) SameGroup() string {
-	return only(!g.Op.Key.Exact(), strings.Join(mapped(g.Op.Keys, func(c *algebra.Column) string {
-		return " AND " + c.Name + " IS NOT DISTINCT FROM batch." + c.Name
-	}), ""))
-}
+func (g groupNode) SameGroup() string { return sameValues(g.Op.Key, g.Op.Keys, "batch.") }
 
 // Merged is the select list of the measures as they will be.
 func (g groupNode) Merged() []string {
@@ -107,8 +103,11 @@ func total(t planner.Total, sample string) string {
 	if t.Marks != nil {
 		marks = "merged." + t.Marks.Name
 	}
-	value := fmt.Sprintf("pgjoin._sum(%s, %s, %s)", sum, marks, sample+t.Result.Name) + only(t.Function == "avg", " / "+count+"::bigint")
-	if t.IsBoolean() {
+	value := fmt.Sprintf("pgjoin._sum(%s, %s, %s)", sum, marks, sample+t.Result.Name)
+	switch {
+	case t.Function == "avg":
+		value = "pgjoin._mean(" + value + ", " + count + "::bigint)"
+	case t.IsBoolean():
 		value = "coalesce(" + sum + ", 0)" + either(t.Function == "bool_or", " > 0", " = "+count)
 	}
 	return "CASE WHEN " + count + " > 0 THEN " + value + " END"
@@ -139,6 +138,3 @@ func (g groupNode) Shows() string {
 func (g groupNode) Moves() string {
 	return differ(mapped(g.Op.Measures, func(m planner.Measure) *algebra.Column { return m.Column }), "(was).", "(will).")
 }
-
-// IsRead is isRead.
-func (g groupNode) IsRead() bool { return g.isRead() }

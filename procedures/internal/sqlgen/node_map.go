@@ -14,7 +14,9 @@ type constantNode struct {
 	Op *planner.Constant
 }
 
-func (c constantNode) types() Statement { return c.typeOfBody(c.Op.Rows, "") }
+func (c constantNode) types() Statement {
+	return sequence(c.typeOfBody(c.Op.Rows, ""), run("try constant rows", c))
+}
 
 func (c constantNode) changes() Statement { return c.whenInputsChange(run("constant rows", c)) }
 
@@ -35,7 +37,7 @@ func (m mapNode) functions() []Function {
 
 func (m mapNode) changes() Statement {
 	if !m.Op.CanFail {
-		return when(m.isRead(), m.whenInputsChange(run("map rows", m)))
+		return when(m.IsRead(), m.whenInputsChange(run("map rows", m)))
 	}
 	call := run("call guarded", guardedCall{m.node, m.First().Var(), m.Var()}).sets("pgjoin._failure[]", "_failures")
 	if events, ok := m.First().operator().(eventsNode); ok {

@@ -1,8 +1,6 @@
 package sqlgen
 
 import (
-	"strings"
-
 	"github.com/pgjoin/pgjoin/internal/model/algebra"
 	"github.com/pgjoin/pgjoin/internal/model/planner"
 )
@@ -65,9 +63,6 @@ func (r rerunNode) Distinct() []string {
 	return append([]string{"_key"}, optional(!r.Op.Key.Exact(), r.Op.By.Names("")...)...)
 }
 
-// Starts reports whether the one key has a row even while it has no input.
-func (r rerunNode) Starts() bool { return r.starts() }
-
 // OfUnit is what a stored row must pass beside having the unit's key.
 func (r rerunNode) OfUnit() string {
 	switch {
@@ -76,9 +71,7 @@ func (r rerunNode) OfUnit() string {
 	case r.Op.Lateral != nil:
 		return " AND _id = _unit._id"
 	}
-	return only(!r.Op.Key.Exact(), strings.Join(mapped(r.Op.By, func(c *algebra.Column) string {
-		return " AND " + c.Name + " IS NOT DISTINCT FROM _unit." + c.Name
-	}), ""))
+	return sameValues(r.Op.Key, r.Op.By, planner.Unit)
 }
 
 // affecting is a stream within a lateral subquery.

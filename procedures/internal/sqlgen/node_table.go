@@ -108,7 +108,7 @@ type storeNode struct{ *node }
 
 func (s storeNode) changes() Statement {
 	if !s.Retracts() {
-		return s.whenInputsChange(run("append rows", s), when(s.isRead(), run("pass on", s)))
+		return s.whenInputsChange(run("append rows", s), when(s.IsRead(), run("pass on", s)))
 	}
 	if s.Node.Table.Best != nil {
 		return s.whenInputsChange(run("pass on", s), ifSQL(hasForgotten, s.leaveOutLate("retracts an expired row")), s.net(s.Var()))
@@ -122,14 +122,11 @@ func (s storeNode) net(from string) Statement {
 		when(!s.IsState(), ifSQL("isfinite(_moment.results_swept)", run("add changed rows again", s))), s.write(true))
 }
 
-// isRead reports whether anything takes the node's changes.
-func (n *node) isRead() bool { return len(n.readers) > 0 || n.Changes.Record && n == n.Results() }
+// IsRead reports whether anything takes the node's changes.
+func (n *node) IsRead() bool { return len(n.readers) > 0 || n.Changes.Record && n == n.Results() }
 
 // netting is a node that stores the changes in an array, less those that cancel out.
 type netting struct {
 	*node
 	From string
 }
-
-// IsRead is isRead.
-func (n netting) IsRead() bool { return n.isRead() }

@@ -95,7 +95,7 @@ func (f *flow) apply() Function {
 
 // Tracks reports whether apply has to know how far the partitions have got, or whether it has been called before.
 func (f *flow) Tracks() bool {
-	return f.Planned.Hops > 0 || slices.ContainsFunc(f.Nodes, (*node).starts)
+	return f.Planned.Hops > 0 || slices.ContainsFunc(f.Nodes, (*node).Starts)
 }
 
 // QueryKey is the query's place in the definition.

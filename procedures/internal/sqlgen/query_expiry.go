@@ -71,6 +71,16 @@ func (n *node) Ranked() *node {
 // FirstOrder is a key as the first of the table's orders has it.
 func (*node) FirstOrder(key string) string { return ordered(key, 1) }
 
+// Sharing lists the columns whose values tell apart the keys that share a hash.
+func (n *node) Sharing() []string {
+	return optional(!n.Node.Table.Key.Exact(), n.Node.Table.Best[0].By.Names("")...)
+}
+
+// SameValues is sameValues for a table that keeps its best rows.
+func (n *node) SameValues(prefix string) string {
+	return sameValues(n.Node.Table.Key, n.Node.Table.Best[0].By, prefix)
+}
+
 // BestOf has the queries for the ids of the expired rows of `key` that may yet be among its first.
 func (n *node) BestOf() (queries []string) {
 	table, printer := n.Node.Table, new(algebra.Printer)
@@ -86,7 +96,7 @@ func (n *node) BestOf() (queries []string) {
 			limit = "LIMIT " + best.Count.String()
 		}
 		queries = append(queries, fmt.Sprintf("(SELECT _id FROM %s\n WHERE _part = _partition AND %s = %s AND (_at <= _until OR _at = 'infinity')%s\n ORDER BY %s %s)",
-			n.Rows(), ordered("_key", best.Order), ordered("key", best.Order), where, printer.Order(order), limit))
+			n.Rows(), ordered("_key", best.Order), ordered("key", best.Order), n.SameValues("sharing.")+where, printer.Order(order), limit))
 	}
 	return queries
 }

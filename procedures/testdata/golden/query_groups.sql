@@ -81,7 +81,7 @@ $sql$);
 SELECT pgjoin._create_type('query_groups', '_exchange_3_hashed', $sql$
 SELECT round_12 AS value_1 FROM (SELECT (NULL::"query_groups"._map_2).*) _map_2
 $sql$);
-SELECT pgjoin._check_key('joins.query_groups.query', format('%I.%I', 'query_groups', '_exchange_3_hashed')::regtype);
+SELECT pgjoin._finish_key('joins.query_groups.query', format('%I.%I', 'query_groups', '_exchange_3_hashed')::regtype);
 
 SELECT pgjoin._create_type('query_groups', '_store_4', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
@@ -119,6 +119,9 @@ SELECT pgjoin._create_type('query_groups', '_constant_7', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id
 FROM (SELECT  FROM (SELECT) _1) typed
 $sql$);
+
+-- An error in these rows would stop the workers, so it has to show now.
+SELECT count(constant) FROM (SELECT  FROM (SELECT) _1) constant;
 
 SELECT pgjoin._create_type('query_groups', '_union_8', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
@@ -222,8 +225,13 @@ BEGIN
             FROM (SELECT k_2, k2_3, at_5, v_7, _diff, _key, _id FROM unnest(_rows)) _1
         ) mapped
     ) INTO _made;
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF _half = 0 THEN
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error
+    OR syntax_error OR feature_not_supported OR undefined_object OR sql_routine_exception OR external_routine_exception THEN
+    IF cardinality(_rows) = 0 THEN
+        RAISE;
+    ELSIF _half = 0 THEN
+        -- No row is to blame for an error that needs none.
+        PERFORM "query_groups"._run_map_2(_partition, _moment, '{}');
         SELECT array_agg(ROW(change._id, NULL,
                              (SELECT to_jsonb(_shown) FROM (SELECT change.k_2 AS "k", change.k2_3 AS "k2", change.version_4 AS "version", change.at_5 AS "at",
             change.v_7 AS "v") _shown), SQLERRM)::pgjoin._failure)
@@ -251,8 +259,13 @@ BEGIN
             WHERE pgjoin._fits(avg_16::text, 2000)
         ) mapped
     ) INTO _made;
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF _half = 0 THEN
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error
+    OR syntax_error OR feature_not_supported OR undefined_object OR sql_routine_exception OR external_routine_exception THEN
+    IF cardinality(_rows) = 0 THEN
+        RAISE;
+    ELSIF _half = 0 THEN
+        -- No row is to blame for an error that needs none.
+        PERFORM "query_groups"._run_map_9(_partition, _moment, '{}');
         SELECT array_agg(ROW(change._id, NULL,
                              (SELECT to_jsonb(_shown) FROM (SELECT change.size_15 AS "size", change.avg_16 AS "avg", change.max_17 AS "max", change.bool_or_18 AS "bool_or") _shown), SQLERRM)::pgjoin._failure)
         INTO _failures FROM unnest(_rows) change WHERE change._diff > 0;
@@ -596,7 +609,7 @@ BEGIN
                         ROW(1, batch._key, coalesce(stored._id, substr(sha256(record_send(ROW(batch.round_12))), 1, 12)),
                             coalesce(stored.round_12, batch.round_12), merged.rows_19, merged.values_20, merged.total_21,
                             merged.marks_22, merged.max_10, merged.values_24, merged.trues_25,
-                            CASE WHEN merged.values_20 > 0 THEN pgjoin._sum(merged.total_21, merged.marks_22, batch.avg_9) / merged.values_20::bigint END,
+                            CASE WHEN merged.values_20 > 0 THEN pgjoin._mean(pgjoin._sum(merged.total_21, merged.marks_22, batch.avg_9), merged.values_20::bigint) END,
                             CASE WHEN merged.values_24 > 0 THEN coalesce(merged.trues_25, 0) > 0 END)::"query_groups"._group_6 AS will,
                         stored._id IS NOT NULL AS existed, merged.rows_19 > 0 AS stays OFFSET 0) versions,
         LATERAL (SELECT existed <> stays OR record_image_ne(ROW((was).avg_9, (was).max_10, (was).bool_or_11), ROW((will).avg_9, (will).max_10, (will).bool_or_11)) AS shows OFFSET 0) compared;
@@ -725,8 +738,10 @@ BEGIN
         -- An expired row can no longer go, so of a key's expired rows only the best can ever be read. Those are dated for ever.
         SELECT array_agg(DISTINCT _key) INTO _keys FROM "query_groups"._store_4_rows WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.state_swept AND _until;
         SELECT array_agg(best._id), array_agg(DISTINCT key || '\x01'::bytea) INTO _ids, _keys FROM unnest(_keys) key, LATERAL (
+            SELECT DISTINCT round_12 FROM "query_groups"._store_4_rows WHERE _part = _partition AND _key || '\x01'::bytea = key || '\x01'::bytea
+        ) sharing, LATERAL (
             (SELECT _id FROM "query_groups"._store_4_rows
-             WHERE _part = _partition AND _key || '\x01'::bytea = key || '\x01'::bytea AND (_at <= _until OR _at = 'infinity') AND at_5 IS NOT NULL
+             WHERE _part = _partition AND _key || '\x01'::bytea = key || '\x01'::bytea AND (_at <= _until OR _at = 'infinity') AND round_12 IS NOT DISTINCT FROM sharing.round_12 AND at_5 IS NOT NULL
              ORDER BY at_5 DESC LIMIT 1)) best;
         UPDATE "query_groups"._store_4_rows SET _at = _until WHERE _part = _partition AND _key || '\x01'::bytea = ANY (_keys) AND _at = 'infinity';
         UPDATE "query_groups"._store_4_rows SET _at = 'infinity' WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.state_swept AND _until AND (_id IN (SELECT unnest(_ids))) IS TRUE;
@@ -739,11 +754,13 @@ BEGIN
         -- A key stays while it has rows that have not expired, and otherwise takes its best ones with it.
         UPDATE "query_groups"._group_6_kept expired SET _at = _moment.now
         WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _until AND EXISTS (
-            SELECT FROM "query_groups"._store_4_rows WHERE _part = _partition AND _key || '\x01'::bytea = expired._key || '\x01'::bytea AND _at <> 'infinity' OFFSET 0);
+            SELECT FROM "query_groups"._store_4_rows WHERE _part = _partition AND _key || '\x01'::bytea = expired._key || '\x01'::bytea
+                AND _at <> 'infinity' AND round_12 IS NOT DISTINCT FROM expired.round_12 OFFSET 0);
         GET DIAGNOSTICS _kept = ROW_COUNT;
         _count := _count + _kept;
         SELECT array_agg(_key || '\x01'::bytea) INTO _keys FROM "query_groups"._group_6_kept WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _until;
-        DELETE FROM "query_groups"._store_4_rows WHERE _part = _partition AND _key || '\x01'::bytea = ANY (_keys);
+        DELETE FROM "query_groups"._store_4_rows best WHERE _part = _partition AND _key || '\x01'::bytea = ANY (_keys) AND EXISTS (
+            SELECT FROM "query_groups"._group_6_kept WHERE _part = _partition AND _at < 'infinity' AND _at BETWEEN _moment.results_swept AND _until AND _key = best._key AND round_12 IS NOT DISTINCT FROM best.round_12 OFFSET 0);
     END IF;
     _count := _count + pgjoin._free_rows(_moment, '_group_6_kept', 6, 'key', _moment.results_swept, _until);
     _until := pgjoin._oldest_rows(_moment, '_store_10_kept', _moment.results_swept, _results_horizon, _limit);
@@ -822,7 +839,7 @@ BEGIN
                 SELECT 1 AS diff, (SELECT to_jsonb(_shown) FROM (SELECT expected.round_12 AS "size", expected.avg_9 AS "avg", expected.max_10 AS "max",
                     expected.bool_or_11 AS "bool_or") _shown) AS fields FROM (
                     SELECT merged.round_12 AS round_12,
-                           CASE WHEN merged.values_20 > 0 THEN pgjoin._sum(merged.total_21, merged.marks_22, merged.avg_9) / merged.values_20::bigint END AS avg_9,
+                           CASE WHEN merged.values_20 > 0 THEN pgjoin._mean(pgjoin._sum(merged.total_21, merged.marks_22, merged.avg_9), merged.values_20::bigint) END AS avg_9,
                            merged.max_10 AS max_10,
                            CASE WHEN merged.values_24 > 0 THEN coalesce(merged.trues_25, 0) > 0 END AS bool_or_11 FROM live_partial_5 merged
                 ) expected

@@ -281,8 +281,13 @@ BEGIN
             FROM (SELECT id_1, k_2, t_3, v_4, _diff, _key, _id FROM unnest(_rows)) _1
         ) mapped
     ) INTO _made;
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
-    IF _half = 0 THEN
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error
+    OR syntax_error OR feature_not_supported OR undefined_object OR sql_routine_exception OR external_routine_exception THEN
+    IF cardinality(_rows) = 0 THEN
+        RAISE;
+    ELSIF _half = 0 THEN
+        -- No row is to blame for an error that needs none.
+        PERFORM "query_joins"._run_map_4(_partition, _moment, '{}');
         SELECT array_agg(ROW(change._id, NULL,
                              (SELECT to_jsonb(_shown) FROM (SELECT change.id_1 AS "id", change.k_2 AS "k", change.t_3 AS "t", change.v_4 AS "v") _shown), SQLERRM)::pgjoin._failure)
         INTO _failures FROM unnest(_rows) change WHERE change._diff > 0;
