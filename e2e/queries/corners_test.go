@@ -28,6 +28,8 @@ var corners = []string{
 	`select order_id, visitor from views join orders on page::varchar = customer::char(4)`,
 	`select order_id from orders o where 5 = any (array(select amount from payments p where p.order_id = o.order_id))`,
 	`select page from views where now() - seconds * interval '1 month' > at`,
+	`select page, extract(epoch from now() - at) > 2700000 as a, 31 < current_date - at::date as b,
+		extract(epoch from now()) - extract(epoch from at) <= 2678400 as c, date_trunc('day', now()) - at > '31 days' as d from views`,
 	`select avg((visitor = 7)::int * 5e-324::float8) from views`,
 }
 

@@ -26,6 +26,7 @@ func TestARowThatFailsIsADeadLetterAndTheRestGoOn(t *testing.T) {
 	r.expect("SELECT reason, fields ->> 'payment_id' FROM pairs.dead_letters", "failed|p1")
 	r.expect("SELECT read, applied FROM pgjoin.ledger WHERE join_name = 'pairs'", "4|4")
 	r.expect("SELECT order_id FROM groups.results", "o1")
+	r.expect("SELECT status FROM pgjoin.explain('groups', 'o2')", "failed", "stored")
 	r.expect("TABLE sorted.results", "c")
 	r.expect("SELECT detail FROM sorted.dead_letters", "a value that the query sorts by has 3000 bytes; the limit is 2000")
 

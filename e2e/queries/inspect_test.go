@@ -1,10 +1,14 @@
 package queries
 
 import (
+	"io"
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/admin/export"
 	"github.com/pgjoin/pgjoin/internal/admin/verify"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/internal/term/output"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -29,4 +33,16 @@ func TestExplainFollowsAKeyAndVerifyFindsAWrongRow(t *testing.T) {
 		WHERE relnamespace = 'j'::regnamespace AND relname ~ '_kept$' AND attname ~ '^sum'`))
 	testenv.WantError(t, verify.Run(t.Context(), r.URL, "j", &out), "j differs in 2 rows")
 	testenv.Contains(t, out.String(), `missing:    {"paid": 5, "customer": "c1"}`, `unexpected: {"paid": 6, "customer": "c1"}`)
+}
+
+func TestAnExportKeepsTheQuerysOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `  j: {partitions: 3, query: "select customer from orders group by 1 order by sum(total) desc"}`)
+	r.send(`orders "order_id": "o1", "customer": "a", "total": 5`, `orders "order_id": "o2", "customer": "b", "total": 9`,
+		`orders "order_id": "o3", "customer": "c", "total": 5`)
+	var out strings.Builder
+	testenv.Must(t, export.Run(t.Context(), export.Job{DatabaseURL: r.URL, Name: "j", Format: output.CSV, Stdout: &out, Stderr: term.New(io.Discard)}))
+	if got := strings.Join(strings.Fields(out.String()), " "); got != "customer b a c" {
+		t.Errorf("got %q", got)
+	}
 }

@@ -78,7 +78,7 @@ func Run(ctx context.Context, job Job) error {
 // findView resolves JOIN.VIEW, or JOIN if that has one obvious view.
 func findView(ctx context.Context, pool *pgxpool.Pool, name string) (output.Query, error) {
 	join, view, named := strings.Cut(name, ".")
-	_, err := procedures.Find(ctx, pool, join)
+	installed, err := procedures.Find(ctx, pool, join)
 	if missing, ok := errors.AsType[procedures.NoJoinError](err); ok && len(missing.Known) > 0 {
 		err = fmt.Errorf("there is no join named %q: the database has %s", join, strings.Join(missing.Known, ", "))
 	}
@@ -97,7 +97,7 @@ func findView(ctx context.Context, pool *pgxpool.Pool, name string) (output.Quer
 	var names []string
 	for _, relation := range found {
 		if relation.Name == view {
-			return selectFrom(join, view), nil
+			return selectFrom(installed, view), nil
 		}
 		names = append(names, join+"."+relation.Name)
 	}
@@ -124,12 +124,19 @@ func outcomes(relations []procedures.Relation) []string {
 	return tables
 }
 
-func selectFrom(join, view string) output.Query {
-	return output.Query{Title: join + "." + view, SQL: "SELECT * FROM " + pgx.Identifier{join, view}.Sanitize()}
+func selectFrom(join *procedures.Join, view string) output.Query {
+	return output.Query{
+		Title: join.Name + "." + view, SQL: "SELECT * FROM " + pgx.Identifier{join.Name, view}.Sanitize(),
+		Ordered: view == "results" && join.Spec.Query != nil && join.Spec.Query.Ordered,
+	}
 }
 
 // Views lists what a join is for: its results and its aggregates. Only the database knows what a hand-written join has.
 func Views(ctx context.Context, pool *pgxpool.Pool, join definition.Join) (queries []output.Query, err error) {
+	installed, err := procedures.Find(ctx, pool, join.Name)
+	if err != nil {
+		return nil, err
+	}
 	var names []string
 	if join.Kind == definition.Custom {
 		found, err := procedures.Relations(ctx, pool, join.Name)
@@ -144,7 +151,7 @@ func Views(ctx context.Context, pool *pgxpool.Pool, join definition.Join) (queri
 		names = append(names, aggregate.Name)
 	}
 	for _, name := range names {
-		queries = append(queries, selectFrom(join.Name, name))
+		queries = append(queries, selectFrom(installed, name))
 	}
 	return queries, nil
 }

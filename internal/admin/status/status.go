@@ -53,6 +53,8 @@ type Join struct {
 	Warnings []string `json:"warnings"`
 	// Feed is nil unless the join publishes its changes.
 	Feed *Feed `json:"feed,omitempty"`
+
+	isQuery bool
 }
 
 // Ledger is a row of pgjoin.ledger.
@@ -156,6 +158,7 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 }
 
 func (j *Join) read(ctx context.Context, db migrations.Querier, spec catalog.Spec) (err error) {
+	j.isQuery = spec.Query != nil
 	rows, _ := db.Query(ctx, lanesSQL, j.Name)
 	if j.Lanes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Lane]); err != nil {
 		return err

@@ -74,10 +74,14 @@ func (j Join) section(rebuilding bool) string {
 		line("upgrade", fmt.Sprintf("due, from (%s) to (%s): %s", j.Versions, procedures.LatestVersions(), next))
 	}
 	line("ledger", j.Ledger.String())
-	line("pending", term.Number(j.Pending))
+	var pendingTTL string
+	if !j.isQuery {
+		line("pending", term.Number(j.Pending))
+		pendingTTL = "pending " + ttl(j.TTLs.Pending) + ", "
+	}
 	line("dead letters", countsByReason(j.DeadLetters))
-	line("TTLs", fmt.Sprintf("pending %s, state %s, results %s, changes %s, dead_letters %s",
-		ttl(j.TTLs.Pending), ttl(j.TTLs.State), ttl(j.TTLs.Results), ttl(j.TTLs.Changes), ttl(j.TTLs.DeadLetters)))
+	line("TTLs", fmt.Sprintf("%sstate %s, results %s, changes %s, dead_letters %s",
+		pendingTTL, ttl(j.TTLs.State), ttl(j.TTLs.Results), ttl(j.TTLs.Changes), ttl(j.TTLs.DeadLetters)))
 	for _, group := range groupLanes(j.Lanes) {
 		line(group.label(), group.String())
 		for _, lane := range group {

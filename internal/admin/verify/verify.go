@@ -40,7 +40,9 @@ func Run(ctx context.Context, url, name string, w io.Writer) error {
 			text.WriteString(term.Printable(line) + "\n")
 		}
 	}
-	if wrong == 0 {
+	if checked == 0 {
+		fmt.Fprintf(&text, "%s: no table could be checked\n", name)
+	} else if wrong == 0 {
 		fmt.Fprintf(&text, "%s: checked %d of %s, and found no difference\n", name, checked, term.Count(int64(len(checks)), "table"))
 	}
 	if _, err := io.WriteString(w, text.String()); err != nil || wrong == 0 {

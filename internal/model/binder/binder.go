@@ -53,6 +53,7 @@ type Result struct {
 
 type binder struct {
 	Result
+	sql     string
 	resolve Resolver
 	depth   int
 	terms   int
@@ -63,7 +64,7 @@ type binder struct {
 // Bind reads a query. Its error is an *algebra.Refusal.
 func Bind(sql string, resolve Resolver) (result Result, err error) {
 	defer algebra.CatchRefusal(&err)
-	b := &binder{resolve: resolve, Result: Result{Namer: new(algebra.Namer)}}
+	b := &binder{sql: sql, resolve: resolve, Result: Result{Namer: new(algebra.Namer)}}
 	stmt := parse(sql)
 	b.Query = b.query(stmt, nil).Query
 	b.checkNames(stmt)
@@ -103,7 +104,7 @@ func parse(sql string) *pg.SelectStmt {
 	if cause, ok := errors.AsType[*parser.Error](err); ok {
 		at := byteOffset(sql, cause.Cursorpos-1)
 		checkForeignWords(tokens, at)
-		algebra.Refuse(at, "%s; write the query as PostgreSQL would take it", cause.Message)
+		algebra.Refuse(at, "%s; %s", cause.Message, syntaxAdvice(sql, tokens, at))
 	}
 	switch {
 	case err != nil:

@@ -3,6 +3,7 @@ package binder
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/pgjoin/pgjoin/internal/model/algebra"
 	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
@@ -13,6 +14,7 @@ const (
 	tumbling = "group by date_bin('10 minutes', at, 'epoch')"
 	hopping  = "join generate_series(0, 4) step, and group by date_bin('2 minutes', at, 'epoch') - step * interval '2 minutes'"
 	sessions = "mark each gap with lag(at) OVER (PARTITION BY … ORDER BY at), and number the sessions with a running sum"
+	ownTime  = "compare a row's own time with now()"
 	closed   = "to show only closed windows, add HAVING date_bin(…) + interval '…' < now()"
 )
 
@@ -45,8 +47,8 @@ var foreignWords = map[string]string{
 var foreignFunctions = map[string]string{
 	"tumble": tumbling, "tumble_start": tumbling, "tumble_end": tumbling, "time_bucket": tumbling, "window": tumbling,
 	"hop": hopping, "hop_start": hopping, "hop_end": hopping, "session": sessions, "session_start": sessions, "session_end": sessions,
-	"proctime": "compare a row's own time with now()",
-	"ifnull":   "write coalesce", "nvl": "write coalesce", "if": "write CASE", "iff": "write CASE",
+	"proctime": ownTime, "getdate": ownTime, "sysdate": ownTime, "curdate": ownTime,
+	"ifnull": "write coalesce", "nvl": "write coalesce", "if": "write CASE", "iff": "write CASE",
 	"datediff": "subtract one time from the other", "timestampdiff": "subtract one time from the other",
 	"dateadd": "add an interval", "timestampadd": "add an interval", "date_format": "write to_char",
 	"count_if": "write count(*) FILTER (WHERE …)", "countif": "write count(*) FILTER (WHERE …)",
@@ -83,4 +85,23 @@ func checkForeignWords(tokens []sqlscan.Token, errorAt int) {
 			algebra.Refuse(near[i+1].Start, "BY ALL is not PostgreSQL; list the columns, or their numbers")
 		}
 	}
+}
+
+// syntaxAdvice gives the likely fix for a syntax error.
+func syntaxAdvice(sql string, tokens []sqlscan.Token, errorAt int) string {
+	i := slices.IndexFunc(tokens, func(t sqlscan.Token) bool { return t.Start >= errorAt })
+	switch {
+	case slices.ContainsFunc(tokens, func(t sqlscan.Token) bool {
+		return t.Kind == sqlscan.Word && strings.ContainsFunc(t.Text, unicode.IsSpace)
+	}):
+		return "a word holds a no-break space, which must be a plain one"
+	case strings.HasSuffix(sql, ".sql") && i == 0:
+		return "to read a file, write {file: " + sql + "}"
+	case i < 1:
+	case tokens[i-1].Is("interval"):
+		return "put the span in quotes, as in interval '1 hour'"
+	case tokens[i-1].Is("from", "join") && tokens[i].Is("order", "user", "group", "table", "check", "end"):
+		return "write a name that is a keyword in quotes, as " + sqlscan.QuoteName(tokens[i].Text)
+	}
+	return "write the query as PostgreSQL would take it"
 }

@@ -6,6 +6,7 @@ import (
 	pg "github.com/sqlc-dev/oliphant"
 
 	"github.com/pgjoin/pgjoin/internal/model/algebra"
+	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
 // maxSets bounds the work that one event can cause.
@@ -79,6 +80,9 @@ func (b *binder) addDependent(group *algebra.Group, column *algebra.Column, keys
 		owns := t.present == column || slices.ContainsFunc(t.fields, func(f field) bool { return f.column == column })
 		return owns && len(t.id) > 0 && keys.Has(t.id...)
 	}) {
+		if call := in.Find(func(e *algebra.Expr) bool { return isMisspelt(e.Name) && e.Columns().Has(column) }); call != nil {
+			algebra.Refuse(call.At, "%s is no aggregate, and %s is not grouped; %s", call.Name, column.Label, words.Suggest(call.Name, aggregates))
+		}
 		if ref := in.Find(func(e *algebra.Expr) bool { return e.Column == column }); ref != nil {
 			in = ref
 		}
@@ -89,6 +93,10 @@ func (b *binder) addDependent(group *algebra.Group, column *algebra.Column, keys
 	for i, set := range group.Sets {
 		group.Sets[i] = set.With(column)
 	}
+}
+
+func isMisspelt(function string) bool {
+	return words.Closest(function, []string{"count", "sum", "avg", "min", "max"}) != ""
 }
 
 // product gives the sets of a list of items: one for each way to take a set of every item.

@@ -2,6 +2,7 @@ package binder
 
 import (
 	"slices"
+	"strings"
 
 	pg "github.com/sqlc-dev/oliphant"
 
@@ -123,6 +124,9 @@ func (b *binder) columnRef(s *scope, ref *pg.ColumnRef) *algebra.Expr {
 		known = append(known, fieldNames(level.fields)...)
 	}
 	t := s.table(name)
+	if t == nil && strings.HasPrefix(b.sql[b.at:], `"`) && words.Closest(name, known) == "" {
+		b.refuse("there is no column %q; if that is a text, put it in single quotes", name)
+	}
 	if t == nil {
 		b.refuse("there is no column %q; %s", name, words.SuggestName(name, known))
 	}

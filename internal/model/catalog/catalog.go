@@ -41,6 +41,8 @@ type Query struct {
 	Hops int `json:"hops"`
 	// Key names the values that explain is best asked for.
 	Key []string `json:"key"`
+	// Ordered says that the results have an order of their own.
+	Ordered bool `json:"ordered,omitempty"`
 }
 
 // Rounds is how many times each partition must be called, one after another, before all that has been applied has

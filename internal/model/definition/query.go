@@ -12,6 +12,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/algebra"
 	"github.com/pgjoin/pgjoin/internal/model/binder"
 	"github.com/pgjoin/pgjoin/internal/model/planner"
+	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
@@ -81,6 +82,14 @@ func (p *parser) readQueryText(j *Join, v value) (locate func(offset int) Place,
 	})
 	if !ok {
 		return nil, false
+	}
+	// YAML joins the lines of any text but one after a |, and a comment would then swallow the next line.
+	tokens, _ := sqlscan.Scan(text)
+	for _, t := range tokens {
+		if t.Kind == sqlscan.LineComment && inFile(t.Start).Line != inFile(t.Start+len(strings.TrimSpace(text[t.Start:t.End]))-1).Line {
+			p.problems = append(p.problems, problem{inFile(t.Start), v.path + ": YAML joins these lines, so this comment would hide the next; write query: | to keep them apart"})
+			return nil, false
+		}
 	}
 	start := len(text) - len(strings.TrimLeft(text, " \t\n"))
 	j.Query, j.Place = strings.TrimRight(text[start:], " \t\n"), inFile(start)

@@ -21,7 +21,7 @@ func separateTime(tree algebra.Rel) {
 
 func separate(e *algebra.Expr) *algebra.Expr {
 	if e.Op == algebra.Now {
-		algebra.Refuse(e.At, "now() may stand only in a comparison with a row's own values, or every row would change all the time; "+
+		algebra.Refuse(e.At, "stream time may stand only on one side of a comparison, with a row's own values on the other; "+
 			"write it as in placed_at < now() - interval '2 days', or use it when you read the results")
 	}
 	if e.Op != algebra.Comparison || e.Name == algebra.NullSafeEqual {
@@ -50,15 +50,56 @@ func separate(e *algebra.Expr) *algebra.Expr {
 	return nil
 }
 
-// byAge turns `now() - at > span` and `now() - span > at` into `at + span < now()`, or gives nil for a comparison of another form.
+// byAge turns a comparison such as `now() - at > span` into `at + span < now()`, or gives nil for one of another form.
 func byAge(e *algebra.Expr) *algebra.Expr {
-	age, span := e.Args[0], e.Args[1]
-	if age.Name != "-" || len(age.Args) != 2 || age.Args[0].Op != algebra.Now || len(age.Args[1].Columns()) == 0 || span.Has(algebra.Now) {
+	age, span := inSeconds(e.Args[0]), e.Args[1]
+	if !isAge(age) || span.Has(algebra.Now) {
 		return nil
 	}
-	due := algebra.Format(algebra.Timestamptz, "pgjoin._after(?, ?)", age.Args[1], span)
-	due.Total, due.Atomic = false, true
-	return algebra.Compare(age.Args[0], e.Name, due).Mirror()
+	now, then := age.Args[0], age.Args[1]
+	var due *algebra.Expr
+	switch {
+	case now.Type == algebra.Timestamptz:
+		// This also takes `now() - span > at`.
+		due = algebra.Format(algebra.Timestamptz, "pgjoin._after(?, ?)", then, span)
+	case now.Type == algebra.Date && then.Type == algebra.Date:
+		origin := algebra.Constant("date 'epoch'", algebra.Date)
+		now, due = minus(now, origin), algebra.Format("", "? + ?", minus(then, origin), span)
+	case isEpoch(now):
+		due = algebra.Format("", "? + ?", then, span)
+	default:
+		return nil
+	}
+	due.Total = false
+	return algebra.Compare(now, e.Name, due).Mirror()
+}
+
+// isAge reports whether an expression subtracts a row's value from the time.
+func isAge(e *algebra.Expr) bool {
+	return e.Name == "-" && len(e.Args) == 2 && rises(e.Args[0]) && len(e.Args[1].Columns()) > 0 && !e.Args[1].Has(algebra.Now)
+}
+
+func isEpoch(e *algebra.Expr) bool {
+	return (e.Name == "extract" || e.Name == "date_part") && len(e.Args) == 2 && e.Args[0].String() == "'epoch'"
+}
+
+// inSeconds turns `extract(epoch from now() - at)` into a difference of two epochs, and leaves anything else as it is.
+func inSeconds(e *algebra.Expr) *algebra.Expr {
+	if !isEpoch(e) || !isAge(e.Args[1]) || e.Args[1].Args[1].Type != algebra.Timestamptz {
+		return e
+	}
+	age, epoch := e.Args[1], func(of *algebra.Expr) *algebra.Expr {
+		seconds := *e
+		seconds.Args = []*algebra.Expr{e.Args[0], of}
+		return &seconds
+	}
+	return minus(epoch(age.Args[0]), epoch(age.Args[1]))
+}
+
+func minus(a, b *algebra.Expr) *algebra.Expr {
+	e := algebra.Format("", "? - ?", a, b)
+	e.Name = "-"
+	return e
 }
 
 // rises reports whether an expression depends on nothing but the time, and never falls as that passes.
@@ -80,10 +121,8 @@ func rises(e *algebra.Expr) bool {
 		return at == 0 && e.Args[1].Op == algebra.Literal && e.Args[1].Text[0][0] >= '1' && e.Args[1].Text[0][0] <= '9'
 	case "date_trunc", "date_bin", "timezone":
 		return at == 1
-	case "extract", "date_part":
-		return e.Args[0].String() == "'epoch'"
 	}
-	return false
+	return isEpoch(e)
 }
 
 func isTimed(e *algebra.Expr) bool {

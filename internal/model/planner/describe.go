@@ -75,7 +75,15 @@ func (n *Node) Describe(inputs []string) string {
 // subject says what a node's rows are.
 func (n *Node) subject(inputs []string) string {
 	switch op := n.Op.(type) {
-	case *Events, *Constant, *Union:
+	case *Union:
+		var subjects []string
+		for _, in := range n.Inputs {
+			if subject := in.subject(inputs); !slices.Contains(subjects, subject) {
+				subjects = append(subjects, subject)
+			}
+		}
+		return strings.Join(subjects, " and ")
+	case *Events, *Constant:
 		return cmp.Or(strings.Join(n.Sources(inputs), " and "), "constants")
 	case *Group:
 		return "the groups by " + labels(op.Keys, "nothing")

@@ -16,7 +16,8 @@ type ties struct {
 
 // tied is one of the largest parts of the subquery that read a stream and nothing from outside.
 type tied struct {
-	place *algebra.Rel
+	place   *algebra.Rel
+	columns algebra.Columns
 	// where is what its rows must pass to matter, and equal has its values by the text of the outer ones that they must equal.
 	where []*algebra.Expr
 	equal map[string]*algebra.Expr
@@ -39,7 +40,7 @@ func (t *ties) find(place *algebra.Rel, where []*algebra.Expr, order []algebra.S
 		return
 	}
 	if len(algebra.Free(*place)) == 0 {
-		t.add(&tied{place: place, where: where, order: order, equal: map[string]*algebra.Expr{}})
+		t.add(&tied{place: place, columns: (*place).Outputs(), where: where, order: order, equal: map[string]*algebra.Expr{}})
 		return
 	}
 	switch r := (*place).(type) {
@@ -85,7 +86,7 @@ func conditionsOf(rel algebra.Rel) []*algebra.Expr {
 }
 
 func (t *ties) add(part *tied) {
-	own := (*part.place).Outputs()
+	own := part.columns
 	equalities, _ := split(part.where, (*algebra.Expr).IsEquality)
 	note := func(value, outer *algebra.Expr) {
 		if part.equal[outer.String()] = value; !slices.ContainsFunc(t.key, func(e *algebra.Expr) bool { return e.String() == outer.String() }) {
@@ -112,12 +113,13 @@ func (t *ties) add(part *tied) {
 
 // lateral runs a subquery again for each outer row that has changed, or to which a changed row of the subquery matters.
 func (b *builder) lateral(r *algebra.Join) *Node {
-	t := findTies(r)
+	// Building a tree changes it, so its columns are noted first.
+	t, outputs := findTies(r), r.Outputs()
 	sides, columns := []*Node{b.build(r.Left)}, make([][]*algebra.Column, len(t.parts)+1)
 	for _, part := range t.parts {
 		sides = append(sides, b.build(*part.place))
 	}
-	visible := sides[0].Columns.With(r.Outputs()...)
+	visible := sides[0].Columns.With(outputs...)
 	for _, outer := range t.key {
 		columns[0] = append(columns[0], b.hoist(&sides[0], outer))
 		for i, part := range t.parts {
@@ -139,7 +141,7 @@ func (b *builder) lateral(r *algebra.Join) *Node {
 		}
 		sides[i+1], op.Orders[i+1] = b.inOrder(n, order)
 		id := b.namer.New("id", "")
-		*part.place = &algebra.Stored{Number: i + 1, Columns: (*part.place).Outputs().With(id), Identity: id}
+		*part.place = &algebra.Stored{Number: i + 1, Columns: part.columns.With(id), Identity: id}
 		op.Lateral.Affects = append(op.Lateral.Affects, part.where)
 	}
 	breakTies(r.Right)

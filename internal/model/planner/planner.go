@@ -49,7 +49,10 @@ func New(query binder.Result, options Options) (plan *Plan, err error) {
 	b.plan.View.Rel = b.view(rel)
 	b.plan.testsNulls = query.NotIn && len(b.plan.OnRead) > 0
 	breakTies(b.plan.View.Rel)
-	b.finish(shown.With(algebra.Used(b.plan.View.Rel)...))
+	if view := &b.plan.View; len(view.Order) > 0 {
+		view.Order = thenBy(view.Order, identity(view.Rel))
+	}
+	b.finish(b.plan.View.Read().With(algebra.Used(b.plan.View.Rel)...))
 	return b.plan, nil
 }
 

@@ -61,6 +61,14 @@ func (p *Plan) Key() (key algebra.Columns) {
 	return key
 }
 
+// KeyColumns has one for each part of the key of a node's rows, or none unless it has them all.
+func (n *Node) KeyColumns() algebra.Columns {
+	if key := n.keyed(); key != nil && n.Columns.Has(key.Columns()...) {
+		return key.Columns()
+	}
+	return nil
+}
+
 // widenKeys adds to each table's key the columns that have its values elsewhere, so that a row can be followed from step to step.
 func (b *builder) widenKeys() {
 	for _, n := range b.plan.Nodes {

@@ -47,6 +47,8 @@ func ChooseFormat(name, path string, fallback Format) (Format, error) {
 type Query struct {
 	Title string
 	SQL   string
+	// Ordered says that it reads a view whose order is stable already.
+	Ordered bool
 }
 
 // encoder takes values as Postgres sends them, where nil is null. They are valid only during the call.
@@ -58,7 +60,7 @@ type encoder interface {
 // Check finds the mistakes in queries without running them. It stops at a statement that may create what later ones use.
 func Check(ctx context.Context, conn *pgconn.PgConn, format Format, queries []Query) error {
 	for _, query := range queries {
-		if _, _, err := plan(ctx, conn, format, query.SQL); err != nil {
+		if _, _, err := plan(ctx, conn, format, query); err != nil {
 			return describe(query, err)
 		}
 		if !parse(query.SQL).selects {
@@ -108,7 +110,7 @@ func (p Printer) Print(ctx context.Context, conn *pgconn.PgConn, w io.Writer, qu
 }
 
 func (p Printer) printOne(ctx context.Context, conn *pgconn.PgConn, out *bufio.Writer, query Query) error {
-	sql, columns, err := plan(ctx, conn, p.Format, query.SQL)
+	sql, columns, err := plan(ctx, conn, p.Format, query)
 	if err != nil {
 		return err
 	}
@@ -164,8 +166,9 @@ func (p Printer) stream(ctx context.Context, conn *pgconn.PgConn, sql string, wi
 	return enc.finish()
 }
 
-// plan returns the statement to run in place of sql, and the columns of sql.
-func plan(ctx context.Context, conn *pgconn.PgConn, format Format, sql string) (string, []pgconn.FieldDescription, error) {
+// plan returns the statement to run in place of a query, and its columns.
+func plan(ctx context.Context, conn *pgconn.PgConn, format Format, query Query) (string, []pgconn.FieldDescription, error) {
+	sql := query.SQL
 	described, err := conn.Prepare(ctx, "", sql, nil)
 	if err != nil {
 		return "", nil, err
@@ -181,7 +184,11 @@ func plan(ctx context.Context, conn *pgconn.PgConn, format Format, sql string) (
 		}
 	}
 	sql = parsed.text
-	for _, candidate := range parsed.stableForms(len(columns)) {
+	forms := parsed.stableForms(len(columns))
+	if query.Ordered {
+		forms = nil
+	}
+	for _, candidate := range forms {
 		if _, err := conn.Prepare(ctx, "", candidate, nil); err == nil {
 			sql = candidate
 			break

@@ -32,7 +32,7 @@ type mapNode struct {
 func (m mapNode) types() Statement { return m.typeOfBody(m.Op.Body, "") }
 
 func (m mapNode) functions() []Function {
-	return optional(m.Op.CanFail, Function{Head: run("guarded", guarded{m.node, m.First(), m.Query("_rows"), m.First().Node.Columns, nil})})
+	return optional(m.Op.CanFail, Function{Head: run("guarded", guarded{m.node, m.First(), m.Query("_rows"), m.First().Node.Columns, m.First().Node.KeyColumns()})})
 }
 
 func (m mapNode) changes() Statement {
@@ -73,7 +73,11 @@ type guarded struct {
 }
 
 // Key spells that of a failing change, if its dead letter has one.
-func (g guarded) Key() string { return either(len(g.key) == 0, "NULL", asJSON(g.key, "change.")) }
+func (g guarded) Key() string { return spellKey(g.key) }
+
+func spellKey(key algebra.Columns) string {
+	return either(len(key) == 0, "NULL", asJSON(key, "change."))
+}
 
 // Fields spells a failing change for its dead letter.
 func (g guarded) Fields() string { return asJSON(g.shown, "change.") }

@@ -72,6 +72,7 @@ func (f *flow) describe(spec *catalog.Spec) {
 		return
 	}
 	spec.Query, spec.Timers = &catalog.Query{Hops: f.Planned.Hops, Key: append([]string{}, labels(f.Planned.Key())...)}, f.Planned.HasClock()
+	spec.Query.Ordered = len(f.Planned.View.Order) > 0
 	for i, n := range f.Planned.Inputs {
 		events := f.node(n).operator().(eventsNode)
 		spec.Inputs[i].Unused, spec.Inputs[i].Sieve = events.unused(), events.sieve()

@@ -114,12 +114,7 @@ type lateRows struct {
 }
 
 // Key spells that of a late change.
-func (l lateRows) Key() string {
-	if rekey, ok := l.Node.Op.(*planner.Rekey); ok {
-		return asJSON(rekey.Key.Columns(), "change.")
-	}
-	return "NULL"
-}
+func (l lateRows) Key() string { return spellKey(l.Node.KeyColumns()) }
 
 // Fields spells the change.
 func (l lateRows) Fields() string { return asJSON(l.columns(), "change.") }

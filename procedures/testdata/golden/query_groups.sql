@@ -11,9 +11,9 @@
 --   _partial_5: total the changes of e by size
 --   _group_6: keep avg, max, bool_or for each size
 --   _constant_7: give the constant rows
---   _union_8: unite e
---   _map_9: filter e
---   _store_10: store e
+--   _union_8: unite the groups by size and constants
+--   _map_9: filter the groups by size and constants
+--   _store_10: store the groups by size and constants
 --
 -- Plans are cached, often while the tables are empty, so each statement leaves the planner one way to a row:
 --   * A look-up is a LATERAL subquery, which OFFSET 0 keeps from being merged into a join.
@@ -516,7 +516,7 @@ BEGIN
         _store_4 := ARRAY(SELECT ROW(_diff, _key, _id, k_2, k2_3, at_5, v_7, round_12)::"query_groups"._store_4 FROM unnest(_exchange_3));
         IF isfinite(_moment.state_swept) THEN
             SELECT array_agg(ROW(change._diff, change._key, change._id, change.k_2, change.k2_3, change.at_5, change.v_7, change.round_12)::"query_groups"._store_4) FILTER (WHERE NOT late),
-                   array_agg(ROW(change._id, NULL,
+                   array_agg(ROW(change._id, (SELECT to_jsonb(_shown) FROM (SELECT change.round_12 AS "size") _shown),
                                  (SELECT to_jsonb(_shown) FROM (SELECT change.k_2 AS "k", change.k2_3 AS "k2", change.at_5 AS "at", change.v_7 AS "v",
                                      change.round_12 AS "size") _shown),
                                  CASE WHEN change._diff > 0 THEN 'this change' ELSE 'the retraction of this row' END
@@ -640,7 +640,7 @@ BEGIN
             FROM (SELECT  FROM (SELECT) _1) constant);
     END IF;
 
-    -- _union_8: unite e
+    -- _union_8: unite the groups by size and constants
     IF cardinality(_group_6) > 0 OR cardinality(_constant_7) > 0 THEN
         _union_8 := ARRAY(
             SELECT ROW(change._diff, change._key, '\x00'::bytea || change._id, round_12, avg_9, max_10, bool_or_11)::"query_groups"._union_8
@@ -650,7 +650,7 @@ BEGIN
             FROM unnest(_constant_7) change);
     END IF;
 
-    -- _map_9: filter e
+    -- _map_9: filter the groups by size and constants
     IF cardinality(_union_8) > 0 THEN
         SELECT * INTO _map_9, _failures FROM "query_groups"._run_map_9(_partition, _moment, _union_8);
         IF _failures IS NOT NULL THEN
@@ -658,7 +658,7 @@ BEGIN
         END IF;
     END IF;
 
-    -- _store_10: store e
+    -- _store_10: store the groups by size and constants
     IF cardinality(_map_9) > 0 THEN
         SELECT array_agg(was) FILTER (WHERE goes), array_agg(will) FILTER (WHERE NOT goes AND NOT comes), array_agg(will) FILTER (WHERE comes)
         INTO _store_10_gone, _store_10_changed, _store_10_added
@@ -850,7 +850,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (10, 6)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store e', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store the groups by size and constants', _skipped => 'some of the rows have expired');
     ELSE
         WITH live_group_6 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, round_12, avg_9, max_10, bool_or_11 FROM "query_groups"._group_6_kept
@@ -875,7 +875,7 @@ BEGIN
                 SELECT -1, (SELECT to_jsonb(_shown) FROM (SELECT stored.size_15 AS "size", stored.avg_16 AS "avg", stored.max_17 AS "max", stored.bool_or_18 AS "bool_or") _shown) FROM stored
             ) both_ways GROUP BY fields) compared
         WHERE copies <> 0;
-        RETURN NEXT pgjoin._checked('step 2, store e', _differences);
+        RETURN NEXT pgjoin._checked('step 2, store the groups by size and constants', _differences);
     END IF;
 END
 $$;
@@ -891,7 +891,7 @@ FROM (
     ORDER BY avg_16, id_26
     LIMIT 3
 ) _2
-ORDER BY avg_16;
+ORDER BY avg_16, id_26;
 
 CREATE VIEW "query_groups"."pending" AS
 SELECT NULL::text AS event, NULL::jsonb AS key, NULL::jsonb AS fields, NULL::timestamptz AS since, NULL::timestamptz AS expires_at
@@ -945,7 +945,7 @@ SELECT pgjoin._register('query_groups', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
-  "query": {"hops": 1, "key": ["size"]}
+  "query": {"hops": 1, "key": ["size"], "ordered": true}
 }
 $sql$);
 SELECT pgjoin.set_ttl('query_groups', 'state', '30 days');

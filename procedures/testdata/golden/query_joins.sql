@@ -288,7 +288,7 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit
     ELSIF _half = 0 THEN
         -- No row is to blame for an error that needs none.
         PERFORM "query_joins"._run_map_4(_partition, _moment, '{}');
-        SELECT array_agg(ROW(change._id, NULL,
+        SELECT array_agg(ROW(change._id, (SELECT to_jsonb(_shown) FROM (SELECT change.id_1 AS "id") _shown),
                              (SELECT to_jsonb(_shown) FROM (SELECT change.id_1 AS "id", change.k_2 AS "k", change.t_3 AS "t", change.v_4 AS "v") _shown), SQLERRM)::pgjoin._failure)
         INTO _failures FROM unnest(_rows) change WHERE change._diff > 0;
     ELSE
@@ -652,7 +652,7 @@ BEGIN
     IF isfinite(_moment.state_swept) AND cardinality(_clock_5) > 0 THEN
         SELECT array_agg(ROW(change._diff, change._key, change._id, change.id_1, change.k_2, change.t_3, change.v_4,
                    change.to_timestamp_17, change.due_18)::"query_joins"._clock_5) FILTER (WHERE NOT late),
-               array_agg(ROW(change._id, NULL,
+               array_agg(ROW(change._id, (SELECT to_jsonb(_shown) FROM (SELECT change.id_1 AS "id") _shown),
                              (SELECT to_jsonb(_shown) FROM (SELECT change.id_1 AS "id", change.k_2 AS "k", change.t_3 AS "t", change.v_4 AS "v",
                                  change.to_timestamp_17 AS "to_timestamp(t)",
                                  change.due_18 AS "to_timestamp(t) > (now() - '1 day'::interval)") _shown),

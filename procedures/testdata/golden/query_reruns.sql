@@ -625,8 +625,8 @@ $$;
 
 CREATE VIEW "query_reruns"."results" AS
 SELECT k_2 AS "k", t_11 AS "t"
-FROM (SELECT k_2, t_11 FROM "query_reruns"._rerun_5_kept) _1
-ORDER BY k_2, t_11;
+FROM (SELECT k_2, t_11, _id AS id_17 FROM "query_reruns"._rerun_5_kept) _1
+ORDER BY k_2, t_11, id_17;
 
 CREATE VIEW "query_reruns"."pending" AS
 SELECT NULL::text AS event, NULL::jsonb AS key, NULL::jsonb AS fields, NULL::timestamptz AS since, NULL::timestamptz AS expires_at
@@ -698,7 +698,7 @@ SELECT pgjoin._register('query_reruns', $sql$
     {"upstream": "equi_unstored", "partition": 6, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 7, "inputs": [0]}
   ],
-  "query": {"hops": 0, "key": ["k"]}
+  "query": {"hops": 0, "key": ["k"], "ordered": true}
 }
 $sql$);
 SELECT pgjoin.set_ttl('query_reruns', 'changes', '7 days');

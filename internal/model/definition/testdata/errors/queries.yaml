@@ -17,3 +17,7 @@ joins:
   of_best: {query: select k from best}
   first: {query: select k from second}
   second: {query: select k from first}
+  commented:
+    query: >
+      select k from a -- only the large ones
+      where n > 100
