@@ -83,7 +83,7 @@ joins:
 	s.Await("TABLE overdue.results", "1|1|100")
 
 	s.deploy(strings.Replace(definition, "due: timestamptz", `due: {type: timestamptz, format: ["%d.%m.%Y"]}`, 1))
-	testenv.Contains(t, s.Run("dead-letters", "replay", "overdue"), "1 joined")
+	testenv.Contains(t, s.Run("dead-letters", "replay", "overdue", "--reason", "invalid"), "1 joined")
 	s.Expect("TABLE overdue.results", "1|2|100")
 	s.Expect("SELECT reason, detail FROM overdue.dead_letters", "failed|division by zero")
 }

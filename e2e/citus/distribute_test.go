@@ -28,5 +28,6 @@ func TestASingleNodeDatabaseIsDistributedUnderLoad(t *testing.T) {
 	r.Migrate()
 	r.AwaitProgress()
 	finish()
+	r.Verify()
 	r.expectRowsOnEveryNode()
 }

@@ -41,6 +41,7 @@ func TestANodeIsAddedAndAnotherCrashesUnderLoad(t *testing.T) {
 				r.AwaitProgress()
 			}
 			finish()
+			r.Verify()
 			r.expectRowsOnEveryNode()
 		})
 	}

@@ -30,6 +30,8 @@ func TestWorkIsDelegatedToTheNodesThatHoldTheRows(t *testing.T) {
 	if called := r.calls(r.cluster.Coordinator); len(called) > 0 {
 		t.Errorf("the coordinator ran %v itself", called)
 	}
+	// This calls a query in a transaction, which stays on the coordinator.
+	r.Verify()
 }
 
 // countCalls has every server count the calls of its functions from now on.

@@ -57,7 +57,6 @@ func (r *rig) run() (finish func()) {
 		for _, worker := range r.workers {
 			r.End(worker, syscall.SIGTERM)
 		}
-		r.Verify()
 		r.t.Logf("%d events in all", r.Published())
 	}
 }

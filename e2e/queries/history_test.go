@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
 // touched counts the rows and index entries that something reads or writes in a join's tables.
@@ -48,6 +50,9 @@ func TestAHotKeysHistoryAddsNothingToTheCostOfAnEventOrARead(t *testing.T) {
 			r.joins = all[i : i+1]
 			cost := [2]int{r.touched(join.Name, func() { r.send() }), r.touched(join.Name, func() { r.Exec("TABLE " + join.Name + ".results") })}
 			t.Logf("%s after %d events: %d rows for 100 more, and %d for a read", join.Name, history, cost[0], cost[1])
+			if cost[0] == 0 && !testenv.Citus() {
+				t.Errorf("no row of %s was counted", join.Name)
+			}
 			if before, known := costs[join.Name]; known && (cost[0] > before[0]*11/10 || cost[1] > before[1]+3) {
 				t.Errorf("%s touched %v rows, and with ten times the history %v", join.Name, before, cost)
 			}

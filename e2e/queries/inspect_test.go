@@ -37,7 +37,7 @@ func TestExplainFollowsAKeyAndVerifyFindsAWrongRow(t *testing.T) {
 
 func TestAnExportKeepsTheQuerysOrder(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, `  j: {partitions: 3, query: "select customer from orders group by 1 order by sum(total) desc"}`)
+	r := newRig(t, `  j: {partitions: 3, query: "select customer from orders group by 1 order by sum(total) desc limit 5"}`)
 	r.send(`orders "order_id": "o1", "customer": "a", "total": 5`, `orders "order_id": "o2", "customer": "b", "total": 9`,
 		`orders "order_id": "o3", "customer": "c", "total": 5`)
 	var out strings.Builder
