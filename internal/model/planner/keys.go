@@ -190,7 +190,8 @@ func (r *Rekey) after(n *Node) *Node {
 		source = source.Inputs[0]
 	}
 	events, fromEvents := source.Op.(*Events)
-	r.Moves = !r.Additive && !(fromEvents && (source.Table == nil || !events.anyRoute))
+	oneSender := fromEvents && (source.Table == nil || !events.anyRoute)
+	r.Moves = !r.Additive && !oneSender
 	return &Node{Op: r, Inputs: []*Node{n}, Columns: n.Columns}
 }
 
