@@ -5,13 +5,15 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
 func TestTheFirstHalfOfAnUpdateIsCountedWhereItWouldBeApplied(t *testing.T) {
 	const partitions = 8
 	partitionOf := func(seq uint64, isUpdate bool) int {
-		r := &router{saved: make([]catalog.Position, partitions), staged: make([]pack, partitions)}
+		r := &router{partitioning: decode.PartitioningOf(catalog.Spec{Partitions: partitions}),
+			saved: make([]catalog.Position, partitions), staged: make([]pack, partitions)}
 		r.elsewhere.Store(&quiet{})
 		row := procedures.FeedRow{Seq: seq, Wanted: true}
 		row.Event.Delete, row.Event.Keys[0] = true, []byte("key")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
@@ -87,6 +88,12 @@ func TestThisProgramFinishesEachExampleThatTheReleaseBegan(t *testing.T) {
 		t.Fatalf("found no examples: %v", err)
 	}
 	for _, path := range definitions {
+		def, err := definition.Load(path)
+		testenv.Must(t, err)
+		// The release had no queries.
+		if slices.ContainsFunc(def.Joins, func(j definition.Join) bool { return j.Kind == definition.Query }) {
+			continue
+		}
 		dir := filepath.Dir(path)
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			t.Parallel()

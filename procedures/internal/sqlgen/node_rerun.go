@@ -1,6 +1,8 @@
 package sqlgen
 
 import (
+	"strings"
+
 	"github.com/pgjoin/pgjoin/internal/model/algebra"
 	"github.com/pgjoin/pgjoin/internal/model/planner"
 )
@@ -78,13 +80,13 @@ func (r rerunNode) OfUnit() string {
 type affecting struct {
 	rerunNode
 	Part  *node
-	Where []string
+	Where string
 }
 
 // Parts lists them.
 func (r rerunNode) Parts() (parts []affecting) {
 	for i, where := range r.Op.Lateral.Affects {
-		parts = append(parts, affecting{r, r.In[i+1], mapped(where, new(algebra.Printer).Condition)})
+		parts = append(parts, affecting{r, r.In[i+1], strings.Join(mapped(where, new(algebra.Printer).Condition), "\nAND ")})
 	}
 	return parts
 }

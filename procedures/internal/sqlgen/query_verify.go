@@ -91,11 +91,22 @@ func (n *node) AllLive() string {
 	if n.Node.HoldsRows() {
 		return render("live stored", n)
 	}
-	op := n.operator()
-	if m, ok := op.(mapNode); ok && m.Op.CanFail {
-		return render("live guarded", m)
+	switch op := n.operator().(type) {
+	case constantNode:
+		return render("live constant", op)
+	case mapNode:
+		return render(either(op.Op.CanFail, "live guarded", "live map"), op)
+	case unionNode:
+		return render("live union", op)
+	case rekeyNode:
+		return render(either(op.Op.To == nil, "live rekey", "live exchange"), op)
+	case partialNode:
+		return render("live partial", op)
+	case joinNode:
+		return render("live join", op)
+	default:
+		return render("live clock", op)
 	}
-	return render("live "+n.Node.Word(), op)
 }
 
 // Listed lists the node's columns, after others.
