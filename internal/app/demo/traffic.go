@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"time"
 
@@ -28,7 +27,7 @@ func CheckTraffic(def *definition.File) error {
 	}
 	for _, want := range example.Events {
 		if !slices.ContainsFunc(def.Events, func(e definition.Event) bool {
-			return e.Name == want.Name && e.Source == want.Source && reflect.DeepEqual(e.ID, want.ID)
+			return e.Name == want.Name && e.Source == want.Source && slices.Contains(e.ID, want.ID[0])
 		}) {
 			return errors.New("--traffic sends the orders and payments of the orders example, which this definition " +
 				"does not declare: leave it out, and send your own events with `pgjoin publish`")
