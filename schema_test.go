@@ -65,6 +65,7 @@ var places = map[string]string{
 	"event":     `{events: {e: ?}}`,
 	"type":      `{events: {e: {fields: {f: ?}}}}`,
 	"field":     `{events: {e: {fields: {f: ?}}}}`,
+	"outside":   `{events: {e: {fields: {f: {from: ?}}}}}`,
 	"join":      join(`?`),
 	"side":      join(`{kind: equi, left: ?}`),
 	"lifetime":  join(`{kind: overlap, key: t, right: e, left: {event: e, lifetime: ?}}`),
@@ -75,6 +76,8 @@ var places = map[string]string{
 
 	"source.envelope":      `{sources: {s: {envelope: ?}}}`,
 	"source.unknown_types": `{sources: {s: {unknown_types: ?}}}`,
+	"event.protobuf":       `{events: {e: {protobuf: ?}}}`,
+	"outside.nats":         `{events: {e: {fields: {f: {from: {nats: ?}}}}}}`,
 	"join.kind":            join(`{kind: ?}`),
 	"join.how":             join(`{kind: equi, how: ?}`),
 	"join.direction":       join(`{kind: asof, direction: ?}`),

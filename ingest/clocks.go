@@ -53,8 +53,8 @@ func (c *clocks) future(e catalog.Event, at time.Time) *catalog.Rejection {
 	return decode.Future(&c.Clock, c.inputs, e, at)
 }
 
-// hear takes in the message that p stands at. e is nil unless that is an event.
-func (c *clocks) hear(p *catalog.Position, e *catalog.Event) {
+// hear takes in the message that p stands at, and its date. e is nil unless that is an event.
+func (c *clocks) hear(p *catalog.Position, e *catalog.Event, at time.Time) {
 	if e != nil && e.HasTime {
 		p.Clocks[e.Input] = max(p.Clocks[e.Input], e.Time)
 	}
@@ -62,7 +62,7 @@ func (c *clocks) hear(p *catalog.Position, e *catalog.Event) {
 		return
 	}
 	// Stream time may be held behind the message, and its later jump must not pass for a silence.
-	q, now := quietOf(*p), later(p.StreamTime, p.StoredAt).UnixMicro()
+	q, now := quietOf(*p), at.UnixMicro()
 	q.begin(now)
 	if e != nil {
 		q.since[e.Input] = now

@@ -107,10 +107,10 @@ func TestEveryPartitionGetsEveryStepOnceAcrossRestarts(t *testing.T) {
 	f := newFixture(t, timedWith("how: full", "delay: 3s", "quiet_after: 4s"))
 	// The steps are recorded by the function that each batch opens with.
 	f.Exec(`CREATE TABLE steps (n serial, part integer, step pgjoin._step);
-		ALTER FUNCTION pgjoin._open RENAME TO _open_plainly;
-		CREATE FUNCTION pgjoin._open(j text, p integer, b pgjoin._batch) RETURNS pgjoin._moment LANGUAGE sql AS $$
+		ALTER FUNCTION pgjoin._open(text, integer, pgjoin._batch, bigint[], bigint[]) RENAME TO _open_plainly;
+		CREATE FUNCTION pgjoin._open(j text, p integer, b pgjoin._batch, f bigint[], t bigint[]) RETURNS pgjoin._moment LANGUAGE sql AS $$
 			INSERT INTO public.steps (part, step) SELECT p, s FROM unnest(b.steps) s;
-			SELECT pgjoin._open_plainly(j, p, b) $$`)
+			SELECT pgjoin._open_plainly(j, p, b, f, t) $$`)
 	log := f.record(
 		happening{"a", 1, 0, 0}, happening{"b", 2, 0, 1}, happening{"a", 3, 2, 2}, happening{"a", 4, 1, 3},
 		// The right is quiet by now. Its second move comes with no stream time passing.
@@ -131,10 +131,10 @@ func TestEveryPartitionGetsEveryStepOnceAcrossRestarts(t *testing.T) {
 		}
 	}
 	for partition := range 3 {
-		f.expect(fmt.Sprintf(`SELECT (step).seq, (greatest((step).clock_0, %[1]d - 1000000) - %[1]d) / 1000000,
+		f.expect(fmt.Sprintf(`SELECT (greatest((step).clock_0, %[1]d - 1000000) - %[1]d) / 1000000,
 			(greatest((step).clock_1, %[1]d - 1000000) - %[1]d) / 1000000 FROM steps WHERE part = %d ORDER BY n`,
 			second(0).UnixMicro(), partition),
-			"(1,0,-1) (2,0,0) (3,2,0) (4,2,1) (5,9,1) (5,9,5) (7,9,20)")
+			"(0,-1) (0,0) (2,0) (2,1) (9,1) (9,5) (9,20)")
 	}
 	f.expect(`SELECT k FROM j.results ORDER BY k`, "(1) (3) (4) ()")
 	f.expect(ledger, "(7,7,0,0)")

@@ -73,7 +73,7 @@ func (h history) relocate(ctx context.Context, saved []catalog.Position) ([]cata
 		if err != nil {
 			return nil, err
 		}
-		at.Seq = 0
+		at.Seq, at.Within = 0, catalog.Place{}
 		if last != nil {
 			at.Seq, at.StoredAt = last.Sequence, last.Time
 		}

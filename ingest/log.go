@@ -85,7 +85,7 @@ type permanentError struct{ error }
 func (e permanentError) Unwrap() error { return e.error }
 
 func comparePositions(a, b catalog.Position) int {
-	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Seq, b.Seq), a.StreamTime.Compare(b.StreamTime),
+	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.Reached().Compare(b.Reached()), a.StreamTime.Compare(b.StreamTime),
 		slices.Compare(a.Clocks[:], b.Clocks[:]))
 }
 

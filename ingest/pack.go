@@ -23,8 +23,10 @@ type pack struct {
 
 // slot stands for an item. Its times are in Unix microseconds.
 type slot struct {
-	seq                      uint64
+	// seq is the event's, and passed the position's. They differ if that is at an element within the message.
+	seq, passed              uint64
 	at, storedAt, streamTime int64
+	element                  int32
 	// sizes are those of the event's fields, id and keys, or -1 for nil.
 	sizes                                [4]int32
 	input                                uint16
@@ -62,6 +64,7 @@ func (p *pack) add(it *item) (bytes int) {
 	}
 	e := &it.event
 	s.seq, s.input, s.delete, s.copy = e.Seq, uint16(e.Input), e.Delete, e.Copy
+	s.passed, s.element = it.after.Seq, int32(it.after.Within.Element)
 	s.at, s.storedAt, s.streamTime = e.At.UnixMicro(), it.after.StoredAt.UnixMicro(), it.after.StreamTime.UnixMicro()
 	for i, part := range partsOf(&e.Event) {
 		if s.sizes[i] = int32(len(*part)); *part == nil {
@@ -141,7 +144,10 @@ func (p *pack) unpack(items []item, like catalog.Position) []item {
 			items, whole = append(items, whole[0]), whole[1:]
 			continue
 		}
-		like.Seq, like.StoredAt, like.StreamTime = s.seq, time.UnixMicro(s.storedAt), time.UnixMicro(s.streamTime)
+		like.Seq, like.StoredAt, like.StreamTime = s.passed, time.UnixMicro(s.storedAt), time.UnixMicro(s.streamTime)
+		if like.Within = (catalog.Place{}); s.element > 0 {
+			like.Within = catalog.Place{Seq: s.seq, Element: int(s.element)}
+		}
 		items = append(items, item{ignored: s.ignored, sifted: s.sifted, after: like, event: procedures.Event{
 			Event: catalog.Event{Input: int(s.input), Delete: s.delete},
 			Seq:   s.seq, At: time.UnixMicro(s.at), Clocks: like.Clocks, Copy: s.copy,

@@ -84,18 +84,47 @@ func (r *router) add(msg Stored) (bytes int) {
 		return 0
 	}
 	// A partition may have saved an advance made in the silence before this message. The others must see it too.
-	for len(r.ahead) > 0 && r.ahead[0].Seq < msg.Seq {
+	for len(r.ahead) > 0 && r.ahead[0].Reached().Seq < msg.Seq {
 		bytes += r.advance(r.ahead[0].StreamTime, quietOf(r.ahead[0]))
 		r.ahead = r.ahead[1:]
 	}
 	bytes += r.caughtUp(msg.streamTime())
 	if msg.foreign {
-		r.at.Seq, r.at.StoredAt = msg.Seq, msg.StoredAt
+		r.pass(&msg, catalog.Whole)
 		return bytes
 	}
+	msg.Message.Seq, msg.Message.StoredAt = msg.Seq, msg.StoredAt
+	var elements []catalog.Message
+	if msg.ready == nil {
+		elements = r.decoder.Split(msg.Message)
+	}
+	if elements == nil {
+		return bytes + r.route(&msg, catalog.Whole)
+	}
+	msg.memo = nil
+	for _, msg.Message = range elements {
+		reached := catalog.Place{Seq: msg.Seq, Element: msg.Element}
+		if msg.Element == len(elements) {
+			reached.Element = catalog.Whole
+		}
+		if reached.Compare(r.at.Reached()) > 0 {
+			bytes += r.route(&msg, reached.Element)
+		}
+	}
+	return bytes
+}
 
+// pass moves the lane past an element of a message, or past the Whole.
+func (r *router) pass(msg *Stored, element int) {
+	if r.at.Within = (catalog.Place{Seq: msg.Seq, Element: element}); element == catalog.Whole {
+		r.at.Seq, r.at.StoredAt, r.at.Within = msg.Seq, msg.StoredAt, catalog.Place{}
+	}
+}
+
+// route stages one event, which takes the lane as far as an element of its message.
+func (r *router) route(msg *Stored, element int) (bytes int) {
 	it := new(item)
-	r.stamp(it, &msg)
+	r.stamp(it, msg, element)
 	var room [4]int
 	partitions := room[:0]
 	switch {
@@ -103,7 +132,7 @@ func (r *router) add(msg Stored) (bytes int) {
 		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
 		partitions = r.partitioning.Append(partitions, &it.event.Event)[:1]
 	case it.ignored || it.rejection != nil:
-		partitions = append(partitions, int(msg.Seq%uint64(len(r.staged))))
+		partitions = append(partitions, int((msg.Seq+uint64(msg.Element))%uint64(len(r.staged))))
 	default:
 		partitions = r.partitioning.Append(partitions, &it.event.Event)
 	}
@@ -142,7 +171,7 @@ func (r *router) share(it item, partition int) item {
 }
 
 // stamp decodes a message and moves the lane past it. With advance, it is all that changes the lane's position.
-func (r *router) stamp(it *item, msg *Stored) {
+func (r *router) stamp(it *item, msg *Stored, element int) {
 	var result decode.Result
 	if msg.ready != nil {
 		result = msg.ready.Result
@@ -151,7 +180,7 @@ func (r *router) stamp(it *item, msg *Stored) {
 	}
 	it.rejection, it.ignored = result.Rejection, result.Ignored
 	it.event = procedures.Event{Event: result.Event, Seq: msg.Seq, At: later(r.at.StreamTime, msg.StoredAt), Clocks: r.at.Clocks}
-	r.at.Seq, r.at.StoredAt = msg.Seq, msg.StoredAt
+	r.pass(msg, element)
 	if r.clocks != nil {
 		var heard *catalog.Event
 		if !it.ignored && it.rejection == nil {
@@ -159,7 +188,7 @@ func (r *router) stamp(it *item, msg *Stored) {
 				heard = &result.Event
 			}
 		}
-		r.clocks.hear(&r.at, heard)
+		r.clocks.hear(&r.at, heard, it.event.At)
 		it.step = r.clocks.Steps && r.at.Clocks != it.event.Clocks
 	}
 	if msg.ready == nil && !it.ignored && it.rejection == nil && result.Vacated == nil {
@@ -198,7 +227,7 @@ func (r *router) advance(at time.Time, elsewhere quiet) (bytes int) {
 }
 
 func (r *router) stage(partition int, it *item) (bytes int) {
-	if it.event.Seq <= r.saved[partition].Seq {
+	if it.after.Reached().Compare(r.saved[partition].Reached()) <= 0 {
 		return 0
 	}
 	return r.staged[partition].add(it)

@@ -50,7 +50,7 @@ func newWriters(join *procedures.Join, lane int, saved []catalog.Position, apply
 
 // write applies items and moves the partition to a position at or after the last. With no items it is a tick.
 func (w *writer) write(ctx context.Context, items []item, to catalog.Position) error {
-	if to.Epoch == w.at.Epoch && to.Seq < w.at.Seq {
+	if to.Epoch == w.at.Epoch && to.Reached().Compare(w.at.Reached()) < 0 {
 		// The reader is still going over what this partition has had.
 		streamTime := later(w.at.StreamTime, to.StreamTime)
 		to = w.at
@@ -136,7 +136,8 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 	for i := range items {
 		it := &items[i]
 		if it.step {
-			b.Steps = append(b.Steps, procedures.Step{Seq: it.after.Seq, At: it.after.StreamTime, Clocks: it.after.Clocks})
+			place := it.after.Reached()
+			b.Steps = append(b.Steps, procedures.Step{Seq: place.Seq, Element: place.Element, At: it.after.StreamTime, Clocks: it.after.Clocks})
 		}
 		if it.vacated != nil {
 			b.Events = append(b.Events, it.vacated)

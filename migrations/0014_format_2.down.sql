@@ -984,9 +984,9 @@ DROP FUNCTION
     pgjoin._after(timestamp with time zone,interval),
     pgjoin._append_feed(pgjoin._moment,text,pgjoin._feed_row[]),
     pgjoin._batch_deadlines(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean),
-    pgjoin._begin_batch(text,integer,pgjoin._batch,integer,integer),
+    pgjoin._begin_batch(text,integer,pgjoin._batch,bigint[],bigint[],integer,integer),
     pgjoin._begin_migration(integer),
-    pgjoin._begin_query(text,integer,pgjoin._batch,integer,integer),
+    pgjoin._begin_query(text,integer,pgjoin._batch,bigint[],bigint[],integer,integer),
     pgjoin._begin_upgrade(text),
     pgjoin._busy_keys(anyarray,anyarray,pgjoin._deadline[],bigint[]),
     pgjoin._cancel_out(anyarray),
@@ -1037,6 +1037,7 @@ DROP FUNCTION
     pgjoin._oldest_rows(pgjoin._moment,text,timestamp with time zone,timestamp with time zone,integer),
     pgjoin._on_undo(text,text),
     pgjoin._one_row(bigint),
+    pgjoin._open(text,integer,pgjoin._batch,bigint[],bigint[]),
     pgjoin._partition_of(bytea,integer),
     pgjoin._pinned(text,text),
     pgjoin._read_as(text),
@@ -1089,7 +1090,7 @@ DO $$ BEGIN
         DROP sent, DROP freed, DROP taken, DROP hop_times;
     ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
     ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
-    ALTER TABLE pgjoin._positions DROP era;
+    ALTER TABLE pgjoin._positions DROP era, DROP within;
     ALTER TYPE pgjoin._moment
         DROP ATTRIBUTE pending_swept, DROP ATTRIBUTE state_swept, DROP ATTRIBUTE results_swept,
         DROP ATTRIBUTE changes_ttl, DROP ATTRIBUTE dead_letters_ttl, DROP ATTRIBUTE era;

@@ -61,6 +61,11 @@ DO $$ BEGIN
         ADD sent bigint NOT NULL DEFAULT 0, ADD freed bigint NOT NULL DEFAULT 0, ADD taken bigint[], ADD hop_times timestamptz[];
 END $$;
 
+-- A partition that has had only some elements of the next message is `within` that: it has its sequence, and their count.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._positions ADD within bigint[];
+END $$;
+
 -- What a call of a query's apply knows of all partitions. Arrays by partition count from 0.
 CREATE TYPE pgjoin._progress AS (
     -- This is the first call of the first partition.
@@ -254,15 +259,16 @@ END
 $$;
 
 -- Locks the partition and moves the lane's position. It refuses a batch in another wire form than the join's functions read.
-CREATE OR REPLACE FUNCTION pgjoin._begin_batch(_join text, _partition integer, _batch pgjoin._batch, _sent integer, _reads integer)
-RETURNS pgjoin._moment
+CREATE OR REPLACE FUNCTION pgjoin._begin_batch(
+    _join text, _partition integer, _batch pgjoin._batch, _from bigint[], _to bigint[], _sent integer, _reads integer
+) RETURNS pgjoin._moment
 LANGUAGE plpgsql AS $$
 BEGIN
     IF _sent IS DISTINCT FROM _reads THEN
         RAISE EXCEPTION '% reads version % of the wire form, and this program sent version %: upgrade pgjoin', _join, _reads, _sent
             USING ERRCODE = 'PJ003';
     END IF;
-    RETURN pgjoin._open(_join, _partition, _batch);
+    RETURN pgjoin._open(_join, _partition, _batch, _from, _to);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_batch FROM PUBLIC;
@@ -289,14 +295,15 @@ $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_migration FROM PUBLIC;
 
 -- _begin_batch for a query, which may also be called with no lane, to go on with its later steps.
-CREATE OR REPLACE FUNCTION pgjoin._begin_query(_join text, _partition integer, _batch pgjoin._batch, _sent integer, _reads integer)
-RETURNS pgjoin._moment
+CREATE OR REPLACE FUNCTION pgjoin._begin_query(
+    _join text, _partition integer, _batch pgjoin._batch, _from bigint[], _to bigint[], _sent integer, _reads integer
+) RETURNS pgjoin._moment
 LANGUAGE plpgsql AS $$
 BEGIN
     IF _batch.lane < 0 THEN
         RETURN pgjoin._lock(_join, _partition, _batch.generation, _batch.lane);
     END IF;
-    RETURN pgjoin._begin_batch(_join, _partition, _batch, _sent, _reads);
+    RETURN pgjoin._begin_batch(_join, _partition, _batch, _from, _to, _sent, _reads);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_query FROM PUBLIC;
@@ -1550,8 +1557,8 @@ END
 $$;
 
 -- Locks the partition and moves the lane's position, or refuses a batch that does not start where the last one ended.
--- This check, not the lease, is what makes delivery exactly once.
-CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch) RETURNS pgjoin._moment
+-- This check, not the lease, is what makes delivery exactly once. `_from` and `_to` are the places within a message, if any.
+CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch, _from bigint[], _to bigint[]) RETURNS pgjoin._moment
 LANGUAGE plpgsql AS $$
 DECLARE
     _m pgjoin._moment := pgjoin._lock(_join, _part, _batch.generation, _batch.lane);
@@ -1560,13 +1567,14 @@ BEGIN
     UPDATE pgjoin._positions
     SET epoch = _batch.epoch,
         seq = _batch.seq,
+        within = _to,
         stored_at = _batch.stored_at,
         stream_time = greatest(stream_time, _batch.stream_time),
         clock_0 = greatest(clock_0, _batch.clock_0),
         clock_1 = greatest(clock_1, _batch.clock_1),
         quiet = _batch.quiet
     WHERE join_name = _join AND partition = _part AND era = _m.era AND lane = _batch.lane
-      AND epoch = _batch.from_epoch AND seq = _batch.from_seq
+      AND epoch = _batch.from_epoch AND seq = _batch.from_seq AND within IS NOT DISTINCT FROM _from
     RETURNING * INTO _own;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'partition % of % is not at message % of lane %', _part, _join, _batch.from_seq, _batch.lane
@@ -1582,7 +1590,15 @@ BEGIN
     RETURN _m;
 END
 $$;
-REVOKE ALL ON FUNCTION pgjoin._open FROM PUBLIC;
+REVOKE ALL ON FUNCTION pgjoin._open(text, integer, pgjoin._batch, bigint[], bigint[]) FROM PUBLIC;
+-- The first release's functions call this one.
+CREATE OR REPLACE FUNCTION pgjoin._open(_join text, _part integer, _batch pgjoin._batch) RETURNS pgjoin._moment
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN pgjoin._open(_join, _part, _batch, NULL, NULL);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._open(text, integer, pgjoin._batch) FROM PUBLIC;
 
 -- The partition of a key of a query, from its canonical bytes. The worker computes the same, so it must never change.
 CREATE OR REPLACE FUNCTION pgjoin._partition_of(b bytea, partitions integer) RETURNS integer
@@ -1856,15 +1872,17 @@ $$;
 
 -- Removes or rewrites replayed dead letters and moves their counts. apply has counted a 'sent' one anew. An expired row
 -- was counted as applied when it first came, so there is nothing to move, and it is read again unless it is stale.
+-- One that is 'split' makes way for one of each of its elements.
 CREATE OR REPLACE FUNCTION pgjoin._settle_letters(_join text, _outcomes jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _o record;
+    _whole pgjoin._dead_letters;
 BEGIN
     UPDATE pgjoin._partitions p
-    SET read = read + o.again - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
-        ignored = p.ignored + o.ignored, rejected = rejected + o.again - o.sent - o.retried - o.stale - o.ignored,
+    SET read = read + o.again + o.more - o.sent, applied = applied + o.retried, duplicate = duplicate + o.stale,
+        ignored = p.ignored + o.ignored, rejected = rejected + o.again + o.more - o.sent - o.retried - o.stale - o.ignored,
         once_rejected = once_rejected + o.sent + o.retried + o.stale + o.ignored
     FROM (
         SELECT partition,
@@ -1872,16 +1890,24 @@ BEGIN
                count(*) FILTER (WHERE NOT expired AND outcome = 'sent') AS sent,
                count(*) FILTER (WHERE NOT expired AND outcome = 'retried') AS retried,
                count(*) FILTER (WHERE NOT expired AND outcome = 'stale') AS stale,
-               count(*) FILTER (WHERE NOT expired AND outcome = 'ignored') AS ignored
-        FROM jsonb_to_recordset(_outcomes) r (partition integer, expired boolean, outcome text)
+               count(*) FILTER (WHERE NOT expired AND outcome = 'ignored') AS ignored,
+               coalesce(sum(jsonb_array_length(elements) - 1), 0) AS more
+        FROM jsonb_to_recordset(_outcomes) r (partition integer, expired boolean, outcome text, elements jsonb)
         GROUP BY partition
     ) o
     WHERE p.join_name = _join AND p.partition = o.partition;
 
     FOR _o IN
         SELECT * FROM jsonb_to_recordset(_outcomes) r
-            (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text)
+            (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text, elements jsonb)
     LOOP
+        IF _o.outcome = 'split' THEN
+            SELECT * INTO _whole FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND at = _o.at AND id = _o.id;
+            INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, detail, lane, stream, epoch, seq, subject, headers, body)
+            SELECT _join, _o.partition, _o.at, _whole.event, _whole.reason, _whole.detail, _whole.lane, _whole.stream, _whole.epoch, _whole.seq,
+                   _whole.subject, element -> 'headers', decode(element ->> 'body', 'base64')
+            FROM jsonb_array_elements(_o.elements) element;
+        END IF;
         IF _o.outcome = 'rejected' THEN
             UPDATE pgjoin._dead_letters
             SET event = _o.event, reason = _o.reason, field = _o.field, key = _o.key, detail = _o.detail

@@ -1,10 +1,14 @@
 package procedures
 
 import (
+	"cmp"
 	"encoding/json"
+	"sort"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 )
@@ -15,7 +19,7 @@ type Batch struct {
 	Lane      int
 	// Stream names the place of the batch's dead letters.
 	Stream string
-	// From is the position that the partition must be at; only its Epoch and Seq are compared.
+	// From is the position that the partition must be at; only its Epoch, Seq and Within are compared.
 	From, To catalog.Position
 
 	// Events, Rejects and Steps are in the lane's order.
@@ -67,6 +71,16 @@ type Step struct {
 	Seq    uint64
 	At     time.Time
 	Clocks [2]int64
+	// Element is that of the message, if it holds several.
+	Element int
+}
+
+// eventsBefore counts the batch's events up to a step.
+func (b *Batch) eventsBefore(s Step) int {
+	after := catalog.Place{Seq: s.Seq, Element: cmp.Or(s.Element, catalog.Whole)}
+	return sort.Search(len(b.Events), func(i int) bool {
+		return catalog.Place{Seq: b.Events[i].Seq, Element: b.Events[i].Message.Element}.Compare(after) > 0
+	})
 }
 
 // Read is how many messages the ledger counts for the batch.
@@ -81,7 +95,8 @@ func (b *Batch) Read() int {
 }
 
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
-// second version on, the version of the wire form, whether to be careful and to forecast, and the count of filtered events.
+// second version on, the version of the wire form, whether to be careful and to forecast, the count of filtered events,
+// and the places within a message at which the batch starts and ends.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
 	order, sorted := &buffers.order, j.Spec.Versions.Wire > 1
@@ -106,9 +121,22 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 		var last, filtered wire
 		filtered.word(b.Filtered)
 		last.word(min(version, LatestVersions().Wire))
-		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast), filtered.buf)
+		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast), filtered.buf,
+			encodePlace(b.From.Within), encodePlace(b.To.Within))
 	}
 	return params
+}
+
+// encodePlace gives a bigint[], which is null for none.
+func encodePlace(p catalog.Place) []byte {
+	if p == (catalog.Place{}) {
+		return nil
+	}
+	var w wire
+	w.arrayHead(pgtype.Int8OID, 2)
+	w.eight(int64(p.Seq))
+	w.eight(int64(p.Element))
+	return w.buf
 }
 
 // buffers are kept between calls, as a full batch takes megabytes.
@@ -162,7 +190,11 @@ func (j *Join) encodeHead(w *wire, b *Batch, read int) {
 	})
 	w.records(len(b.Steps), 4, func(i int) {
 		s := &b.Steps[i]
-		w.int8(int64(s.Seq))
+		if j.Spec.Versions.Wire > 1 {
+			w.int8(int64(b.eventsBefore(*s)))
+		} else {
+			w.int8(int64(s.Seq))
+		}
 		w.time(s.At)
 		w.int8(s.Clocks[0])
 		w.int8(s.Clocks[1])
@@ -223,7 +255,7 @@ func encodeMessage(w *wire, m catalog.Message) {
 	start := w.open()
 	w.word(3)
 	w.text(m.Subject)
-	w.jsonb(headersJSON(m.Header))
+	w.jsonb(headersJSON(m.StoredHeader()))
 	w.bytea(append([]byte{}, m.Body...))
 	w.close(start)
 }

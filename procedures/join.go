@@ -73,12 +73,12 @@ func (j *Join) positions(ctx context.Context, query queryFunc, lane int) ([]cata
 	if err := j.supported(); err != nil {
 		return nil, err
 	}
-	rows, _ := query(ctx, `SELECT epoch, seq, stored_at, stream_time, clock_0, clock_1, quiet
+	rows, _ := query(ctx, `SELECT epoch, seq, stored_at, stream_time, clock_0, clock_1, quiet, coalesce(within[1], 0), coalesce(within[2], 0)
 		FROM pgjoin._positions WHERE join_name = $1 AND lane = $2 ORDER BY partition`, j.Name, lane)
 	positions, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (catalog.Position, error) {
 		var p catalog.Position
 		var stored, stream pgtype.Timestamptz
-		err := row.Scan(&p.Epoch, &p.Seq, &stored, &stream, &p.Clocks[0], &p.Clocks[1], &p.Quiet)
+		err := row.Scan(&p.Epoch, &p.Seq, &stored, &stream, &p.Clocks[0], &p.Clocks[1], &p.Quiet, &p.Within.Seq, &p.Within.Element)
 		p.StoredAt, p.StreamTime = finite(stored), finite(stream)
 		return p, err
 	})

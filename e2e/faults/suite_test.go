@@ -66,7 +66,8 @@ func (r *rig) schedule() (schedule []fault) {
 func (r *rig) removePositionCheck() {
 	const check = "AND epoch = _batch.from_epoch AND seq = _batch.from_seq"
 	var function string
-	testenv.Must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT pg_get_functiondef('pgjoin._open'::regproc)").Scan(&function))
+	testenv.Must(r.t, r.Pool.QueryRow(r.t.Context(), "SELECT pg_get_functiondef('pgjoin._open(text, integer, pgjoin._batch, bigint[], bigint[])'::regprocedure)").
+		Scan(&function))
 	if !strings.Contains(function, check) {
 		r.t.Fatalf("pgjoin._open has no %q", check)
 	}

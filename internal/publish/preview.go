@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -94,7 +95,7 @@ func (all readers) joined() bool { return all[0].join != "" }
 // one lane.
 func (all readers) preview(msg *nats.Msg, place Place) (v preview) {
 	for i, j := range all {
-		result := j.decoder.Decode(catalog.Message{Subject: msg.Subject, Header: msg.Header, Body: msg.Data})
+		result := j.decode(catalog.Message{Subject: msg.Subject, Header: msg.Header, Body: msg.Data, StoredAt: time.Now()})
 		key := result.Event.Keys[0]
 		if key == nil {
 			key = result.Event.Keys[1]
@@ -112,4 +113,16 @@ func (all readers) preview(msg *nats.Msg, place Place) (v preview) {
 		}
 	}
 	return v
+}
+
+// decode gives, of a message that holds several events, the first that is rejected, or else the last.
+func (r reader) decode(msg catalog.Message) (result decode.Result) {
+	elements := r.decoder.Split(msg)
+	if elements == nil {
+		return r.decoder.Decode(msg)
+	}
+	for i := 0; i < len(elements) && result.Rejection == nil; i++ {
+		result = r.decoder.Decode(elements[i])
+	}
+	return result
 }

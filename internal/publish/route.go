@@ -25,6 +25,7 @@ type outlet struct {
 	// names is nil unless the source looks for the event's name in the body.
 	names   *decode.NameReader
 	readers readers
+	outside map[string][]outsideField
 	// The rest are set when the first record comes, so an unused source needs no stream.
 	stream   jetstream.Stream
 	stored   []string
@@ -77,7 +78,7 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.
 }
 
 func newOutlet(source definition.Source, joins []procedures.Entry) (*outlet, error) {
-	o := &outlet{source: source, naming: source.Naming()}
+	o := &outlet{source: source, naming: source.Naming(), outside: outsideFields(source, joins)}
 	if o.naming.Path != "" {
 		o.names = decode.NewNameReader(o.naming.Path)
 	}
@@ -164,6 +165,7 @@ func (o *outlet) address(record input.Record, t target, header nats.Header) (*na
 			msg.Header = maps.Clone(header)
 			maps.Copy(msg.Header, own)
 		}
+		o.moveOut(msg, record.Event)
 		return msg
 	}
 	msg := message(record)
@@ -172,6 +174,7 @@ func (o *outlet) address(record input.Record, t target, header nats.Header) (*na
 	}
 	seen := o.readers.preview(msg, record.Place)
 	msg.Subject = o.subject(t, seen)
+	o.moveOut(msg, record.Event)
 	return msg, seen.problems
 }
 
@@ -191,11 +194,13 @@ func (o *outlet) subject(t target, v preview) string {
 // message names the event in a header only if neither the subject nor the body does.
 func (o *outlet) message(record input.Record, t target) *nats.Msg {
 	msg := &nats.Msg{Subject: t.subjects[0], Header: record.Header, Data: record.Body}
-	if t.named || !t.misnamed && (record.Event == "" || o.names != nil && o.names.Name(record.Body) == record.Event) {
+	// A source with `split` takes a bare row only with that header.
+	mayBeBare := o.source.Elements != "" && slices.Contains(o.source.Events, record.Event)
+	if !mayBeBare && (t.named || !t.misnamed && (record.Event == "" || o.names != nil && o.names.Name(record.Body) == record.Event)) {
 		return msg
 	}
 	header := decode.EventHeader
-	if o.naming.Header != "" {
+	if o.naming.Header != "" && !mayBeBare {
 		header = o.naming.Header
 	}
 	msg.Header = nats.Header{header: {asToken(record.Event)}}

@@ -86,12 +86,19 @@ type settlement struct {
 	Field     string          `json:"field,omitempty"`
 	Key       json.RawMessage `json:"key,omitempty"`
 	Detail    string          `json:"detail"`
+	Elements  []element       `json:"elements,omitempty"`
+}
+
+// element is what a dead letter of one keeps.
+type element struct {
+	Headers map[string][]string `json:"headers"`
+	Body    []byte              `json:"body"`
 }
 
 func (t *transaction) settle(ctx context.Context, deadLetters []*deadLetter) error {
 	counts := map[outcome]*int64{
 		retried: &t.report.Joined, stale: &t.report.Stale, ignored: &t.report.Ignored, rejected: &t.report.Rejected,
-		late: &t.report.Late, foreign: &t.report.Foreign, waiting: &t.report.Waiting,
+		split: &t.report.Split, late: &t.report.Late, foreign: &t.report.Foreign, waiting: &t.report.Waiting,
 	}
 	settlements := []settlement{}
 	for _, l := range deadLetters {
@@ -104,6 +111,9 @@ func (t *transaction) settle(ctx context.Context, deadLetters []*deadLetter) err
 		s := settlement{Partition: l.partition, At: l.at, ID: l.id, Expired: l.reason == catalog.Expired, Outcome: l.outcome}
 		if r := l.rejection; r != nil {
 			s.Event, s.Reason, s.Field, s.Key, s.Detail = r.Event, r.Reason, r.Field, r.Key, r.Detail
+		}
+		for _, e := range l.elements {
+			s.Elements = append(s.Elements, element{e.StoredHeader(), e.Body})
 		}
 		settlements = append(settlements, s)
 	}

@@ -1,9 +1,11 @@
 package deadletters
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,17 +26,17 @@ type history struct {
 	lastLetter map[mark]int
 	ranks      map[int64]int
 	// dead holds the messages of the pass's dead letters.
-	dead map[laneSeq]bool
+	dead map[lanePlace]bool
 }
 
 type moment struct {
-	seq    uint64
+	catalog.Place
 	stored int64
 }
 
-type laneSeq struct {
+type lanePlace struct {
 	lane int
-	seq  uint64
+	catalog.Place
 }
 
 // sighting is a message that leaves a watched mark.
@@ -44,9 +46,12 @@ type sighting struct {
 }
 
 func furthest(positions []catalog.Position) catalog.Position {
-	return slices.MaxFunc(positions, func(a, b catalog.Position) int {
-		return slices.Compare([]uint64{uint64(a.Epoch), a.Seq}, []uint64{uint64(b.Epoch), b.Seq})
+	last := slices.MaxFunc(positions, func(a, b catalog.Position) int {
+		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.Reached().Compare(b.Reached()))
 	})
+	// A message that has been begun counts as read.
+	last.Seq = last.Reached().Seq
+	return last
 }
 
 // watch asks for the messages after a dead letter to be searched for its rows. Dead letters come in the order of the pass.
@@ -75,7 +80,7 @@ func (h *history) watch(l *deadLetter, positions [][]catalog.Position) {
 		}
 		inEpoch := h.tails[l.lane].hasSeq(l)
 		if inEpoch {
-			h.dead[laneSeq{l.lane, l.seq}] = true
+			h.dead[lanePlace{l.lane, l.inStream()}] = true
 		}
 		for i, t := range h.tails {
 			if spec.Lanes[i].Source == spec.Lanes[l.lane].Source {
@@ -95,7 +100,15 @@ func (h *history) readTo(ctx context.Context, positions [][]catalog.Position) er
 		}
 		err := t.readTo(ctx, h.js, furthest(positions[lane]), func(msg catalog.Message, at moment) error {
 			const mostSightings = 20_000
-			if seen = h.sight(seen, lane, msg, at, positions[lane]); len(seen) < mostSightings {
+			elements := h.reader.lanes[lane].message.Split(msg)
+			if elements == nil {
+				elements = []catalog.Message{msg}
+			}
+			for _, element := range elements {
+				at.Element = element.Element
+				seen = h.sight(seen, lane, element, at, positions[lane])
+			}
+			if len(seen) < mostSightings {
 				return nil
 			}
 			return flush()
@@ -111,7 +124,7 @@ func (h *history) readTo(ctx context.Context, positions [][]catalog.Position) er
 }
 
 func (h *history) sight(seen []sighting, lane int, msg catalog.Message, at moment, positions []catalog.Position) []sighting {
-	if h.dead[laneSeq{lane, at.seq}] {
+	if h.dead[lanePlace{lane, at.Place}] {
 		return seen
 	}
 	decoders := h.reader.lanes[lane]
@@ -132,7 +145,7 @@ func (h *history) sight(seen []sighting, lane int, msg catalog.Message, at momen
 				continue
 			}
 			read := slices.ContainsFunc(e.Keys[:], func(key []byte) bool {
-				return key != nil && at.seq <= positions[decode.PartitioningOf(h.join.Spec).Of(key)].Seq
+				return key != nil && at.Compare(positions[decode.PartitioningOf(h.join.Spec).Of(key)].Reached()) <= 0
 			})
 			// A message that is about to become a dead letter supersedes nothing.
 			if read || decoders.message.Decode(msg).Rejection == nil {
@@ -150,14 +163,21 @@ func (h *history) record(ctx context.Context, lane, epoch int, seen []sighting) 
 	}
 	seqs, since := make([]uint64, len(seen)), seen[0].stored
 	for i, s := range seen {
-		seqs[i], since = s.seq, min(since, s.stored)
+		seqs[i], since = s.Seq, min(since, s.stored)
 	}
-	rows, _ := h.pool.Query(ctx, `SELECT seq FROM pgjoin._dead_letters
-		WHERE join_name = $1 AND at >= $2 AND lane = $3 AND epoch = $4 AND seq = ANY ($5::bigint[]) ORDER BY seq`,
-		h.join.Name, time.UnixMicro(since), lane, epoch, seqs)
-	dead, err := pgx.CollectRows(rows, pgx.RowTo[uint64])
+	rows, _ := h.pool.Query(ctx, `SELECT seq, coalesce(headers -> $6 ->> 0, '') FROM pgjoin._dead_letters
+		WHERE join_name = $1 AND at >= $2 AND lane = $3 AND epoch = $4 AND seq = ANY ($5::bigint[])`,
+		h.join.Name, time.UnixMicro(since), lane, epoch, seqs, catalog.ElementHeader)
+	dead := map[catalog.Place]bool{}
+	var seq uint64
+	var element string
+	_, err := pgx.ForEachRow(rows, []any{&seq, &element}, func() error {
+		n, _ := strconv.Atoi(element) // A whole message has none.
+		dead[catalog.Place{Seq: seq, Element: n}] = true
+		return nil
+	})
 	for _, s := range seen {
-		if _, isDead := slices.BinarySearch(dead, s.seq); !isDead && s.seq > h.latest[s.mark].seq {
+		if !dead[s.Place] && !dead[catalog.Place{Seq: s.Seq}] && s.Compare(h.latest[s.mark].Place) > 0 {
 			h.latest[s.mark] = s.moment
 		}
 	}
@@ -181,7 +201,7 @@ func (h *history) obscured(l *deadLetter, e catalog.Event) bool {
 // leftAfter reports whether a message after a dead letter has left a mark.
 func (h *history) leftAfter(l *deadLetter, m mark) bool {
 	if h.tails[l.lane].hasSeq(l) {
-		return h.latest[m].seq > l.seq
+		return h.latest[m].Compare(l.inStream()) > 0
 	}
 	return h.latest[m].stored >= l.at.UnixMicro()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// outcome is what becomes of a dead letter. pgjoin._settle_letters knows the first five.
+// outcome is what becomes of a dead letter. pgjoin._settle_letters knows the first six.
 type outcome string
 
 const (
@@ -21,6 +21,7 @@ const (
 	stale    outcome = "stale"
 	ignored  outcome = "ignored"
 	rejected outcome = "rejected"
+	split    outcome = "split"
 	late     outcome = "late"
 	foreign  outcome = "foreign"
 	waiting  outcome = "waiting"
@@ -39,6 +40,12 @@ type deadLetter struct {
 	outcome   outcome
 	events    []catalog.Event
 	rejection *catalog.Rejection
+	// elements are those of a message that has to be split.
+	elements []catalog.Message
+}
+
+func (l *deadLetter) inStream() catalog.Place {
+	return catalog.Place{Seq: l.seq, Element: l.message.Element}
 }
 
 func (l *deadLetter) reject(rejection *catalog.Rejection) {
@@ -126,10 +133,10 @@ func earlierNames(names catalog.Spec) (guesses []catalog.Spec) {
 		}
 		all, changed := slices.Clone(input.Event.Fields), 0
 		for n, f := range input.Event.Fields {
-			if len(f.From)+len(f.Formats) == 0 {
+			if len(f.From)+len(f.Formats) == 0 && f.Outside == (definition.Outside{}) {
 				continue
 			}
-			all[n].From, all[n].Formats = nil, nil
+			all[n].From, all[n].Formats, all[n].Outside = nil, nil, definition.Outside{}
 			one := slices.Clone(input.Event.Fields)
 			one[n] = all[n]
 			guess(one)
@@ -146,11 +153,11 @@ func earlierNames(names catalog.Spec) (guesses []catalog.Spec) {
 func asStored(spec catalog.Spec) catalog.Spec {
 	spec.Sources, spec.Inputs = slices.Clone(spec.Sources), slices.Clone(spec.Inputs)
 	for i := range spec.Sources {
-		spec.Sources[i].Envelope, spec.Sources[i].TypeFrom = definition.Plain, definition.TypeFrom{}
+		spec.Sources[i].Envelope, spec.Sources[i].TypeFrom, spec.Sources[i].Elements = definition.Plain, definition.TypeFrom{}, ""
 	}
 	for i := range spec.Inputs {
 		event := &spec.Inputs[i].Event
-		event.NullValues, event.Fields = []string{}, slices.Clone(event.Fields)
+		event.NullValues, event.Protobuf, event.Fields = []string{}, definition.Protobuf{}, slices.Clone(event.Fields)
 		for n, f := range event.Fields {
 			event.Fields[n] = definition.Field{Name: f.Name, Type: f.Type}
 		}
@@ -181,6 +188,10 @@ func (r *reader) read(l *deadLetter) {
 		header := map[string][]string{decode.EventHeader: {l.event}}
 		result = r.lanes[l.lane].fields.Decode(catalog.Message{Header: header, Body: l.fields})
 	default:
+		if l.elements = r.lanes[l.lane].message.Split(l.message); l.elements != nil {
+			l.outcome = split
+			return
+		}
 		result = r.lanes[l.lane].message.Decode(l.message)
 	}
 	switch {

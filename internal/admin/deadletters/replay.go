@@ -45,6 +45,8 @@ type Report struct {
 	Filtered int64 `json:"filtered"`
 	Ignored  int64 `json:"ignored"`
 	Rejected int64 `json:"rejected"`
+	// Split ones were messages of several events, each of which became a dead letter and was then replayed, unless in a dry run.
+	Split int64 `json:"split,omitempty"`
 	// Late and Foreign dead letters cannot be replayed, and Waiting ones not until a worker has caught up. All stay.
 	Late    int64 `json:"late"`
 	Foreign int64 `json:"foreign"`
@@ -105,15 +107,27 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if r.reader, err = newReader(ctx, r.pool, r.join); err != nil {
 		return err
 	}
-	// Dead letters that come during the replay are left for the next.
-	var newest int64
-	if err := r.pool.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM pgjoin._dead_letters WHERE join_name = $1", r.join.Name).
-		Scan(&newest); err != nil {
-		return err
+	// Dead letters that come during the replay are left for the next, unless some have been split.
+	for oldest, split := int64(0), int64(-1); split < r.report.Split && (split < 0 || !r.options.DryRun); {
+		var newest int64
+		if err := r.pool.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM pgjoin._dead_letters WHERE join_name = $1", r.join.Name).
+			Scan(&newest); err != nil {
+			return err
+		}
+		split = r.report.Split
+		if err := r.between(ctx, oldest, newest); err != nil {
+			return err
+		}
+		oldest = newest
 	}
+	return nil
+}
+
+// between replays the dead letters after one id and up to another.
+func (r *replay) between(ctx context.Context, oldest, newest int64) error {
 	for after := (place{}); ; {
 		rows, _ := r.pool.Query(ctx, passSQL, r.join.Name, r.options.Event, string(r.options.Reason), r.options.Since, newest,
-			after.at, after.seq, after.id, passLetters)
+			after.at, after.seq, after.id, passLetters, oldest)
 		places, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p place, err error) {
 			err = row.Scan(&p.partition, &p.at, &p.id, &p.seq, &p.bytes)
 			return p, err
@@ -132,7 +146,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 func (r *replay) pass(ctx context.Context, chunks [][]place) error {
 	h := &history{
 		replay: r, tails: map[int]*tail{},
-		latest: map[mark]moment{}, lastLetter: map[mark]int{}, ranks: map[int64]int{}, dead: map[laneSeq]bool{},
+		latest: map[mark]moment{}, lastLetter: map[mark]int{}, ranks: map[int64]int{}, dead: map[lanePlace]bool{},
 	}
 	defer h.close(ctx)
 	positions := make([][]catalog.Position, len(r.join.Spec.Lanes))
@@ -186,6 +200,8 @@ func (r *replay) load(ctx context.Context, db migrations.Querier, places []place
 		err := row.Scan(&l.partition, &l.at, &l.id, &l.event, &l.reason, &l.lane, &l.epoch, &l.seq,
 			&l.message.Subject, &l.message.Header, &l.message.Body, &l.fields)
 		if err == nil {
+			l.message.Seq, l.message.StoredAt = l.seq, l.at
+			l.message.RestoreElement()
 			r.reader.read(l)
 		}
 		return l, err

@@ -73,7 +73,7 @@ func (t *transaction) checkTime(l *deadLetter) {
 		for _, partition := range decode.PartitioningOf(t.join.Spec).Append(nil, &e) {
 			at := t.Positions[l.lane][partition]
 			// The partition may still be given an older message of the same row.
-			if l.fields == nil && (at.Epoch < l.epoch || at.Epoch == l.epoch && at.Seq < l.seq) {
+			if l.fields == nil && (at.Epoch < l.epoch || at.Epoch == l.epoch && at.Reached().Compare(l.inStream()) < 0) {
 				l.outcome = waiting
 				return
 			}

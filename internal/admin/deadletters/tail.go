@@ -43,7 +43,8 @@ func (t *tail) hasSeq(l *deadLetter) bool { return l.fields == nil && l.epoch ==
 
 func (t *tail) include(l *deadLetter, bySeq bool) {
 	if bySeq {
-		t.last = min(t.last, l.seq)
+		// Later elements of its own message may supersede it.
+		t.last = min(t.last, l.seq-uint64(min(l.message.Element, 1)))
 	} else if t.since.IsZero() || l.at.Before(t.since) {
 		t.since = l.at
 	}
@@ -155,8 +156,8 @@ func (t *tail) fetch(visit func(catalog.Message, moment) error) error {
 		if !own {
 			continue
 		}
-		message := catalog.Message{Subject: subject, Header: msg.Headers(), Body: msg.Data()}
-		if err := visit(message, moment{meta.Sequence.Stream, meta.Timestamp.UnixMicro()}); err != nil {
+		message := catalog.Message{Subject: subject, Header: msg.Headers(), Body: msg.Data(), Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp}
+		if err := visit(message, moment{catalog.Place{Seq: meta.Sequence.Stream}, meta.Timestamp.UnixMicro()}); err != nil {
 			return err
 		}
 	}

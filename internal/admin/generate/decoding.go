@@ -19,7 +19,7 @@ func tablesOf(join definition.Join) definition.Join {
 			// The positions record which lanes hold back each side's clock.
 			from.Token, envelope = s.Naming().Token, s.Envelope
 		}
-		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf = from, envelope, false, nil, nil
+		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf, s.Elements = from, envelope, false, nil, nil, ""
 	}
 	join.Left.Event, join.Right.Event = bare(join, join.Left), bare(join, join.Right)
 	join.Inputs = slices.Clone(join.Inputs)
@@ -40,11 +40,20 @@ func hasLanesByEvent(source definition.Source) bool {
 
 func bare(join definition.Join, side definition.Side) definition.Event {
 	event := side.Event
-	event.NullValues = nil
+	event.NullValues, event.Protobuf = nil, definition.Protobuf{}
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		f.From, f.Formats, f.Timezone, f.StripNUL = nil, nil, join.DateZone(side, f.Name), false
+		*f = definition.Field{Name: f.Name, Type: f.Type, Timezone: join.DateZone(side, f.Name)}
 	}
 	return event
+}
+
+// outgrowsFirstRelease reports whether a worker of the first release would misread a join's messages. An upgrade keeps such workers out.
+func outgrowsFirstRelease(join definition.Join) bool {
+	return slices.ContainsFunc(join.Sources, func(s definition.Source) bool { return s.Elements != "" }) ||
+		slices.ContainsFunc(join.Reads(), func(side definition.Side) bool {
+			return side.Event.Protobuf.Message != "" ||
+				slices.ContainsFunc(side.Event.Fields, func(f definition.Field) bool { return f.Outside != definition.Outside{} })
+		})
 }

@@ -83,7 +83,7 @@ func members(value json.RawMessage) map[string]json.RawMessage {
 // spellings are the keys that the definition file writes otherwise than the model.
 var spellings = map[string]string{
 	"drop_results": "keep_results", "ignore_unknown": "unknown_types", "key_columns": "group_by", "keyed": "group_by",
-	"from_now": "from", "split": "lanes", "key_of": "lanes.key_of",
+	"from_now": "from", "split": "lanes", "elements": "split", "key_of": "lanes.key_of",
 }
 
 // definitionKey spells a path as the user knows it, such as joins.order_payments.select.paid.

@@ -14,11 +14,12 @@ import (
 func (s state) upgrades(changes []Change, putOff bool) (due []Change) {
 	for _, join := range s.joins {
 		var next action
+		var needed bool
 		if c := changeOf(changes, join.Name); c != nil {
-			next = c.action
+			next, needed = c.action, c.action == reshape || c.action == alter && outgrowsFirstRelease(c.to)
 		}
 		versions := s.versions[join.Name]
-		if versions != procedures.LatestVersions() && (next == reshape || !putOff && (next == "" || next == alter)) {
+		if versions != procedures.LatestVersions() && (needed || !putOff && (next == "" || next == alter)) {
 			due = append(due, Change{action: upgrade, from: join, to: join, versions: versions})
 		}
 	}

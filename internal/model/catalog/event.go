@@ -1,12 +1,53 @@
 package catalog
 
-import "time"
+import (
+	"cmp"
+	"maps"
+	"math"
+	"strconv"
+	"time"
+)
 
 // Message is what a lane reads.
 type Message struct {
 	Subject string
 	Header  map[string][]string
 	Body    []byte
+	// Seq and StoredAt are for the fields that read them.
+	Seq      uint64
+	StoredAt time.Time
+	// Element counts from 1 if the Body is one of several in a message. Outer is then what a `split` leaves of that.
+	Element int
+	Outer   []byte
+}
+
+// A dead letter keeps a message's Element and Outer in these headers.
+const (
+	ElementHeader = "Pgjoin-Element"
+	outerHeader   = "Pgjoin-Outer"
+)
+
+// StoredHeader is the Header as a dead letter keeps it.
+func (m Message) StoredHeader() map[string][]string {
+	if m.Element == 0 {
+		return m.Header
+	}
+	header := map[string][]string{}
+	maps.Copy(header, m.Header)
+	if header[ElementHeader] = []string{strconv.Itoa(m.Element)}; m.Outer != nil {
+		header[outerHeader] = []string{string(m.Outer)}
+	}
+	return header
+}
+
+// RestoreElement undoes StoredHeader.
+func (m *Message) RestoreElement() {
+	if values := m.Header[ElementHeader]; len(values) > 0 {
+		m.Element, _ = strconv.Atoi(values[0])
+	}
+	if values := m.Header[outerHeader]; len(values) > 0 {
+		m.Outer = []byte(values[0])
+	}
 }
 
 // Event is a decoded message.
@@ -63,4 +104,23 @@ type Position struct {
 	Clocks [2]int64
 	// Quiet is what `quiet_after` remembers. Only the reader interprets it.
 	Quiet [4]int64
+	// Within is zero, unless the partition has had some elements of the message after Seq.
+	Within Place
 }
+
+// Place is an element of a message, counted from 1.
+type Place struct {
+	Seq     uint64
+	Element int
+}
+
+// Whole is the Element of a Place after all of a message's.
+const Whole = math.MaxInt32
+
+// Compare orders places as a lane reads them.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.Seq, other.Seq), cmp.Compare(p.Element, other.Element))
+}
+
+// Reached is the last place that the partition has had.
+func (p Position) Reached() Place { return cmp.Or(p.Within, Place{p.Seq, Whole}) }

@@ -55,10 +55,10 @@ func (c *cloudEvents) decode(msg catalog.Message, h headers) Result {
 			return invalid(reader.name, "the CloudEvent's data_base64 is not base64: "+quote(c.base64.value.raw))
 		}
 	}
-	if len(row) == 0 {
+	if len(row) == 0 && reader.protobuf == nil {
 		row = []byte("{}")
 	}
-	err := c.scanner.scanObject(row, &c.body)
+	row, err := c.scanBody(reader, row)
 	if err == nil && len(c.data.children) > 0 {
 		// A path through $.data then means the same in every mode.
 		err = c.scanner.scanObject(row, c.data)

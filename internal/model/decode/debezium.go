@@ -19,6 +19,7 @@ type debezium struct {
 	*Decoder
 	schema, payload, operation, before, after, origin *member
 	columns                                           columns
+	row                                               []byte
 }
 
 func newDebezium(d *Decoder) *debezium {
@@ -105,8 +106,10 @@ func (z *debezium) change(msg catalog.Message, h headers, schema value) Result {
 	return invalid(reader.name, `the op "`+quote([]byte(op))+`" is not c, r, u or d`)
 }
 
+// scanRow also takes a row in a string, as MongoDB's connector sends it.
 func (z *debezium) scanRow(image *member) bool {
-	return image.value.kind == composite && z.scanner.scanObject(image.value.raw, &z.body) == nil
+	row, err := image.value.text(&z.row)
+	return image.value.kind > null && err == nil && z.scanner.scanObject(row, &z.body) == nil
 }
 
 // upsert reads the row just scanned. If an update's old row names another place, that one is vacated.
@@ -164,7 +167,7 @@ func (z *debezium) dropFillers(reader *eventReader) {
 		return
 	}
 	values := 0
-	for _, raw := range membersOf(z.before.value.raw) {
+	for _, raw := range membersOf(z.body.value.raw) {
 		if !filler.Match(raw) {
 			values++
 		}

@@ -49,6 +49,9 @@ type Decoder struct {
 	// envelope is nil for plain messages. Otherwise it scans a message into outer, and then its row into body.
 	envelope envelope
 	outer    member
+	outside  []*outside
+	// splitter is nil for a join whose functions cannot stop within a message.
+	splitter *splitter
 }
 
 type envelope interface {
@@ -63,10 +66,15 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 	}
 	source := spec.Sources[i]
 	d := &Decoder{source: source, fingerprint: fingerprint(source), naming: source.Naming(), readers: map[string]*eventReader{}}
-	from := origin{row: &d.body, message: &d.outer}
+	from := origin{row: &d.body, message: &d.outer, outside: &d.outside}
+	if spec.Versions.Wire > 1 {
+		d.splitter = newSplitter(source.Elements)
+	}
 	switch source.Envelope {
 	case "", definition.Plain:
-		from.message = &d.body
+		if from.message = &d.body; source.Elements != "" && d.splitter != nil {
+			from.message = &d.splitter.outer
+		}
 	case definition.CloudEvents:
 		d.envelope = newCloudEvents(d)
 	case definition.Debezium:
@@ -76,8 +84,12 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		return nil, fmt.Errorf("source %s: the envelope %q is unknown", source.Name, source.Envelope)
 	}
 	d.op = d.body.child(opMember)
-	if d.naming.Path != "" {
-		d.name = from.message.path(d.naming.Path)
+	if path, isOuter := strings.CutPrefix(d.naming.Path, definition.EnvelopePrefix); isOuter && source.Elements != "" {
+		d.name = from.message.path(path)
+	} else if d.naming.Path != "" && d.envelope != nil {
+		d.name = d.outer.path(d.naming.Path)
+	} else if d.naming.Path != "" {
+		d.name = d.body.path(d.naming.Path)
 	}
 	for _, name := range source.Events {
 		d.readers[name] = nil
@@ -102,7 +114,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 	return d, nil
 }
 
-// Decode reads one message. The result shares no memory with the message or with later results.
+// Decode reads one message, or one of the elements that Split has found in it. The result shares no memory with the message or with later results.
 func (d *Decoder) Decode(msg catalog.Message) Result {
 	h := d.readHeaders(msg)
 	name := d.outerName(msg, h)
@@ -113,6 +125,18 @@ func (d *Decoder) Decode(msg catalog.Message) Result {
 	if len(msg.Body) > maxMessageBytes {
 		h.failure = fmt.Sprintf("the message has %d bytes; the limit is %d", len(msg.Body), maxMessageBytes)
 	}
+	if d.splitter != nil && msg.Element == 0 && h.failure == "" {
+		// Split has left it whole, so it is a batch only if that is empty or faulty.
+		if b, isBatch := d.cut(msg, h); isBatch && b.err == nil {
+			return Result{Ignored: true}
+		} else if isBatch {
+			h.failure = b.err.Error()
+		}
+	}
+	d.splitter.readOuter(msg.Outer)
+	for _, o := range d.outside {
+		o.read(msg)
+	}
 	if d.envelope != nil && h.failure == "" {
 		return d.envelope.decode(msg, h)
 	}
@@ -121,7 +145,7 @@ func (d *Decoder) Decode(msg catalog.Message) Result {
 		return d.unknown([]byte(name))
 	}
 
-	if problem := d.scan(msg.Body, h); problem.found() {
+	if problem := d.scan(reader, msg.Body, h); problem.found() {
 		if !declared {
 			name = ""
 		}
@@ -174,20 +198,30 @@ func (d *Decoder) bareRow(msg catalog.Message, h headers, complaint string) Resu
 	if reader == nil {
 		return result
 	}
-	if problem := d.scan(msg.Body, h); problem.found() {
+	if problem := d.scan(reader, msg.Body, h); problem.found() {
 		return reject(reader.name, problem)
 	}
 	return d.event(reader, h)
 }
 
-func (d *Decoder) scan(body []byte, h headers) fault {
+func (d *Decoder) scan(reader *eventReader, body []byte, h headers) fault {
 	if h.failure != "" {
 		return fault{reason: catalog.Invalid, detail: printable([]byte(h.failure), maxDetail)}
 	}
-	if err := d.scanner.scanObject(body, &d.body); err != nil {
+	if _, err := d.scanBody(reader, body); err != nil {
 		return fault{reason: catalog.Invalid, detail: err.Error()}
 	}
 	return fault{}
+}
+
+// scanBody scans the fields of an event, whose reader is nil if it has yet to be named. It returns them as JSON.
+func (d *Decoder) scanBody(reader *eventReader, body []byte) (row []byte, err error) {
+	if row = body; reader.isProtobuf(body) {
+		if row, err = reader.protobuf.toJSON(body); err != nil {
+			return nil, err
+		}
+	}
+	return row, d.scanner.scanObject(row, &d.body)
 }
 
 func (d *Decoder) event(reader *eventReader, h headers) (result Result) {

@@ -24,6 +24,8 @@ type eventReader struct {
 	routes        []route
 	needsTime     bool
 	keyIsIdentity bool
+	// protobuf is nil for an event that is only sent as JSON.
+	protobuf *protoReader
 	// ofQuery is set for a query's input; see catalog.Query.
 	ofQuery bool
 	// unused says of each field whether it is sent as null. It is nil if none is.
@@ -65,6 +67,11 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 		r.unused = append(r.unused, slices.Contains(input.Unused, r.fields[i].name))
 	}
 	var err error
+	if event.Protobuf.Message != "" {
+		if r.protobuf, err = newProtoReader(event); err != nil {
+			return nil, fmt.Errorf("protobuf: %w", err)
+		}
+	}
 	if r.id, err = r.keyFields(event.ID); err != nil {
 		return nil, fmt.Errorf("id: %w", err)
 	}
@@ -91,6 +98,11 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 		}
 	}
 	return r, nil
+}
+
+// isProtobuf lets such an event be sent as JSON too. Its brace would open a group numbered 15, which proto3 cannot have.
+func (r *eventReader) isProtobuf(body []byte) bool {
+	return r != nil && r.protobuf != nil && (len(body) == 0 || body[0] != '{')
 }
 
 func (r *eventReader) field(name string) *field {

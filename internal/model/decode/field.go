@@ -112,6 +112,10 @@ func newField(declared definition.Field, nullValues []string, from origin) (*fie
 	for _, path := range declared.From {
 		f.places = append(f.places, from.place(path))
 	}
+	if declared.Outside != (definition.Outside{}) {
+		o := newOutside(declared.Outside)
+		f.places, f.columns, *from.outside = []place{{literal: &o.member}}, nil, append(*from.outside, o)
+	}
 	if len(f.places) == 0 {
 		f.places = []place{{literal: from.row.child(declared.Name)}}
 	}

@@ -87,3 +87,54 @@ func outcome(spec catalog.Spec, result Result) string {
 	}
 	return spec.Inputs[result.Event.Input].Event.Name
 }
+
+// specOf takes a source's keys and an event's, for an event named e that has no key.
+func specOf(t testing.TB, source, event string) catalog.Spec {
+	t.Helper()
+	text := "sources: {default: {" + source + "}}\nevents: {e: {" + event + "}}\njoins: {j: {query: table e}}"
+	def, err := definition.Parse("testdata/joins.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return catalog.Spec{
+		Versions: catalog.Versions{Wire: 2}, Sources: def.Sources, Lanes: []catalog.Lane{{Source: "default", Inputs: []int{0}}},
+		Inputs: []catalog.Input{{Event: def.Events[0], Routes: []catalog.Route{{}}}},
+	}
+}
+
+// readAll gives each event of a message as the JSON of its fields, or as the cause of its dead letter.
+func readAll(d *Decoder, msg catalog.Message) string {
+	elements := d.Split(msg)
+	if elements == nil {
+		elements = []catalog.Message{msg}
+	}
+	var lines []string
+	for _, element := range elements {
+		switch result := d.Decode(element); {
+		case result.Ignored:
+			lines = append(lines, "ignored")
+		case result.Rejection != nil:
+			lines = append(lines, result.Rejection.Detail)
+		default:
+			var values []string
+			for _, f := range d.readers["e"].fields {
+				if f.typ == definition.JSONB && f.state == fieldSet {
+					values = append(values, string(f.encoded[1:]))
+				} else {
+					values = append(values, string(appendJSONValue(nil, f)))
+				}
+			}
+			lines = append(lines, strings.Join(values, " "))
+		}
+	}
+	return strings.Join(lines, " | ")
+}
+
+// expectRead takes the start of what readAll gives, if that ends in an ellipsis.
+func expectRead(t *testing.T, d *Decoder, msg catalog.Message, want string) {
+	t.Helper()
+	start, isStart := strings.CutSuffix(want, "…")
+	if got := readAll(d, msg); got != want && (!isStart || !strings.HasPrefix(got, start)) {
+		t.Errorf("%.200q\n got %s\nwant %s", msg.Body, got, want)
+	}
+}

@@ -1,12 +1,17 @@
 package decode
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
 
 // member is a node in the tree of JSON members that are wanted from a body. A scan leaves each one's value in it.
 type member struct {
 	name     string
 	children []*member
 	value    value
+	// text holds the content of a string that the children are in.
+	text []byte
 }
 
 // child returns the member of that name, adding it if need be.
@@ -41,5 +46,17 @@ func (m *member) clear() {
 	m.value.kind = absent
 	for _, child := range m.children {
 		child.clear()
+	}
+}
+
+// lookInside fills the children from a string that holds a JSON object or array.
+func (m *member) lookInside() {
+	whole := m.value
+	text, err := whole.text(&m.text)
+	if text = bytes.TrimSpace(text); err == nil && len(text) > 0 && (text[0] == '{' || text[0] == '[') {
+		if new(scanner).scanValue(text, m) != nil {
+			m.clear()
+		}
+		m.value = whole
 	}
 }

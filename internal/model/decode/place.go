@@ -12,6 +12,8 @@ type origin struct {
 	row, message *member
 	// columns is set for Debezium, whose values need translating.
 	columns *columns
+	// outside gathers the values that are not in the body.
+	outside *[]*outside
 }
 
 // place is where one `from` is found.

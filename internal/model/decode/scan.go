@@ -36,7 +36,9 @@ type scanner struct {
 	data []byte
 	pos  int
 	// visit, if set, is shown every string, member name and number.
-	visit   func(value)
+	visit func(value)
+	// element, if set, is shown each value in the outermost array.
+	element func([]byte)
 	tooDeep bool
 	name    []byte
 }
@@ -108,10 +110,15 @@ func (s *scanner) value(wanted *member, depth int) bool {
 	}
 	v := value{k, s.data[start:s.pos]}
 	if wanted != nil {
-		wanted.value = v
+		if wanted.value = v; len(wanted.children) > 0 && v.isString() {
+			wanted.lookInside()
+		}
 	}
 	if s.visit != nil {
 		s.visit(v)
+	}
+	if depth == 1 && s.element != nil {
+		s.element(v.raw)
 	}
 	return true
 }

@@ -85,6 +85,18 @@ func appendWithoutNUL(dst, raw []byte) []byte {
 	}
 }
 
+// appendQuoted writes a JSON string. It leaves bad UTF-8 as it is, for the field that reads it to refuse.
+func appendQuoted[T string | []byte](dst []byte, text T) []byte {
+	dst = append(dst, '"')
+	start := 0
+	for i := range len(text) {
+		if c := text[i]; c < utf8.RuneSelf && !plainByte[c] {
+			dst, start = hex.AppendEncode(append(append(dst, text[start:i]...), `\u00`...), []byte{c}), i+1
+		}
+	}
+	return append(append(dst, text[start:]...), '"')
+}
+
 func equalFold(text []byte, word string) bool {
 	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
 }

@@ -124,7 +124,7 @@ func (d *Decoder) Warnings() (all []Warning) {
 
 		// The definition's parser refuses this, but the first release's did not.
 		inEnvelope := func(p place) bool { return strings.HasPrefix(p.literal.name, definition.EnvelopePrefix) }
-		if d.envelope == nil && slices.ContainsFunc(f.places, inEnvelope) {
+		if d.envelope == nil && d.source.Elements == "" && slices.ContainsFunc(f.places, inEnvelope) {
 			all = append(all, Warning{Text: fmt.Sprintf("%s is read from %s, but source %s has no envelope; "+
 				"give the source an `envelope`, or remove the %s", name, f.paths(), d.source.Name, definition.EnvelopePrefix)})
 		}

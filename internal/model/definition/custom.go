@@ -18,7 +18,7 @@ func (p *parser) readCustom(j *Join, o object) bool {
 		}
 	}
 	j.How, j.StoreResults = Inner, true
-	_, j.SQL = p.readSQLFile(o.need("sql", "name the file that holds the on_<event> functions"), "the join's tables and on_<event> functions")
+	_, j.SQL = p.readTextFile(o.need("sql", "name the file that holds the on_<event> functions"), "the join's tables and on_<event> functions")
 	var inputs []*declaredSide
 	resolved := true
 	for _, v := range customInputs(o) {
@@ -60,8 +60,8 @@ func customInputs(o object) []value {
 	return sides
 }
 
-// readSQLFile takes what the file should hold, for a message.
-func (p *parser) readSQLFile(v value, contents string) (path, text string) {
+// readTextFile takes what the file should hold, for a message.
+func (p *parser) readTextFile(v value, contents string) (path, text string) {
 	path, ok := v.text()
 	if !ok {
 		return "", ""
@@ -74,14 +74,14 @@ func (p *parser) readSQLFile(v value, contents string) (path, text string) {
 		return "", ""
 	}
 	raw, err := os.ReadFile(path) //nolint:gosec // The user names the file.
-	sql := decodeText(raw)
+	text = decodeText(raw)
 	switch {
 	case err != nil:
 		v.fail("%v; make the file readable", err)
-	case strings.TrimSpace(sql) == "":
+	case strings.TrimSpace(text) == "":
 		v.fail("the file is empty; write %s in it", contents)
-	case !utf8.ValidString(sql) || strings.ContainsRune(sql, 0):
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
 		v.fail("the file is not text; save it as UTF-8")
 	}
-	return path, sql
+	return path, text
 }

@@ -32,7 +32,7 @@ func (p *parser) readEvents(v value) []Event {
 		entry.checkName("-.")
 		declared := &declaredEvent{}
 		declared.sound = p.cleanly(func() {
-			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values")
+			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values", "protobuf")
 			declared.event = p.readEvent(declared.at)
 		})
 		p.events[entry.name] = declared
@@ -48,9 +48,15 @@ func (p *parser) readEvent(o object) Event {
 		Where:      o.get("where").expr(),
 		NullValues: readNullValues(o.get("null_values")),
 	}
-	isPlain := slices.ContainsFunc(p.sources, func(s Source) bool { return s.Name == e.Source && s.Envelope == Plain })
-	for _, entry := range o.need("fields", "list them with their types, such as {id: text, amount: numeric}").filledEntries() {
-		e.Fields = append(e.Fields, readField(entry, isPlain))
+	source := (&File{Sources: p.sources}).SourceOf(e)
+	message := p.readProtobuf(&e, o.get("protobuf"), source)
+	if o.get("protobuf").present() && !o.get("fields").present() {
+		e.Fields = protoFields(message)
+	} else {
+		for _, entry := range o.need("fields", "list them with their types, such as {id: text, amount: numeric}").filledEntries() {
+			e.Fields = append(e.Fields, readField(entry, source))
+			checkProtoField(entry, e.Fields[len(e.Fields)-1], message)
+		}
 	}
 	if len(e.Fields) == 0 {
 		return e
@@ -63,7 +69,7 @@ func (p *parser) readEvent(o object) Event {
 	return e
 }
 
-func readField(v value, isPlain bool) Field {
+func readField(v value, source Source) Field {
 	v.checkIdentifier(maxIdentifier)
 	f := Field{Name: v.name}
 	if !v.is(yaml.MappingNode) {
@@ -72,12 +78,10 @@ func readField(v value, isPlain bool) Field {
 	}
 	o := v.object("type", "from", "format", "timezone", "strip_nul")
 	f.Type = choice(o.need("type", "use "+words.Alternatives(fieldTypes)), "", fieldTypes...)
-	for _, item := range o.get("from").filledList() {
-		from, _ := item.text()
-		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && isPlain {
-			item.fail("%s reads from an envelope, but the event's source has none; give the source an `envelope`, or write %s", from, path)
-		}
-		f.From = append(f.From, from)
+	if from := o.get("from"); from.is(yaml.MappingNode) {
+		f.Outside = readOutside(from, f.Type)
+	} else {
+		f.From = readPaths(from, source)
 	}
 	if len(f.From) > 1 && f.Type == JSONB {
 		o.get("from").fail("a jsonb field cannot be joined from parts; name one")
@@ -92,6 +96,33 @@ func readField(v value, isPlain bool) Field {
 		}
 	}
 	return f
+}
+
+func readPaths(v value, source Source) (paths []string) {
+	for _, item := range v.filledList() {
+		from, _ := item.text()
+		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && source.Envelope == Plain && source.Elements == "" {
+			item.fail("%s reads from an envelope, but the event's source has none; give the source an `envelope`, or write %s", from, path)
+		}
+		paths = append(paths, from)
+	}
+	return paths
+}
+
+func readOutside(v value, t Type) (from Outside) {
+	switch place, _ := v.object("token", "header", "nats").only("token", "header", "nats"); place.name {
+	case "token":
+		from.Token = place.integer(1, maxSubjectToken, 0)
+	case "header":
+		from.Header = place.headerName()
+	case "nats":
+		from.NATS = choice(place, "", StoredAt, Sequence, Subject)
+		suited := map[Fact][]Type{StoredAt: {Timestamptz, Date, Text}, Sequence: {Bigint, Numeric, Text}, Subject: {Text}}[from.NATS]
+		if suited != nil && t != "" && !slices.Contains(suited, t) {
+			place.fail("%s cannot be read as %s; make the field %s", from.NATS, t, words.Alternatives(suited))
+		}
+	}
+	return from
 }
 
 func readFormat(v value) string {

@@ -26,6 +26,8 @@ type Source struct {
 	TypeFrom      TypeFrom `json:"type_from,omitzero"`
 	Envelope      Envelope `json:"envelope"`
 	IgnoreUnknown bool     `json:"ignore_unknown,omitempty"`
+	// Elements is `split`: the path of the array that holds a message's events.
+	Elements string `json:"elements,omitempty"`
 	// Events names every event declared on this source, whichever join uses it.
 	Events []string `json:"events"`
 }
@@ -59,6 +61,7 @@ type Event struct {
 	Where   Expr     `json:"where,omitzero"`
 	// NullValues replaces the default texts that mean null, unless it is nil.
 	NullValues []string `json:"null_values,omitzero"`
+	Protobuf   Protobuf `json:"protobuf,omitzero"`
 }
 
 // Field is a typed value of an event.
@@ -71,7 +74,26 @@ type Field struct {
 	Formats  []string `json:"formats,omitempty"`
 	Timezone string   `json:"timezone,omitempty"`
 	StripNUL bool     `json:"strip_nul,omitempty"`
+	Outside  Outside  `json:"outside,omitzero"`
 }
+
+// Outside is a `from` that is not in the body. One of its fields is set.
+type Outside struct {
+	// Token counts subject tokens from 1.
+	Token  int    `json:"token,omitempty"`
+	Header string `json:"header,omitempty"`
+	NATS   Fact   `json:"nats,omitempty"`
+}
+
+// Fact is something that NATS knows of a message.
+type Fact string
+
+// The facts.
+const (
+	StoredAt Fact = "stored_at"
+	Sequence Fact = "sequence"
+	Subject  Fact = "subject"
+)
 
 // Excel is the format of a spreadsheet's day numbers.
 const Excel = "excel"
@@ -292,8 +314,11 @@ func (f *File) SourceOf(event Event) Source {
 	return Source{}
 }
 
-// Paths gives the JSON keys that the decoder reads a field from.
+// Paths gives the JSON keys or the headings under which a file has a field.
 func (f Field) Paths() []string {
+	if f.Outside.NATS != "" {
+		return nil
+	}
 	if len(f.From) > 0 {
 		return f.From
 	}

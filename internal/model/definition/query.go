@@ -77,7 +77,7 @@ func (p *parser) readQueryText(j *Join, v value) (locate func(offset int) Place,
 			return
 		}
 		var path string
-		path, text = p.readSQLFile(v.object("file").need("file", "name the file that holds the SELECT"), "a SELECT")
+		path, text = p.readTextFile(v.object("file").need("file", "name the file that holds the SELECT"), "a SELECT")
 		inFile = func(offset int) Place { return Place{path, 1, 1}.after(text[:min(offset, len(text))]) }
 	})
 	if !ok {

@@ -37,12 +37,13 @@ func (p *parser) readSources(v value) {
 }
 
 func readSource(v value) Source {
-	o := v.object("stream", "subjects", "lanes", "type_from", "envelope", "unknown_types")
+	o := v.object("stream", "subjects", "lanes", "type_from", "envelope", "split", "unknown_types")
 	s := Source{
 		Name:          v.name,
 		TypeFrom:      readTypeFrom(o.get("type_from")),
 		Envelope:      choice(o.get("envelope"), Plain, Plain, CloudEvents, Debezium),
 		IgnoreUnknown: choice(o.get("unknown_types"), "reject", "reject", "ignore") == "ignore",
+		Elements:      o.get("split").dottedPath(),
 		Events:        []string{},
 	}
 	if implicit := DefaultSource(); v.name == implicit.Name && !o.get("stream").present() && !o.get("subjects").present() {
@@ -121,17 +122,27 @@ func readTypeFrom(v value) TypeFrom {
 	case "token":
 		from.Token = place.integer(1, maxSubjectToken, 0)
 	case "header":
-		from.Header, _ = place.text()
-		if strings.ContainsFunc(from.Header, func(r rune) bool { return r == ':' || r > unicode.MaxASCII || isBlank(r) }) {
-			place.fail("%q cannot name a header; use ASCII without white space or a colon", from.Header)
-		}
+		from.Header = place.headerName()
 	default:
-		from.Path, ok = place.text()
-		if ok && slices.Contains(strings.Split(from.Path, "."), "") {
-			place.fail("%q has an empty step; write a path such as meta.type", from.Path)
-		}
+		from.Path = place.dottedPath()
 	}
 	return from
+}
+
+func (v value) headerName() string {
+	name, _ := v.text()
+	if strings.ContainsFunc(name, func(r rune) bool { return r == ':' || r > unicode.MaxASCII || isBlank(r) }) {
+		v.fail("%q cannot name a header; use ASCII without white space or a colon", name)
+	}
+	return name
+}
+
+func (v value) dottedPath() string {
+	path, ok := v.text()
+	if ok && slices.Contains(strings.Split(path, "."), "") {
+		v.fail("%q has an empty step; write a path such as meta.type", path)
+	}
+	return path
 }
 
 // attach finds the source that an event names, and lists the event on it.

@@ -123,7 +123,7 @@ func (s *side) ChangeColumns() columns {
 		column{"clock", "bigint", "", "event." + s.Clock(), s.UsesClock()},
 		column{"own_clock", "bigint", "", fmt.Sprintf("least(event.%s, _moment.others_%[1]s)", s.Clock()), s.UsesClock()},
 		column{"other_clock", "bigint", "", s.Other.slowest("event"), s.UsesClock()},
-		column{"seq", "bigint", "", "event.seq", s.Delay != nil},
+		column{"seq", "bigint", "", "event.n", s.Delay != nil},
 		column{"ticket", "bigint", "", "_moment.arrivals + event.n", s.Delay != nil},
 		column{"key", "bytea", "", s.EventKey(), true},
 		column{"id", "bytea", "", s.EventID(), true},

@@ -617,10 +617,11 @@ CREATE FUNCTION "asof_nearest".apply(
     _a_events "asof_nearest"._a_event[], _b_events "asof_nearest"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0 -- events that the worker has filtered
+    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._begin_batch('asof_nearest', _partition, _batch, _wire, _reads => 2);
+    _moment pgjoin._moment := pgjoin._begin_batch('asof_nearest', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "asof_nearest"._change[];
     _start timestamptz;

@@ -476,8 +476,8 @@ DECLARE
     _right_clocks bigint[];
     _times timestamptz[];
 BEGIN
-    -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
-    SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
+    -- The clocks move in steps, each after so many events. The end of the batch is the last, and takes whatever no earlier one released.
+    SELECT array_agg(step.seq) || _batch.events::bigint, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
            array_agg(greatest(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0),
                               pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))),
            array_agg(greatest(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1),
@@ -568,10 +568,11 @@ CREATE FUNCTION "latest_of_stream".apply(
     _e_events "latest_of_stream"._e_event[], _f_events "latest_of_stream"._f_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0 -- events that the worker has filtered
+    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _wire, _reads => 2);
+    _moment pgjoin._moment := pgjoin._begin_batch('latest_of_stream', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _rights "latest_of_stream"._change[];
     _start timestamptz;
@@ -596,7 +597,7 @@ BEGIN
                                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0))) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
-                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"latest_of_stream"._e_fields AS l,
                    event.fields AS r,
                    event.repeats OR EXISTS (
@@ -618,7 +619,7 @@ BEGIN
                                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1))) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
-                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
                    NULL::"latest_of_stream"._f_fields AS r,
                    event.repeats OR EXISTS (

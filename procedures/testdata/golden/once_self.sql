@@ -494,8 +494,8 @@ DECLARE
     _right_clocks bigint[];
     _times timestamptz[];
 BEGIN
-    -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
-    SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
+    -- The clocks move in steps, each after so many events. The end of the batch is the last, and takes whatever no earlier one released.
+    SELECT array_agg(step.seq) || _batch.events::bigint, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
            array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)),
            array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0))
     INTO _seqs, _times, _left_clocks, _right_clocks
@@ -571,10 +571,11 @@ CREATE FUNCTION "once_self".apply(
     _c_events "once_self"._c_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0 -- events that the worker has filtered
+    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._begin_batch('once_self', _partition, _batch, _wire, _reads => 2);
+    _moment pgjoin._moment := pgjoin._begin_batch('once_self', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "once_self"._change[];
     _start timestamptz;
@@ -596,7 +597,7 @@ BEGIN
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
-                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, row_id AS id, event.fields AS l,
                    NULL::"once_self"._c_fields AS r, false AS known
             FROM unnest(_c_events) event,
@@ -617,7 +618,7 @@ BEGIN
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
-                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.second_key AS key, row_id AS id,
                    NULL::"once_self"._c_fields AS l, event.fields AS r, false AS known
             FROM unnest(_c_events) event,

@@ -641,8 +641,8 @@ DECLARE
     _right_clocks bigint[];
     _times timestamptz[];
 BEGIN
-    -- The clocks move in steps. The end of the batch is the last, and takes whatever no earlier one released.
-    SELECT array_agg(step.seq) || _batch.seq, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
+    -- The clocks move in steps, each after so many events. The end of the batch is the last, and takes whatever no earlier one released.
+    SELECT array_agg(step.seq) || _batch.events::bigint, array_agg(step.at) || coalesce(_batch.stream_time, _moment.latest),
            array_agg(pgjoin._slowest(_moment.carries_0, step.clock_0, _moment.others_clock_0)),
            array_agg(pgjoin._slowest(_moment.carries_1, step.clock_1, _moment.others_clock_1))
     INTO _seqs, _times, _left_clocks, _right_clocks
@@ -734,10 +734,11 @@ CREATE FUNCTION "overlap_until_next".apply(
     _a_events "overlap_until_next"._a_event[], _b_events "overlap_until_next"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0 -- events that the worker has filtered
+    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
-    _moment pgjoin._moment := pgjoin._begin_batch('overlap_until_next', _partition, _batch, _wire, _reads => 2);
+    _moment pgjoin._moment := pgjoin._begin_batch('overlap_until_next', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
     _lefts "overlap_until_next"._change[];
     _start timestamptz;
@@ -761,7 +762,7 @@ BEGIN
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
-                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
                    NULL::"overlap_until_next"._b_fields AS r,
                    event.repeats OR EXISTS (
@@ -782,7 +783,7 @@ BEGIN
                        > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
-                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.seq,
+                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"overlap_until_next"._a_fields AS l,
                    event.fields AS r,
                    event.repeats OR EXISTS (
