@@ -105,6 +105,9 @@ func checkLog(join *procedures.Join, lane int, log []Stored, opts LogOptions) er
 	if lane < 0 || lane >= len(join.Spec.Lanes) {
 		return fmt.Errorf("%s has no lane %d", join.Name, lane)
 	}
+	if join.Spec.Lanes[lane].Mirror != "" {
+		return fmt.Errorf("lane %d of %s reads a table, not messages", lane, join.Name)
+	}
 	if upstream := join.Spec.Lanes[lane].Upstream; upstream != "" {
 		return fmt.Errorf("lane %d of %s reads the feed of %s, not messages", lane, join.Name, upstream)
 	}

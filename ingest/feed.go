@@ -100,16 +100,14 @@ func (r *feedReading) readPage(ctx context.Context) error {
 	if len(page) == 0 {
 		return r.gap(r.last + 1)
 	}
-	// Postgres works on every row asked for, also those that do not fit in a page.
-	r.limit = min(max(len(page)+len(page)/4+1, r.limit/2), pageRows)
-	if r.last+uint64(len(page)) >= r.head.Seq {
+	if r.limit = nextLimit(r.limit, len(page)); r.last+uint64(len(page)) >= r.head.Seq {
 		r.limit = pageRows
 	}
 
 	flushed := true
 	for i := range page {
 		if flushed {
-			if err := r.awaitRoom(ctx); err != nil {
+			if err := awaitRoom(ctx, r.sink, r.look); err != nil {
 				return err
 			}
 		}
@@ -129,10 +127,14 @@ func (r *feedReading) readPage(ctx context.Context) error {
 	return nil
 }
 
-func (r *feedReading) awaitRoom(ctx context.Context) error {
+// nextLimit is how many rows to ask for, since Postgres also works on those that do not fit in a page.
+func nextLimit(limit, got int) int { return min(max(got+got/4+1, limit/2), pageRows) }
+
+// awaitRoom has the reader look now and then while it waits.
+func awaitRoom(ctx context.Context, sink Sink, look func()) error {
 	for {
-		r.look()
-		full := r.sink.Full()
+		look()
+		full := sink.Full()
 		if full == nil {
 			return nil
 		}

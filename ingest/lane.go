@@ -59,7 +59,7 @@ func (l *lane) run(ctx context.Context) {
 		l.sweeper = l.newSweeper()
 		chores.Go(func() { l.sweeper.Run(ctx) })
 	}
-	if l.id.Lane == 0 && l.join.Publishes() {
+	if l.id.Lane == 0 && l.join.Publishes() && l.worker.config.JetStream != nil {
 		chores.Go(func() { (&relay{lane: l}).run(ctx) })
 	}
 

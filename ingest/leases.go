@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -38,6 +39,8 @@ type supervisor struct {
 	newest, loaded int64
 	// warned holds each warning that has been logged.
 	warned sync.Map
+	// tablesOnly says that there were joins when they were last loaded, and that none needed NATS.
+	tablesOnly atomic.Bool
 
 	// Only the supervisor's goroutine writes these.
 	mu    sync.Mutex
@@ -148,6 +151,7 @@ func (s *supervisor) round(ctx context.Context) error {
 		return err
 	}
 	s.loaded = s.newest
+	s.tablesOnly.Store(len(joins) > 0 && !slices.ContainsFunc(joins, func(j *procedures.Join) bool { return j.Spec.NeedsNATS() }))
 	for _, join := range joins {
 		join.Affinity = s.worker.affinity
 	}
@@ -171,6 +175,11 @@ func (s *supervisor) round(ctx context.Context) error {
 	return nil
 }
 
+// hasServers reports false while NATS is down, unless no join needs it.
+func (s *supervisor) hasServers() bool {
+	return isConnected(s.worker.config.JetStream) || s.tablesOnly.Load()
+}
+
 // heartbeat returns the lanes that the worker should read.
 func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error) {
 	config := s.worker.config
@@ -184,7 +193,7 @@ func (s *supervisor) heartbeat(ctx context.Context) (wanted []laneID, err error)
 	batch := conn.Batch()
 	batch.Queue(`SELECT set_config('pgjoin.worker_schema', $1, true)`, strconv.Itoa(schema))
 	batch.Queue(`SELECT * FROM pgjoin._heartbeat($1, $2, $3, $4)`,
-		config.ID, config.Lease, config.JetStream.Conn().IsConnected(), reports).Query(func(rows pgx.Rows) error {
+		config.ID, config.Lease, s.hasServers(), reports).Query(func(rows pgx.Rows) error {
 		var id laneID
 		var owned bool
 		_, err := pgx.ForEachRow(rows, []any{&id.Join, &id.Generation, &id.Lane, &owned}, func() error {

@@ -22,7 +22,7 @@ func (w *Worker) published(ctx context.Context, d *draining, opts DrainOptions) 
 	if countBehind(state.Cursors, d.feedEnds) == 0 {
 		return true, nil
 	}
-	if state.LastError == "" {
+	if state.LastError == "" || w.config.JetStream == nil {
 		return false, nil
 	}
 	// The error may be an earlier worker's, from before the stream was created.

@@ -35,7 +35,7 @@ func (it item) lacksMessage() bool { return !it.whole && !it.ignored }
 
 // router decodes a lane's messages, stamps them and sorts them into partitions.
 type router struct {
-	// decoder is nil on a lane that reads a feed.
+	// decoder is nil on a lane that reads a feed or a table.
 	decoder      *decode.Decoder
 	partitioning decode.Partitioning
 	// sieves has one for each input, which may be nil.
@@ -58,7 +58,7 @@ type router struct {
 func newRouter(join *procedures.Join, lane int, saved []catalog.Position) (*router, error) {
 	ahead := slices.SortedFunc(slices.Values(saved), comparePositions)
 	r := &router{partitioning: decode.PartitioningOf(join.Spec), saved: saved, ahead: ahead, at: ahead[0], staged: make([]pack, len(saved))}
-	if spec := join.Spec.Lanes[lane]; spec.Upstream == "" {
+	if spec := join.Spec.Lanes[lane]; spec.Upstream == "" && spec.Mirror == "" {
 		var err error
 		if r.decoder, err = decode.New(join.Spec, spec); err != nil {
 			return nil, permanentError{err}
@@ -131,6 +131,8 @@ func (r *router) route(msg *Stored, element int) (bytes int) {
 	case it.sifted, msg.ready != nil && msg.ready.replaced:
 		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
 		partitions = r.partitioning.Append(partitions, &it.event.Event)[:1]
+	case it.vacated != nil && it.rejection != nil:
+		// The dead letter goes with the first of the deletes.
 	case it.ignored || it.rejection != nil:
 		partitions = append(partitions, int((msg.Seq+uint64(msg.Element))%uint64(len(r.staged))))
 	default:
@@ -146,7 +148,7 @@ func (r *router) route(msg *Stored, element int) (bytes int) {
 		return bytes + r.stage(partitions[0], it)
 	}
 	for i, partition := range partitions {
-		share := r.share(*it, partition)
+		share := r.share(*it, partition, i == 0)
 		share.event.Copy = i > 0
 		bytes += r.stage(partition, &share)
 	}
@@ -154,7 +156,7 @@ func (r *router) route(msg *Stored, element int) (bytes int) {
 }
 
 // share cuts an item down to the keys of one of its partitions.
-func (r *router) share(it item, partition int) item {
+func (r *router) share(it item, partition int, isFirst bool) item {
 	hasEvent := r.partitioning.Narrow(&it.event.Event, partition)
 	if it.vacated == nil {
 		return it
@@ -162,8 +164,10 @@ func (r *router) share(it item, partition int) item {
 	vacated := *it.vacated
 	it.vacated = nil
 	switch hasDelete := r.partitioning.Narrow(&vacated.Event, partition); {
-	case !hasEvent:
-		it.event = vacated
+	case it.rejection != nil && isFirst:
+		it.vacated = new(vacated)
+	case it.rejection != nil, !hasEvent:
+		it.event, it.rejection = vacated, nil
 	case hasDelete:
 		it.vacated = new(vacated)
 	}
@@ -201,7 +205,7 @@ func (r *router) stamp(it *item, msg *Stored, element int) {
 	if it.whole && !it.ignored {
 		it.event.Message = msg.Message
 	}
-	if result.Vacated != nil && it.rejection == nil {
+	if result.Vacated != nil && it.rejection == result.Rejection {
 		it.vacated = new(it.event)
 		it.vacated.Event, it.vacated.Copy = *result.Vacated, true
 	}

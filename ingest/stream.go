@@ -19,17 +19,20 @@ func sourceOf(join *procedures.Join, lane int) definition.Source {
 	return join.Spec.SourceOf(join.Spec.Lanes[lane])
 }
 
-// streamOf names what a lane reads. No stream's name has a dot, so a feed's is never taken for one.
+// streamOf names what a lane reads. No stream's name has a dot, so a feed's or a table's is never taken for one.
 func streamOf(join *procedures.Join, lane int) string {
 	if upstream := join.Spec.Lanes[lane].Upstream; upstream != "" {
 		return upstream + ".changes"
+	}
+	if spec := join.Spec.Lanes[lane]; spec.Mirror != "" {
+		return join.MirrorOf(spec).Table.String()
 	}
 	return sourceOf(join, lane).Stream
 }
 
 // openStream finds a source's stream, and refuses one that the lane cannot be read from.
 func openStream(ctx context.Context, js jetstream.JetStream, source definition.Source, lane catalog.Lane) (jetstream.Stream, error) {
-	if !js.Conn().IsConnected() {
+	if !isConnected(js) {
 		return nil, errDisconnected
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -159,3 +162,5 @@ func holdsAny(ctx context.Context, stream jetstream.Stream, filters []string, af
 	}
 	return false, nil
 }
+
+func isConnected(js jetstream.JetStream) bool { return js != nil && js.Conn().IsConnected() }

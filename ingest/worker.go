@@ -35,7 +35,7 @@ const (
 	restPerPartition, maxRest = 100 * time.Millisecond, time.Minute
 )
 
-// Config configures a Worker. Only Pool and JetStream are required.
+// Config configures a Worker. Only Pool is required, and JetStream if a join reads a stream or publishes its feed.
 type Config struct {
 	// Pool is best made by OpenPool.
 	Pool      *pgxpool.Pool
@@ -72,8 +72,9 @@ type Worker struct {
 
 	taps taps
 
-	watchesMu sync.Mutex
-	watches   map[string]*feedWatch
+	watchesMu    sync.Mutex
+	watches      map[string]*feedWatch
+	tableWatches map[string]*tableWatch
 
 	// Run and Drain share one supervisor, which lives while either does.
 	mu         sync.Mutex
@@ -95,7 +96,8 @@ func New(config Config) *Worker {
 	config.ReplicatedMargin = cmp.Or(config.ReplicatedMargin, 5*time.Second)
 	slots := make(chan struct{}, max(config.Pool.Config().MaxConns-conn.ReservedConns, 1))
 	return &Worker{
-		config: config, metrics: newMetrics(config.Metrics), affinity: new(procedures.Affinity), slots: slots, watches: map[string]*feedWatch{},
+		config: config, metrics: newMetrics(config.Metrics), affinity: new(procedures.Affinity), slots: slots,
+		watches: map[string]*feedWatch{}, tableWatches: map[string]*tableWatch{},
 	}
 }
 
@@ -112,13 +114,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	return nil
 }
 
-// Ready returns nil if the worker is running and can use both servers. A standby is ready.
+// Ready returns nil if the worker is running and can use the servers that its joins need. A standby is ready.
 func (w *Worker) Ready(ctx context.Context) error {
 	s := w.supervisor.Load()
 	if s == nil {
 		return errors.New("the worker is not running")
 	}
-	if !w.config.JetStream.Conn().IsConnected() {
+	if !s.hasServers() {
 		return errDisconnected
 	}
 	if err := s.health(); err != nil {
@@ -138,7 +140,13 @@ func (w *Worker) check(ctx context.Context) error {
 	case c.Margin < 0 || c.ReplicatedMargin < 0:
 		return errors.New("a margin cannot be negative")
 	}
-	_, err := migrations.CheckCompatible(ctx, w.config.Pool)
+	if _, err := migrations.CheckCompatible(ctx, w.config.Pool); err != nil || w.config.JetStream != nil {
+		return err
+	}
+	only, err := procedures.TablesSuffice(ctx, w.config.Pool)
+	if err == nil && !only {
+		err = errors.New("the worker has no JetStream, which only joins of tables can do without")
+	}
 	return err
 }
 
@@ -175,6 +183,12 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 	if spec.Upstream != "" {
 		return &feedLog{
 			join: join, lane: lane, watch: w.watchOf(spec.Upstream), caller: newCaller(w.config.Pool, w.slots), status: status,
+		}
+	}
+	if spec.Mirror != "" {
+		return &tableLog{
+			Mirror: join.MirrorOf(spec), spec: join.Spec, lane: spec, watch: w.tableWatchOf(spec.Mirror),
+			caller: newCaller(w.config.Pool, w.slots), status: status,
 		}
 	}
 	return &jetStreamLog{

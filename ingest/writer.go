@@ -114,8 +114,8 @@ func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position,
 		Key:    eventKey(input, it.event),
 		Detail: cause.Error(),
 	}
-	if input.Upstream.Join != "" && !it.event.Delete {
-		// It may be the second half of an update, and the upstream no longer has the row that it replaces.
+	if (input.Upstream.Join != "" || input.Event.Lasts()) && !it.event.Delete && it.vacated == nil {
+		// It may be an update, and the upstream or the table no longer has the row that it replaces.
 		it.vacated = new(it.event)
 		it.vacated.Delete, it.vacated.Copy = true, true
 	}

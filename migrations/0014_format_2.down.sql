@@ -990,8 +990,11 @@ DROP FUNCTION
     pgjoin._begin_upgrade(text),
     pgjoin._busy_keys(anyarray,anyarray,pgjoin._deadline[],bigint[]),
     pgjoin._cancel_out(anyarray),
+    pgjoin._capture(text,boolean),
+    pgjoin._capture_sql(pgjoin._mirrors),
     pgjoin._check_query(text,text,jsonb,text[],text),
     pgjoin._check_results(text,text),
+    pgjoin._check_table(pgjoin._mirrors,boolean),
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._checked(text,jsonb[],text),
     pgjoin._columns_by_name(text,regclass,regclass),
@@ -1014,6 +1017,7 @@ DROP FUNCTION
     pgjoin._fits(text,integer),
     pgjoin._fixed_moment(anyelement),
     pgjoin._fixed_moment(text),
+    pgjoin._follow_tables(),
     pgjoin._free_rows(pgjoin._moment,text,integer,text,timestamp with time zone,timestamp with time zone),
     pgjoin._freeze_results(pgjoin._moment,text,bigint[],timestamp with time zone[]),
     pgjoin._generated_functions(text),
@@ -1024,6 +1028,7 @@ DROP FUNCTION
     pgjoin._json_nulls(text[]),
     pgjoin._limit_versions(bigint),
     pgjoin._locator(bytea,integer),
+    pgjoin._lock_briefly(text[],interval),
     pgjoin._mark(double precision),
     pgjoin._mark(interval),
     pgjoin._mark(money),
@@ -1033,6 +1038,9 @@ DROP FUNCTION
     pgjoin._mean(interval,bigint),
     pgjoin._mean(numeric,bigint),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
+    pgjoin._mirror_columns(text,jsonb),
+    pgjoin._mirror_passed(pgjoin._mirrors),
+    pgjoin._mirror_sql(pgjoin._mirrors),
     pgjoin._oldest_in_table(integer,pgjoin._expiring),
     pgjoin._oldest_rows(pgjoin._moment,text,timestamp with time zone,timestamp with time zone,integer),
     pgjoin._on_undo(text,text),
@@ -1041,10 +1049,14 @@ DROP FUNCTION
     pgjoin._partition_of(bytea,integer),
     pgjoin._pinned(text,text),
     pgjoin._read_as(text),
+    pgjoin._read_mirror(text,bigint,bigint,integer),
     pgjoin._read_progress(pgjoin._moment,integer,integer),
+    pgjoin._refresh_mirror(pgjoin._mirrors,jsonb[]),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
     pgjoin._report_rows(pgjoin._moment,text,text,pgjoin._failure[]),
+    pgjoin._resync(text),
     pgjoin._save_progress(pgjoin._moment,pgjoin._progress,boolean),
+    pgjoin._scan_table(pgjoin._mirrors,integer),
     pgjoin._settings(),
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
@@ -1073,13 +1085,15 @@ DROP FUNCTION
     pgjoin._undo_upgrade(text,integer),
     pgjoin._upgrade_view(text,text,text),
     pgjoin._use_settings(text),
+    pgjoin._verify_mirror(text),
     pgjoin._version_of(jsonb,text),
     pgjoin._view_query(regclass);
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
-DROP TABLE pgjoin._replaced_functions;
+DROP VIEW pgjoin.tables;
+DROP TABLE pgjoin._replaced_functions, pgjoin._mirrors, pgjoin._written_ids;
 DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure, pgjoin._verdict;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN

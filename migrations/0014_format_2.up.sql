@@ -133,7 +133,46 @@ LATERAL (SELECT greatest(p.stream_time, (l.audit ->> 'reached')::timestamptz)) r
 CREATE VIEW pgjoin.warnings AS
 SELECT join_name, lane, warning FROM pgjoin._leases, jsonb_array_elements_text(audit -> 'warnings') warning;
 
--- `pgjoin status` reads it beside pgjoin.lanes, so the roles that may read one may read the other.
+-- A mirror follows one of the user's tables for the joins that read it. Its rows are in pgjoin._mirror_<id>, as a log of
+-- versions from which those are removed that every join has passed.
+CREATE TABLE pgjoin._mirrors (
+    id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name       text NOT NULL UNIQUE,
+    -- The table's name in SQL, and for each field its `field`, `column`, `type` and `is_id`.
+    relation   text NOT NULL,
+    columns    jsonb NOT NULL,
+    -- The last version, and the last whose predecessor has been removed.
+    head       bigint NOT NULL DEFAULT 0,
+    compacted  bigint NOT NULL DEFAULT 0,
+    -- It changes when the table's rows may have done so without the trigger.
+    signature  text,
+    -- A scan goes through the table's ids, and then through the versions up to scan_until, which is null between scans.
+    scan_until bigint,
+    scan_id    jsonb,
+    scan_seq   bigint,
+    scanned    bigint NOT NULL DEFAULT 0
+);
+
+-- The ids of the rows that have been written, in no order. A null asks for a scan. The users' transactions insert here, so
+-- nothing may lock it: not even a vacuum that shortens it.
+CREATE TABLE pgjoin._written_ids (mirror integer NOT NULL, id jsonb)
+WITH (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX ON pgjoin._written_ids (mirror);
+ALTER TABLE pgjoin._written_ids REPLICA IDENTITY FULL;
+
+-- Each lane that reads a table. The last two columns are null unless the whole table is being read.
+CREATE VIEW pgjoin.tables AS
+SELECT j.name AS join_name, (d.n - 1)::integer AS lane, m.relation AS table_name,
+       CASE WHEN m.scan_until IS NOT NULL THEN m.scanned END AS rows_read,
+       CASE WHEN m.scan_until IS NOT NULL THEN (
+           SELECT greatest(sum(greatest(c.reltuples, 0))::bigint, m.scanned)
+           FROM pg_class c JOIN pg_trigger t ON t.tgrelid = c.oid
+           WHERE t.tgname = 'pgjoin_capture_' || m.id AND c.relkind = 'r') END AS rows_estimate
+FROM pgjoin._joins j
+CROSS JOIN jsonb_array_elements(j.spec -> 'lanes') WITH ORDINALITY d (lane, n)
+JOIN pgjoin._mirrors m ON m.name = d.lane ->> 'mirror';
+
+-- `pgjoin status` reads these two beside pgjoin.lanes, so the roles that may read that may read them.
 DO $$
 DECLARE
     _role text;
@@ -143,7 +182,7 @@ BEGIN
         FROM pg_class, aclexplode(relacl)
         WHERE oid = 'pgjoin.lanes'::regclass AND privilege_type = 'SELECT' AND grantee <> relowner
     LOOP
-        EXECUTE 'GRANT SELECT ON pgjoin.warnings TO ' || _role;
+        EXECUTE 'GRANT SELECT ON pgjoin.warnings, pgjoin.tables TO ' || _role;
     END LOOP;
 END
 $$;
@@ -363,6 +402,111 @@ BEGIN
 END
 $$;
 
+-- Brings a mirror a step nearer to its table. If it is `complete`, the versions up to `head` hold all that was committed before
+-- `at`. With `_thorough` it also looks for what the trigger cannot see, and removes the versions that every join has passed.
+CREATE OR REPLACE FUNCTION pgjoin._capture(_name text, _thorough boolean, OUT head bigint, OUT complete boolean, OUT at timestamptz)
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off SET timezone = 'UTC' SET datestyle = 'ISO'
+SET intervalstyle = 'postgres' SET extra_float_digits = 1 SET bytea_output = 'hex' AS $$
+DECLARE
+    _limit CONSTANT integer := 5000;
+    _seen record;
+    _mirror pgjoin._mirrors;
+    _rescans boolean;
+    _signature text;
+    _passed bigint;
+    _ids jsonb[];
+BEGIN
+    at := clock_timestamp();
+    -- One snapshot, so that no id is on its way from the queue to the mirror.
+    SELECT m AS mirror, m.scan_until IS NULL AND NOT EXISTS (SELECT FROM pgjoin._written_ids WHERE mirror = m.id) AS idle INTO _seen
+    FROM pgjoin._mirrors m WHERE name = _name;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the definition has changed, and no longer has the table of %', _name USING ERRCODE = 'PJ002';
+    END IF;
+    _mirror := _seen.mirror;
+    IF _thorough OR _mirror.signature IS NULL THEN
+        _signature := pgjoin._check_table(_mirror, _has_trigger => true);
+    END IF;
+    head := _mirror.head;
+    complete := _seen.idle AND coalesce(_signature, _mirror.signature) IS NOT DISTINCT FROM _mirror.signature;
+    IF complete AND (NOT _thorough OR pgjoin._mirror_passed(_mirror) <= _mirror.compacted) THEN
+        RETURN;
+    END IF;
+
+    SELECT * INTO _mirror FROM pgjoin._mirrors WHERE name = _name FOR UPDATE;
+    -- An id of an extension's type, such as citext, must be compared as its index does.
+    PERFORM set_config('search_path', concat_ws(', ', 'pg_catalog', string_agg(DISTINCT opcnamespace::regnamespace::text, ', '), 'pg_temp'), true)
+    FROM pg_index JOIN pg_opclass ON pg_opclass.oid = ANY (indclass) WHERE indrelid = to_regclass(_mirror.relation) AND indisunique;
+    WITH taken AS (
+        DELETE FROM pgjoin._written_ids WHERE ctid = ANY (ARRAY(SELECT ctid FROM pgjoin._written_ids WHERE mirror = _mirror.id LIMIT _limit))
+        RETURNING id)
+    SELECT array_agg(id) FILTER (WHERE is_whole), count(*) < _limit, bool_or(NOT is_whole) INTO _ids, complete, _rescans
+    FROM taken, LATERAL (SELECT (id = jsonb_strip_nulls(id)) IS TRUE AS is_whole) checked;
+    IF _rescans OR _signature <> coalesce(_mirror.signature, '') THEN
+        -- The scan reads every row, and so stands for the ids too.
+        SELECT _mirror.head, NULL, NULL, 0, coalesce(_signature, _mirror.signature), NULL
+        INTO _mirror.scan_until, _mirror.scan_id, _mirror.scan_seq, _mirror.scanned, _mirror.signature, _ids;
+    END IF;
+    IF _ids IS NOT NULL THEN
+        _mirror.head := pgjoin._refresh_mirror(_mirror, _ids);
+    END IF;
+    IF _mirror.scan_until IS NOT NULL THEN
+        _mirror := pgjoin._scan_table(_mirror, _limit);
+    END IF;
+
+    IF _thorough OR NOT complete THEN
+        _passed := least(pgjoin._mirror_passed(_mirror), _mirror.compacted + 20 * _limit);
+    END IF;
+    IF _passed > _mirror.compacted THEN
+        EXECUTE format('DELETE FROM pgjoin._mirror_%1$s WHERE seq = ANY (ARRAY(
+                            SELECT unnest(ARRAY[replaces, CASE WHEN fields IS NULL THEN seq END])
+                            FROM pgjoin._mirror_%1$s WHERE seq > $1 AND seq <= $2 AND replaces IS NOT NULL))', _mirror.id)
+        USING _mirror.compacted, _passed;
+        _mirror.compacted := _passed;
+    END IF;
+
+    UPDATE pgjoin._mirrors
+    SET head = _mirror.head, compacted = _mirror.compacted, signature = _mirror.signature,
+        scan_until = _mirror.scan_until, scan_id = _mirror.scan_id, scan_seq = _mirror.scan_seq, scanned = _mirror.scanned
+    WHERE id = _mirror.id;
+    head := _mirror.head;
+    complete := complete AND _mirror.scan_until IS NULL;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._capture FROM PUBLIC;
+
+-- The statement that creates a mirror's trigger function. That names no column in a way that Postgres would guard or could fail
+-- on, so the table can be altered freely. An id that it cannot read has a null, which asks for a scan.
+CREATE OR REPLACE FUNCTION pgjoin._capture_sql(_mirror pgjoin._mirrors) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $outer$
+SELECT format(
+    'CREATE OR REPLACE FUNCTION pgjoin._capture_%s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
+    _mirror.id, format($body$
+DECLARE
+    _old jsonb;
+    _new jsonb;
+BEGIN
+    BEGIN
+        _old := jsonb_build_object(%2$s);
+        _new := jsonb_build_object(%3$s);
+    EXCEPTION WHEN undefined_column OR datatype_mismatch THEN
+        _old := jsonb_build_object(%4$s);
+        _new := jsonb_build_object(%5$s);
+    END;
+    INSERT INTO pgjoin._written_ids VALUES (%1$s, CASE WHEN TG_OP = 'DELETE' THEN _old ELSE _new END);
+    IF TG_OP = 'UPDATE' AND _old <> _new THEN
+        INSERT INTO pgjoin._written_ids VALUES (%1$s, _old);
+    END IF;
+    RETURN NULL;
+END
+$body$, _mirror.id,
+        string_agg(format('%L, OLD.%I', field, "column"), ', '), string_agg(format('%L, NEW.%I', field, "column"), ', '),
+        string_agg(format('%L, to_jsonb(OLD) -> %L', field, "column"), ', '), string_agg(format('%L, to_jsonb(NEW) -> %L', field, "column"), ', ')))
+FROM jsonb_to_recordset(_mirror.columns) c (field text, "column" text, is_id boolean) WHERE is_id
+$outer$;
+REVOKE ALL ON FUNCTION pgjoin._capture_sql FROM PUBLIC;
+
 -- Gives a successor its join's place in the stream, and the rows of the named tables. Columns are matched by name, and
 -- one that is new gets its default.
 CREATE OR REPLACE FUNCTION pgjoin._carry_over(_join text, _tables text[]) RETURNS void
@@ -489,6 +633,51 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check_results FROM PUBLIC;
+
+-- Fails unless a trigger can see all that is written to a mirror's table. It returns what changes when rows come or go without
+-- one: by TRUNCATE, a rewrite, a partition, another column under a name, or a trigger that was off for a while.
+CREATE OR REPLACE FUNCTION pgjoin._check_table(_mirror pgjoin._mirrors, _has_trigger boolean) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+DECLARE
+    _table regclass := to_regclass(_mirror.relation);
+    _signature text;
+    _fault text;
+    _is_distributed boolean;
+BEGIN
+    SELECT string_agg(number || ' ' || column_type, ' '), min(format('its id column %I may be null: make it NOT NULL', name)) FILTER (WHERE is_id AND NOT attnotnull)
+    INTO _signature, _fault
+    FROM pgjoin._mirror_columns(_mirror.relation, _mirror.columns) LEFT JOIN pg_attribute ON attrelid = _table AND attnum = number;
+
+    -- This takes no lock, unlike pg_partition_tree.
+    WITH RECURSIVE tree (oid) AS (SELECT _table::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
+    SELECT _signature || string_agg(format(' %s:%s:%s', c.oid, c.relfilenode, t.xmin), '' ORDER BY c.oid), coalesce(min(CASE
+        WHEN c.relkind NOT IN ('r', 'p') THEN format('%s is not an ordinary or a partitioned table', c.oid::regclass)
+        WHEN c.oid <> _table AND NOT c.relispartition THEN format('%s inherits from it: declare each table by itself', c.oid::regclass)
+        WHEN NOT has_table_privilege(_table, 'SELECT') OR NOT _has_trigger AND NOT has_table_privilege(c.oid, 'TRIGGER')
+        THEN format('%I lacks a privilege: GRANT SELECT, TRIGGER ON %s TO %1$I', current_user, c.oid::regclass)
+        WHEN row_security_active(_table) THEN format('row security would hide rows from %I: give that role BYPASSRLS', current_user)
+        WHEN NOT _has_trigger THEN NULL
+        WHEN t.oid IS NULL THEN 'its trigger is gone: run `pgjoin resync`'
+        WHEN t.tgenabled IN ('D', 'R') OR t.tgenabled = 'O' AND EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid IN (c.oid, _table))
+        THEN format('its trigger misses writes: ALTER TABLE %s ENABLE ALWAYS TRIGGER %s', c.oid::regclass, t.tgname)
+    END), _fault)
+    INTO _signature, _fault
+    FROM tree JOIN pg_class c USING (oid) LEFT JOIN pg_trigger t ON t.tgrelid = c.oid AND t.tgname = 'pgjoin_capture_' || _mirror.id;
+
+    IF to_regclass('pg_dist_partition') IS NOT NULL THEN
+        EXECUTE 'SELECT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = $1)' INTO _is_distributed USING _table;
+    END IF;
+    IF _is_distributed THEN
+        _fault := 'Citus keeps its rows in shards, which have no triggers: send its changes through NATS';
+    END IF;
+    IF _fault IS NOT NULL THEN
+        RAISE EXCEPTION '% cannot be followed, since %', _mirror.relation, _fault USING ERRCODE = 'invalid_table_definition';
+    END IF;
+    PERFORM pgjoin._mirror_sql(_mirror);
+    RETURN _signature;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check_table FROM PUBLIC;
 
 -- Locks a join, and fails unless an upgrade from `_from_layout` to these versions fits it.
 CREATE OR REPLACE FUNCTION pgjoin._check_upgrade(_join text, _from_layout integer, _layout integer, _functions integer) RETURNS void
@@ -1186,6 +1375,87 @@ END
 $$;
 CREATE OR REPLACE FUNCTION pgjoin._fixed_moment(value anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE AS 'SELECT value';
 
+-- Gives each table that a join reads a mirror and a trigger, and removes those that none reads. It locks the users' tables
+-- until the commit, so call it last.
+CREATE OR REPLACE FUNCTION pgjoin._follow_tables() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'pgjoin._mirrors'::regclass);
+    _wanted record;
+    _mirror pgjoin._mirrors;
+    _names text[] := '{}';
+    _trigger text;
+    _function regprocedure;
+    _creates text[];
+    _drops text[];
+BEGIN
+    -- A new reader must not start while versions are being removed.
+    PERFORM FROM pgjoin._mirrors ORDER BY id FOR UPDATE;
+    FOR _wanted IN
+        SELECT DISTINCT ON (lane ->> 'mirror') lane ->> 'mirror' AS name, event ->> 'name' AS event,
+               format('%I.%I', event #>> '{table,schema}', event #>> '{table,name}') AS relation,
+               (SELECT jsonb_agg(jsonb_build_object('field', f ->> 'name', 'column', coalesce(f #>> '{from,0}', f ->> 'name'),
+                                                    'type', f ->> 'type', 'is_id', event -> 'id' ? (f ->> 'name')))
+                FROM jsonb_array_elements(event -> 'fields') f) AS columns
+        FROM pgjoin._joins, jsonb_array_elements(spec -> 'lanes') lane,
+             jsonb_extract_path(spec, 'inputs', lane #>> '{inputs,0}', 'event') event
+        WHERE lane ? 'mirror' ORDER BY lane ->> 'mirror', name LIKE '%\_\_next' DESC
+    LOOP
+        UPDATE pgjoin._mirrors SET relation = _wanted.relation, columns = _wanted.columns WHERE name = _wanted.name RETURNING * INTO _mirror;
+        IF NOT FOUND THEN
+            INSERT INTO pgjoin._mirrors (name, relation, columns, scan_until) VALUES (_wanted.name, _wanted.relation, _wanted.columns, 0)
+            RETURNING * INTO _mirror;
+            EXECUTE format('CREATE TABLE pgjoin._mirror_%s (seq bigint PRIMARY KEY, replaces bigint, identity bytea NOT NULL, fields text);
+                            CREATE INDEX ON pgjoin._mirror_%1$s (identity, seq); ALTER TABLE pgjoin._mirror_%1$s OWNER TO %s', _mirror.id, _owner);
+        END IF;
+        _names := _names || _mirror.name;
+        _trigger := 'pgjoin_capture_' || _mirror.id;
+        -- A mirror that its successor is about to replace may be of a column that has gone.
+        CONTINUE WHEN NOT EXISTS (
+            SELECT FROM pgjoin._joins j WHERE spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', _mirror.name))
+               AND NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = j.name || '__next'));
+
+        PERFORM pgjoin._check_table(_mirror, _has_trigger => false);
+        EXECUTE pgjoin._capture_sql(_mirror);
+        EXECUTE format('REVOKE ALL ON FUNCTION pgjoin._capture_%s FROM PUBLIC; ALTER FUNCTION pgjoin._capture_%1$s OWNER TO %s', _mirror.id, _owner);
+        _creates := _creates || ARRAY(
+            SELECT format('DROP TRIGGER %s ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+            WHERE tgname = _trigger AND tgparentid = 0 AND tgrelid <> _mirror.relation::regclass);
+        IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = _trigger AND tgrelid = _mirror.relation::regclass) THEN
+            _creates := _creates || format('CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW EXECUTE FUNCTION pgjoin._capture_%s()',
+                                           _trigger, _mirror.relation, _mirror.id);
+            IF pg_has_role((SELECT relowner FROM pg_class WHERE oid = _mirror.relation::regclass), 'USAGE') THEN
+                -- This lock stops no writer, and waiting for it makes an autovacuum give way.
+                EXECUTE format('LOCK %s IN SHARE UPDATE EXCLUSIVE MODE', _mirror.relation);
+                _creates := _creates || format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %s', _mirror.relation, _trigger);
+            END IF;
+        END IF;
+    END LOOP;
+
+    FOR _mirror IN DELETE FROM pgjoin._mirrors WHERE name <> ALL (_names) RETURNING * LOOP
+        EXECUTE format('DROP TABLE pgjoin._mirror_%s', _mirror.id);
+    END LOOP;
+    DELETE FROM pgjoin._written_ids WHERE mirror NOT IN (SELECT id FROM pgjoin._mirrors);
+    FOR _function IN
+        SELECT oid FROM pg_proc WHERE pronamespace = 'pgjoin'::regnamespace AND proname ~ '^_capture_\d+$'
+           AND proname NOT IN (SELECT '_capture_' || id FROM pgjoin._mirrors)
+    LOOP
+        -- A trigger that cannot be dropped now does nothing until the next call does that.
+        EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L', _function, 'BEGIN RETURN NULL; END');
+        _drops := _drops || format('DROP FUNCTION %s CASCADE', _function);
+    END LOOP;
+
+    IF _drops IS NOT NULL AND pgjoin._lock_briefly(_creates || _drops, '2 seconds') OR coalesce(cardinality(_creates), 0) = 0 THEN
+        RETURN;
+    END IF;
+    IF NOT pgjoin._lock_briefly(_creates, '30 seconds') THEN
+        RAISE EXCEPTION 'a trigger could not be created, since a transaction that has written to its table is still open'
+            USING ERRCODE = 'object_in_use', DETAIL = array_to_string(_creates, E';\n'), HINT = 'Try again once that transaction has ended.';
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._follow_tables FROM PUBLIC;
+
 -- Deletes the rows of a query's table that are dated between two dates, and returns how many went. `_marks` says what is remembered of
 -- each in the table _forgotten, under the number of its `_node`: its 'id', its 'key' or 'nothing'.
 CREATE OR REPLACE FUNCTION pgjoin._free_rows(
@@ -1420,6 +1690,28 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._lock FROM PUBLIC;
 
+-- Runs statements that lock the users' tables, and reports whether it could. A statement that waits for a lock makes every
+-- later writer wait too, so each try is short, and lets go of all that it has.
+CREATE OR REPLACE FUNCTION pgjoin._lock_briefly(_statements text[], _patience interval) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
+DECLARE
+    _until timestamptz := clock_timestamp() + _patience;
+BEGIN
+    LOOP
+        BEGIN
+            EXECUTE array_to_string(_statements, '; ');
+            RETURN true;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF clock_timestamp() > _until THEN
+                RETURN false;
+            END IF;
+        END;
+        PERFORM pg_sleep(0.2);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._lock_briefly FROM PUBLIC;
+
 -- What a sum cannot undo by subtraction: the scale that a value gives it, and a NaN or an infinity. A sum of marks counts the
 -- values of each sort in twelve digits of its own: scale n at 10^(-12n), NaN at 10^12, and the infinities at 10^24 and 10^36.
 CREATE OR REPLACE FUNCTION pgjoin._mark(x numeric) RETURNS numeric
@@ -1501,6 +1793,101 @@ BEGIN
     SELECT array_agg(c) INTO _changes FROM (SELECT unnest(_changes)) changes (c) WHERE ((c).arrival IN (SELECT unnest(_left_out))) IS NOT TRUE;
 END
 $$;
+
+-- A mirror's fields, each with its column's type and the SQL that reads it from the row `t`. It fails, naming the cause, unless
+-- the table has them all.
+CREATE OR REPLACE FUNCTION pgjoin._mirror_columns(_relation text, _columns jsonb)
+RETURNS TABLE (field text, name text, is_id boolean, number smallint, column_type text, value text, key_type text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+DECLARE
+    _table regclass := to_regclass(_relation);
+    _type text;
+    _base pg_type;
+    _suits text[];
+BEGIN
+    IF _table IS NULL THEN
+        RAISE EXCEPTION 'there is no table %', _relation USING ERRCODE = 'undefined_table', HINT = 'Create it, or correct the event''s `table`.';
+    END IF;
+    FOR field, name, _type, is_id IN SELECT * FROM jsonb_to_recordset(_columns) c (field text, "column" text, type text, is_id boolean) LOOP
+        SELECT attnum, format_type(atttypid, atttypmod), atttypid INTO number, column_type, _base.oid
+        FROM pg_attribute WHERE attrelid = _table AND attname = name AND attnum > 0 AND NOT attisdropped;
+        IF NOT FOUND THEN
+            RAISE EXCEPTION '% has no column %', _relation, quote_ident(name)
+                USING ERRCODE = 'undefined_column', HINT = format('Give the field %s a `from` that names its column, or remove it.', field);
+        END IF;
+        LOOP
+            SELECT * INTO _base FROM pg_type WHERE oid = coalesce(nullif(_base.typbasetype, 0), _base.oid);
+            EXIT WHEN _base.typbasetype = 0;
+        END LOOP;
+        _suits := CASE
+            WHEN _base.typname IN ('int2', 'int4', 'int8') THEN '{bigint,numeric}'
+            WHEN _base.typname IN ('float4', 'float8') THEN '{double}'
+            WHEN _base.typname IN ('timestamptz', 'timestamp') THEN '{timestamptz}'
+            WHEN _base.typname IN ('json', 'jsonb') OR _base.typcategory IN ('A', 'C') THEN '{jsonb}'
+            WHEN _base.typname IN ('numeric', 'date') THEN ARRAY[_base.typname::text]
+            WHEN _base.typname = 'bool' THEN '{boolean}'
+            WHEN _base.typname = 'uuid' THEN '{uuid,text}'
+            ELSE '{text}' END;
+        IF _type <> ALL (_suits) THEN
+            RAISE EXCEPTION '%.% has the type %, but the field % is declared as %', _relation, quote_ident(name), column_type, field, _type
+                USING ERRCODE = 'datatype_mismatch', HINT = format('Declare it as %s.', array_to_string(_suits, ' or '));
+        END IF;
+        -- As a text, JSON's null differs from SQL's.
+        value := format(CASE _type WHEN 'text' THEN 't.%I::text' WHEN 'jsonb' THEN 'to_jsonb(t.%I)::text' ELSE 't.%I' END, name);
+        key_type := replace(_type, 'double', 'float8');
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._mirror_columns FROM PUBLIC;
+
+-- The version up to which every partition of every join has read a mirror.
+CREATE OR REPLACE FUNCTION pgjoin._mirror_passed(_mirror pgjoin._mirrors) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF _mirror.compacted = _mirror.head THEN
+        RETURN _mirror.head;
+    END IF;
+    RETURN (SELECT min(p.seq) FROM pgjoin._all_positions() p JOIN pgjoin._joins j ON j.name = p.join_name
+            WHERE j.spec -> 'lanes' -> p.lane ->> 'mirror' = _mirror.name);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._mirror_passed FROM PUBLIC;
+
+-- The pieces of the statements that compare a mirror with its table, whose row is `t`. The fields of an id are in `k`.
+CREATE OR REPLACE FUNCTION pgjoin._mirror_sql(
+    _mirror pgjoin._mirrors,
+    OUT id_columns text, OUT id_of_row text, OUT identity_of_id text, OUT identity_of_row text, OUT row_has_id text, OUT fields_of_row text,
+    OUT unique_columns text, OUT unique_fields text
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+BEGIN
+    WITH fields AS (
+        SELECT * FROM pgjoin._mirror_columns(_mirror.relation, _mirror.columns) WITH ORDINALITY
+    ), key AS (
+        SELECT numbers FROM pg_index, LATERAL (SELECT (indkey::smallint[])[0:indnkeyatts - 1] AS numbers) keyed
+        WHERE indrelid = _mirror.relation::regclass AND indisunique AND indisvalid AND indpred IS NULL
+          AND numbers <@ ARRAY(SELECT number FROM fields WHERE is_id)
+        ORDER BY indisprimary DESC, indexrelid LIMIT 1
+    )
+    SELECT string_agg(format('%I %s', field, column_type), ', ' ORDER BY ordinality) FILTER (WHERE is_id),
+           string_agg(format('%L, t.%I', field, name), ', ' ORDER BY ordinality) FILTER (WHERE is_id),
+           string_agg(format('pgjoin._key(k.%I::%s)', field, key_type), ' || ' ORDER BY ordinality) FILTER (WHERE is_id),
+           string_agg(format('pgjoin._key(t.%I::%s)', name, key_type), ' || ' ORDER BY ordinality) FILTER (WHERE is_id),
+           string_agg(format('t.%I = k.%I', name, field), ' AND ' ORDER BY ordinality) FILTER (WHERE is_id),
+           string_agg(format('%s AS %I', value, field), ', ' ORDER BY ordinality),
+           string_agg(format('t.%I', name), ', ' ORDER BY place) FILTER (WHERE is_id AND place IS NOT NULL),
+           string_agg(format('k.%I', field), ', ' ORDER BY place) FILTER (WHERE is_id AND place IS NOT NULL)
+    INTO id_columns, id_of_row, identity_of_id, identity_of_row, row_has_id, fields_of_row, unique_columns, unique_fields
+    FROM fields, array_position((TABLE key), number) place;
+    id_of_row := format('jsonb_build_object(%s)', id_of_row);
+    fields_of_row := format('(SELECT to_json(_fields)::text FROM (SELECT %s) _fields)', fields_of_row);
+    IF unique_columns IS NULL THEN
+        RAISE EXCEPTION '% has no primary key or unique index within the event''s id', _mirror.relation
+            USING ERRCODE = 'invalid_table_definition', HINT = 'Name its primary key in `id`, or add a unique index on those columns.';
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._mirror_sql FROM PUBLIC;
 
 -- The earliest date in a table that expires.
 CREATE OR REPLACE FUNCTION pgjoin._oldest_in_table(_partition integer, _t pgjoin._expiring, OUT _oldest timestamptz)
@@ -1666,6 +2053,19 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._read_as FROM PUBLIC;
 
+-- The versions after one and up to another, each with the one that it replaces. A row that has gone has a null.
+CREATE OR REPLACE FUNCTION pgjoin._read_mirror(_name text, _after bigint, _until bigint, _limit integer)
+RETURNS TABLE (seq bigint, before text, after text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'SELECT seq, (SELECT fields FROM pgjoin._mirror_%1$s WHERE seq = version.replaces), fields
+         FROM pgjoin._mirror_%1$s version WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3', (SELECT id FROM pgjoin._mirrors WHERE name = _name))
+    USING _after, _until, _limit;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._read_mirror FROM PUBLIC;
+
 -- Looks at what every partition of a query has sent and taken. `_hops` is the greatest number of exchanges that a row passes.
 CREATE OR REPLACE FUNCTION pgjoin._read_progress(_moment pgjoin._moment, _partitions integer, _hops integer) RETURNS pgjoin._progress
 LANGUAGE plpgsql AS $$
@@ -1698,6 +2098,31 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._read_progress FROM PUBLIC;
 
+-- Adds a version for each of the ids whose row is not what the mirror last saw, and returns the new head. Since it reads the rows
+-- as they are now, it does not matter in which order, or how often, an id comes.
+CREATE OR REPLACE FUNCTION pgjoin._refresh_mirror(_mirror pgjoin._mirrors, _ids jsonb[]) RETURNS bigint
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    _sql record := pgjoin._mirror_sql(_mirror);
+    _count bigint;
+BEGIN
+    EXECUTE format($sql$
+        INSERT INTO pgjoin._mirror_%1$s
+        SELECT $1 + row_number() OVER (), last.seq, named.identity, live.fields
+        FROM (SELECT DISTINCT ON (1) %4$s AS identity, ids.id FROM unnest($2) ids (id), jsonb_to_record(ids.id) k (%3$s) ORDER BY 1) named
+        LEFT JOIN LATERAL (
+            SELECT %7$s AS fields FROM jsonb_to_record(named.id) k (%3$s), LATERAL (SELECT * FROM %2$s t WHERE %6$s OFFSET 0) t
+            WHERE %5$s = named.identity OFFSET 0) live ON true
+        LEFT JOIN LATERAL (SELECT seq, fields FROM pgjoin._mirror_%1$s WHERE identity = named.identity ORDER BY seq DESC LIMIT 1) last ON true
+        WHERE live.fields IS DISTINCT FROM last.fields$sql$,
+        _mirror.id, _mirror.relation, _sql.id_columns, _sql.identity_of_id, _sql.identity_of_row, _sql.row_has_id, _sql.fields_of_row)
+    USING _mirror.head, _ids;
+    GET DIAGNOSTICS _count = ROW_COUNT;
+    RETURN _mirror.head + _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._refresh_mirror FROM PUBLIC;
+
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
 RETURNS void
@@ -1726,6 +2151,17 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;
+
+-- Puts a mirror's trigger back if that is gone, and has its whole table read again. It returns the head.
+CREATE OR REPLACE FUNCTION pgjoin._resync(_name text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE pgjoin._mirrors SET signature = NULL WHERE name = _name;
+    PERFORM pgjoin._follow_tables();
+    RETURN (SELECT head FROM pgjoin._mirrors WHERE name = _name);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._resync FROM PUBLIC;
 
 -- A row that failed to become an unmatched result is still stored. Makes it due again and returns 'retried', or returns
 -- 'stale' if it has found a partner since, or null if there is no such row.
@@ -1841,6 +2277,39 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._save_progress FROM PUBLIC;
+
+-- Takes a scan one chunk further: through the table's ids for the rows that are new or differ, and then through the mirror's
+-- for those that have gone.
+CREATE OR REPLACE FUNCTION pgjoin._scan_table(_mirror pgjoin._mirrors, _limit integer) RETURNS pgjoin._mirrors
+LANGUAGE plpgsql AS $$
+DECLARE
+    _sql record := pgjoin._mirror_sql(_mirror);
+    _ids jsonb[];
+BEGIN
+    IF _mirror.scan_seq IS NULL THEN
+        EXECUTE format('SELECT ARRAY(SELECT %s FROM %s t WHERE %s ORDER BY %s LIMIT $2)', _sql.id_of_row, _mirror.relation,
+                       CASE WHEN _mirror.scan_id IS NULL THEN 'true' ELSE
+                           format('(%s) > (SELECT %s FROM jsonb_to_record($1) k (%s))', _sql.unique_columns, _sql.unique_fields, _sql.id_columns) END,
+                       _sql.unique_columns)
+        INTO _ids USING _mirror.scan_id, _limit;
+        _mirror.scan_id := _ids[cardinality(_ids)];
+        _mirror.scanned := _mirror.scanned + cardinality(_ids);
+        _mirror.scan_seq := CASE WHEN cardinality(_ids) < _limit THEN 0 END;
+    ELSE
+        EXECUTE format('SELECT array_agg((SELECT jsonb_object_agg(key, value) FROM json_each(fields::json) WHERE key = ANY ($4)))
+                                   FILTER (WHERE fields IS NOT NULL), coalesce(max(seq), $2)
+                        FROM (SELECT * FROM pgjoin._mirror_%s WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3) chunk', _mirror.id)
+        INTO _ids, _mirror.scan_seq
+        USING _mirror.scan_seq, _mirror.scan_until, _limit, ARRAY(SELECT c ->> 'field' FROM jsonb_array_elements(_mirror.columns) c WHERE c -> 'is_id' = 'true');
+    END IF;
+    _mirror.head := pgjoin._refresh_mirror(_mirror, _ids);
+    IF _mirror.scan_seq >= _mirror.scan_until THEN
+        _mirror.scan_until := NULL;
+    END IF;
+    RETURN _mirror;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._scan_table FROM PUBLIC;
 
 -- The new generation makes running workers load the spec. Its partitions, inputs and lanes must be those of the old one.
 -- The join keeps its versions, since its functions and tables stay as they are.
@@ -2518,6 +2987,39 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._use_settings FROM PUBLIC;
+
+-- Compares a mirror with its table in one snapshot, but for the rows whose ids are waiting.
+CREATE OR REPLACE FUNCTION pgjoin._verify_mirror(_name text) RETURNS pgjoin._verdict
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off SET timezone = 'UTC' SET datestyle = 'ISO'
+SET intervalstyle = 'postgres' SET extra_float_digits = 1 SET bytea_output = 'hex' AS $$
+DECLARE
+    _mirror pgjoin._mirrors := (SELECT m FROM pgjoin._mirrors m WHERE name = _name);
+    _sql record := pgjoin._mirror_sql(_mirror);
+    _verdict pgjoin._verdict := ROW('table ' || _mirror.relation, ''::text, 0::bigint, 0::bigint, NULL::text[]);
+BEGIN
+    PERFORM pgjoin._check_table(_mirror, _has_trigger => true);
+    IF _mirror.scan_until IS NOT NULL THEN
+        _verdict.skipped := 'it is being read as a whole';
+        RETURN _verdict;
+    END IF;
+    EXECUTE format($sql$
+        WITH differing AS (
+            SELECT live.fields AS missing, last.fields AS unexpected
+            FROM (SELECT %5$s AS identity, %6$s AS fields FROM %2$s t) live
+            FULL JOIN (SELECT DISTINCT ON (identity) identity, fields FROM pgjoin._mirror_%1$s ORDER BY identity DESC, seq DESC) last USING (identity)
+            WHERE live.fields IS DISTINCT FROM last.fields AND NOT EXISTS (
+                SELECT FROM pgjoin._written_ids w, jsonb_to_record(w.id) k (%3$s)
+                WHERE w.mirror = %1$s AND %4$s = coalesce(live.identity, last.identity)))
+        SELECT count(missing), count(unexpected), ARRAY(
+            SELECT line FROM differing, unnest(ARRAY['missing:    ' || missing, 'unexpected: ' || unexpected]) line WHERE line IS NOT NULL LIMIT 20)
+        FROM differing$sql$,
+        _mirror.id, _mirror.relation, _sql.id_columns, _sql.identity_of_id, _sql.identity_of_row, _sql.fields_of_row)
+    INTO _verdict.missing, _verdict.unexpected, _verdict.rows;
+    RETURN _verdict;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._verify_mirror FROM PUBLIC;
 
 -- The version of a join's 'functions', 'layout' or 'wire' form. A spec that names none is from the first release.
 CREATE OR REPLACE FUNCTION pgjoin._version_of(_spec jsonb, _part text) RETURNS integer

@@ -51,7 +51,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some input was rejected.`,
 	addGroup(root, "Try it:", newDemoCommand(), newInitCommand(), newSchemaCommand(), newCheckCommand(), newPlanCommand(),
 		newRunCommand(), newDevCommand(), newTrafficCommand())
 	addGroup(root, "Deploy it:", newGenerateCommand(), newMigrateCommand(), newWorkerCommand(), newPublishCommand(),
-		newStatusCommand(), newExplainCommand(), newVerifyCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
+		newStatusCommand(), newExplainCommand(), newVerifyCommand(), newResyncCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
 		newRebuildCommand(), newPauseCommand(), newResumeCommand(), newBenchCommand())
 	root.AddCommand(newHealthcheckCommand())
 	addVersion(root)

@@ -9,6 +9,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/admin/rebuild"
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
 func newRebuildCommand() *cobra.Command {
@@ -30,7 +31,11 @@ carry over. After an interruption, run the command again.`,
 				return err
 			}
 			defer opts.Pool.Close()
-			if opts.JetStream, err = conn.NATS(natsURL(cmd)); err != nil {
+			tablesSuffice, err := procedures.TablesSuffice(cmd.Context(), opts.Pool)
+			if err != nil {
+				return err
+			}
+			if opts.JetStream, err = conn.NATSIf(!tablesSuffice, natsURL(cmd)); err != nil {
 				return err
 			}
 			defer opts.JetStream.Conn().Close()

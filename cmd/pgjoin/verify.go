@@ -9,9 +9,10 @@ import (
 func newVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify JOIN",
-		Short: "Check a query's results against its stored rows",
+		Short: "Check a query against its stored rows, and any join against its tables",
 		Long: `Verify recomputes each of a query's tables from the rows stored before it, in one
-snapshot, and lists the rows that differ. The exit code is 1 if any do.
+snapshot. It also compares each of your tables that the join reads with what
+pgjoin has seen of it. It lists the rows that differ, and exits with 1 if any do.
 
 Workers wait only for a moment at the start, or on Citus until the end.`,
 		Example: `  pgjoin verify order_status`,

@@ -20,7 +20,10 @@ const (
 
 // NATS reaches a server with the credentials, and the JetStream domain or API prefix, in the environment.
 // The caller closes the result's Conn.
-func NATS(url string) (jetstream.JetStream, error) {
+func NATS(url string) (jetstream.JetStream, error) { return NATSIf(true, url) }
+
+// NATSIf is NATS if a server is needed now. Otherwise it goes on trying in the background, for a join that may come later.
+func NATSIf(needed bool, url string) (jetstream.JetStream, error) {
 	place := jetstream.JetStreamOptions{Domain: os.Getenv(DomainVariable), APIPrefix: os.Getenv(APIPrefixVariable)}
 	if place.Domain != "" && place.APIPrefix != "" {
 		return nil, fmt.Errorf("give --js-domain (%s) or --js-api-prefix (%s), not both", DomainVariable, APIPrefixVariable)
@@ -29,7 +32,7 @@ func NATS(url string) (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dialJetStream(url, place, credentials)
+	return dialJetStream(url, place, append(credentials, nats.RetryOnFailedConnect(!needed)))
 }
 
 // JetStream is NATS with only the options given, as a private server needs.
@@ -75,7 +78,7 @@ func Connect(url string, opts ...nats.Option) (*nats.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS at %s: %w", Redact(url), withoutURL(err))
 	}
-	if err := checkVersion(conn.ConnectedServerVersion()); err != nil {
+	if err := checkVersion(conn.ConnectedServerVersion()); err != nil && conn.IsConnected() {
 		conn.Close()
 		return nil, fmt.Errorf("connect to NATS at %s: %w", Redact(url), err)
 	}

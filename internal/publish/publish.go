@@ -33,6 +33,8 @@ type Options struct {
 	Progress func(Progress)
 	// Sent is called for each record that a stream has stored, rejected or not.
 	Sent func(stream string, seq uint64, place Place)
+	// Tables takes the rows of the events that are tables. Without it, such a row is an error.
+	Tables TableWriter
 }
 
 // Problem is why a record will be rejected.
@@ -92,6 +94,7 @@ type publisher struct {
 	// bookmarks is by stream.
 	bookmarks map[string]bookmarks
 	router    *router
+	tables    map[string]*table
 	census    census
 	sender    *Sender
 	progress  Progress
@@ -105,6 +108,9 @@ type routed struct {
 	problems []Problem
 	// bookmark is nil for an unmarked message, and msg is nil if the bookmark has the record.
 	bookmark *bookmark
+	// table is set, and msg is not, for a row of one.
+	table *table
+	row   catalog.Event
 }
 
 // publisher prepares to read the inputs. With a nil js, it needs no server.
@@ -118,23 +124,33 @@ func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Op
 		maxBytes = int(js.Conn().MaxPayload())
 	}
 	p := &publisher{opts: opts, inputs: in, bookmarks: map[string]bookmarks{}, router: router, census: newCensus(def), reported: time.Now()}
+	if p.tables, err = tablesOf(def); err != nil {
+		return nil, err
+	}
 	return p, in.reader.Limit(ctx, maxBytes)
 }
 
 func (p *publisher) run(ctx context.Context) error {
 	for {
 		r, err := p.next(ctx)
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && p.opts.Tables != nil {
+			return cmp.Or(p.sender.Flush(ctx), p.opts.Tables.Flush(ctx))
+		} else if errors.Is(err, io.EOF) {
 			return p.sender.Flush(ctx)
+		}
+		if err == nil && r.table != nil {
+			err = p.writeRow(ctx, r)
 		}
 		if err != nil {
 			// A failure among the messages in flight comes earlier in the input.
 			return cmp.Or(p.sender.Flush(ctx), err)
 		}
-		if r.msg == nil {
+		if r.msg != nil {
+			if err := p.sender.send(ctx, r.msg, r.record.Place, func(ack *jetstream.PubAck) { p.stored(ack, r) }); err != nil {
+				return err
+			}
+		} else if r.table == nil {
 			p.progress.Skipped++
-		} else if err := p.sender.send(ctx, r.msg, r.record.Place, func(ack *jetstream.PubAck) { p.stored(ack, r) }); err != nil {
-			return err
 		}
 		p.taken(r)
 	}
@@ -155,6 +171,10 @@ func (p *publisher) next(ctx context.Context) (r routed, err error) {
 }
 
 func (p *publisher) route(ctx context.Context, r *routed) error {
+	if table := p.tables[r.record.Event]; table != nil {
+		table.read(r)
+		return nil
+	}
 	o, t, err := p.router.find(ctx, r.record.Event)
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func newReader(ctx context.Context, pool *pgxpool.Pool, join *procedures.Join) (
 	r := &reader{spec: spec, names: namesOnly(spec), lanes: make([]*laneDecoders, len(spec.Lanes))}
 	variants := append([]catalog.Spec{spec, r.names, asStored(spec)}, earlierNames(r.names)...)
 	for i, lane := range spec.Lanes {
-		if lane.Upstream != "" {
+		if lane.Upstream != "" || lane.Mirror != "" {
 			continue
 		}
 		var decoders []*decode.Decoder

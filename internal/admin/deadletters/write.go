@@ -51,7 +51,7 @@ func (r Report) WriteText(w io.Writer) error {
 	note(r.Ignored, ", %s ignored")
 	note(r.Split, "\n%s held several events, and so became a dead letter for each")
 	note(r.Late, "\n%s late: not replayable, because the rows that they would meet may be forgotten")
-	note(r.Foreign, "\n%s from another join's feed, a custom join's table or a query's expressions: not replayable")
+	note(r.Foreign, "\n%s from a table, another join's feed or a query's expressions: not replayable")
 	note(r.Waiting, "\n%s left for now, because a partition has yet to read that far: replay again once a worker has caught up")
 	note(r.Unverified, "\n%s checked against the stored row's time, because some of the messages that followed have left the stream "+
 		"or have a key or id that can no longer be read: a newer delete would not have been seen")

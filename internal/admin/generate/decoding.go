@@ -41,10 +41,16 @@ func hasLanesByEvent(source definition.Source) bool {
 func bare(join definition.Join, side definition.Side) definition.Event {
 	event := side.Event
 	event.NullValues, event.Protobuf = nil, definition.Protobuf{}
+	if event.IsTable() {
+		// A mirror goes on with another table or column, but its rows would not be sent again for another zone.
+		event.Table = definition.Table{Name: "any"}
+	}
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		*f = definition.Field{Name: f.Name, Type: f.Type, Timezone: join.DateZone(side, f.Name)}
+		if *f = (definition.Field{Name: f.Name, Type: f.Type, Timezone: f.Timezone}); !event.IsTable() {
+			f.Timezone = join.DateZone(side, f.Name)
+		}
 	}
 	return event
 }

@@ -78,6 +78,9 @@ func script(changes []Change) (string, error) {
 		if cost := c.cost(); cost != "" {
 			fmt.Fprintf(&summary, "--     %s\n", cost)
 		}
+		if c.concernsTables() {
+			summary.WriteString("--     If a trigger is added to one of your tables or dropped, its writers wait for the commit, which follows at once.\n")
+		}
 		if c.action == drop || c.action == recreate {
 			old = append(old, c.from)
 		}
@@ -105,10 +108,17 @@ func script(changes []Change) (string, error) {
 	}
 	// These come last because they hold up a live join's workers until the commit.
 	parts = append(parts, alterations...)
+	if slices.ContainsFunc(changes, Change.concernsTables) {
+		parts = append(parts, procedures.FollowTables)
+	}
 	for i, part := range parts {
 		parts[i] = strings.TrimSpace(part) + "\n"
 	}
 	return strings.Join(parts, "\n"), nil
+}
+
+func (c Change) concernsTables() bool {
+	return slices.ContainsFunc(slices.Concat(c.from.Reads(), c.to.Reads()), func(side definition.Side) bool { return side.Event.IsTable() })
 }
 
 // cost tells a reviewer which locks a change holds until the commit, and what it does to stored rows.

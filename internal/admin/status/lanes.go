@@ -78,6 +78,10 @@ func (g laneGroup) String() string {
 	text := fmt.Sprintf("%s, position %s", g.owners(), term.Number(position))
 	if first := g[0]; first.Upstream != nil {
 		text = fmt.Sprintf("feed of %s, %s", *first.Upstream, text)
+	} else if first.RowsRead != nil {
+		return fmt.Sprintf("table %s, %s, read %s of about %s", *first.Table, g.owners(), term.Number(*first.RowsRead), term.Count(*first.RowsEstimate, "row"))
+	} else if first.Table != nil {
+		text = fmt.Sprintf("table %s, %s", *first.Table, text)
 	} else if first.Stream != nil && first.Part != nil {
 		text = fmt.Sprintf("%s (%s), %s", *first.Stream, *first.Part, text)
 	} else if first.Stream != nil {

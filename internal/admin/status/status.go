@@ -83,11 +83,15 @@ type Lane struct {
 	Stream   *string  `json:"stream"`
 	Subjects []string `json:"subjects"`
 	// Upstream is the join of whose feed a chain's lane reads one partition.
-	Upstream   *string  `json:"upstream,omitempty"`
-	Owner      *string  `json:"owner"`
-	Position   int64    `json:"position"`
-	LagEvents  *int64   `json:"lag_events"`
-	LagSeconds *float64 `json:"lag_seconds"`
+	Upstream *string `json:"upstream,omitempty"`
+	// Table is set on a lane that reads one, and the counts of its rows while it is being read as a whole.
+	Table        *string  `json:"table,omitempty"`
+	RowsRead     *int64   `json:"rows_read,omitempty"`
+	RowsEstimate *int64   `json:"rows_estimate,omitempty"`
+	Owner        *string  `json:"owner"`
+	Position     int64    `json:"position"`
+	LagEvents    *int64   `json:"lag_events"`
+	LagSeconds   *float64 `json:"lag_seconds"`
 	// MessagesLost counts those that the stream discarded unread.
 	MessagesLost int64   `json:"messages_lost"`
 	LastLoss     *string `json:"last_loss"`

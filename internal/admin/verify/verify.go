@@ -1,4 +1,4 @@
-// Package verify checks what a query has stored against what can be worked out afresh.
+// Package verify checks what a join has stored against what can be worked out afresh.
 package verify
 
 import (
@@ -23,20 +23,20 @@ func Run(ctx context.Context, url, name string, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if join.Spec.Query == nil {
-		return fmt.Errorf("%s is not a query, and only a query can be verified", name)
+	if join.Spec.Query == nil && len(join.Mirrors()) == 0 {
+		return fmt.Errorf("%s is not a query and reads no table, so it cannot be verified", name)
 	}
-	checks, err := join.Verify(ctx)
+	checks, remedy, err := check(ctx, join)
 	if err != nil {
 		return fmt.Errorf("verify %s: %w", name, err)
 	}
 	var text strings.Builder
 	var wrong, checked int64
-	for _, check := range checks {
-		if wrong += check.Missing + check.Unexpected; check.Skipped == "" {
+	for _, c := range checks {
+		if wrong += c.Missing + c.Unexpected; c.Skipped == "" {
 			checked++
 		}
-		for _, line := range describe(check) {
+		for _, line := range describe(c) {
 			text.WriteString(term.Printable(line) + "\n")
 		}
 	}
@@ -48,7 +48,26 @@ func Run(ctx context.Context, url, name string, w io.Writer) error {
 	if _, err := io.WriteString(w, text.String()); err != nil || wrong == 0 {
 		return err
 	}
-	return fmt.Errorf("%s differs in %s; `pgjoin generate --rebuild %[1]s` makes it afresh from the stream", name, term.Count(wrong, "row"))
+	return fmt.Errorf("%s differs in %s; %s", name, term.Count(wrong, "row"), remedy)
+}
+
+// check compares the user's tables with their mirrors, and a query's tables with each other.
+func check(ctx context.Context, join *procedures.Join) (checks []procedures.Check, remedy string, err error) {
+	remedy = "`pgjoin generate --rebuild " + join.Name + "` makes it afresh"
+	for _, mirror := range join.Mirrors() {
+		c, err := mirror.Verify(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		if checks = append(checks, c); c.Missing+c.Unexpected > 0 {
+			remedy = "a table was written to without its trigger, which `pgjoin resync " + join.Name + "` repairs"
+		}
+	}
+	if join.Spec.Query == nil {
+		return checks, remedy, nil
+	}
+	own, err := join.Verify(ctx)
+	return append(checks, own...), remedy, err
 }
 
 func describe(c procedures.Check) []string {

@@ -41,6 +41,7 @@ type Loader struct {
 	rejects rejections
 	// sent is nil unless the lines of later rejections are wanted.
 	sent   places
+	tables publish.TableWriter
 	latest atomic.Pointer[publish.Progress]
 }
 
@@ -62,9 +63,9 @@ func (l *Loader) Close() {
 	l.sent.discard()
 }
 
-// Load publishes the files for joins in this process, and remembers each message's line for Report.
-func (l *Loader) Load(ctx context.Context, js jetstream.JetStream) error {
-	l.sent = places{}
+// Load publishes the files for joins in this process, and remembers each message's line for Report. The rows of tables go to a writer.
+func (l *Loader) Load(ctx context.Context, js jetstream.JetStream, tables publish.TableWriter) error {
+	l.sent, l.tables = places{}, tables
 	_, err := l.publish(ctx, js)
 	return err
 }
@@ -123,6 +124,7 @@ func (l *Loader) publish(ctx context.Context, js jetstream.JetStream) (publish.S
 	opts := publish.Options{
 		Mode:     l.Mode,
 		Warn:     l.warn,
+		Tables:   l.tables,
 		Rejected: func(p publish.Problem) { l.rejects.add(p.Place.String(), p.Rejection) },
 		Progress: func(p publish.Progress) { l.latest.Store(&p) },
 	}

@@ -148,7 +148,7 @@ func (job Job) load(ctx context.Context, s *session.Session, loader *files.Loade
 	group.Go(func() error { return w.Run(whileLoading) })
 	group.Go(func() error {
 		defer loaded()
-		if err := loader.Load(groupCtx, s.JetStream); err != nil {
+		if err := loader.Load(groupCtx, s.JetStream, s.TableWriter()); err != nil {
 			return err
 		}
 		return w.Drain(groupCtx, ingest.DrainOptions{Final: true})

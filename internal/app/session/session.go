@@ -41,6 +41,8 @@ type Session struct {
 
 	opts    Options
 	closers []func() error
+	// created lists the user's tables that were missing.
+	created []definition.Table
 }
 
 // Open starts or reaches the servers and installs the definition. It changes nothing on a server that it refuses.
@@ -114,6 +116,9 @@ func (s *Session) openNATS() (err error) {
 // install words a failure without the migration file, which the user never saw.
 func (s *Session) install(ctx context.Context, files fs.FS) error {
 	if err := s.refuseTakenSchemas(ctx); err != nil {
+		return err
+	}
+	if err := s.createTables(ctx); err != nil {
 		return err
 	}
 	if s.opts.resumable() {

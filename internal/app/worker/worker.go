@@ -22,9 +22,11 @@ import (
 
 	"github.com/pgjoin/pgjoin/api"
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/admin/tables"
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/migrations"
+	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // Options configures Run.
@@ -117,8 +119,11 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 		defer config.Pool.Close()
 	}
 	// Postgres may go down again at any point of the start.
-	if err := opts.await(ctx, "Postgres", func(ctx context.Context) error {
-		_, err := migrations.CheckCompatible(ctx, config.Pool)
+	var tablesSuffice bool
+	if err := opts.await(ctx, "Postgres", func(ctx context.Context) (err error) {
+		if _, err = migrations.CheckCompatible(ctx, config.Pool); err == nil {
+			tablesSuffice, err = procedures.TablesSuffice(ctx, config.Pool)
+		}
 		return err
 	}); err != nil {
 		return err
@@ -127,7 +132,7 @@ func (opts Options) work(ctx context.Context, metrics prometheus.Registerer, sta
 
 	if config.JetStream == nil {
 		err := opts.await(ctx, "NATS", func(context.Context) (err error) {
-			config.JetStream, err = conn.NATS(opts.NATSURL)
+			config.JetStream, err = conn.NATSIf(!tablesSuffice, opts.NATSURL)
 			return err
 		})
 		if err != nil {
@@ -200,5 +205,5 @@ func Joined(ctx context.Context, pool *pgxpool.Pool) string {
 	if err := pool.QueryRow(ctx, "SELECT min(read) FROM pgjoin.ledger").Scan(&read); err != nil {
 		return ""
 	}
-	return "; joined " + term.Number(read)
+	return "; joined " + term.Number(read) + tables.Progress(ctx, pool)
 }

@@ -54,7 +54,10 @@ func (s Spec) Rounds() int {
 	return 2*s.Query.Hops + 1
 }
 
-// SourceOf gives the source that a lane reads, which is zero for a lane on a feed.
+// NeedsNATS reports whether the join reads a stream or publishes its feed.
+func (s Spec) NeedsNATS() bool { return len(s.Sources) > 0 || s.Publish != nil }
+
+// SourceOf gives the source that a lane reads, which is zero for a lane on a feed or a table.
 func (s Spec) SourceOf(lane Lane) definition.Source {
 	if i := slices.IndexFunc(s.Sources, func(source definition.Source) bool { return source.Name == lane.Source }); i >= 0 {
 		return s.Sources[i]
@@ -107,11 +110,12 @@ type Route struct {
 	Outer bool `json:"outer,omitempty"`
 }
 
-// Lane is one ordered reader: of subject filters on a source, or of one partition of an upstream feed.
+// Lane is one ordered reader: of subject filters on a source, of one partition of an upstream feed, or of a table's mirror.
 type Lane struct {
 	Source   string   `json:"source,omitempty"`
 	Subjects []string `json:"subjects,omitempty"`
 	Upstream string   `json:"upstream,omitempty"`
+	Mirror   string   `json:"mirror,omitempty"`
 	// Partition is the upstream feed's, or the lane's number in a split source.
 	Partition int `json:"partition,omitempty"`
 	// Inputs are the indexes of the inputs that this lane can carry.

@@ -86,7 +86,6 @@ func (c *columns) use(schema value) error {
 	return nil
 }
 
-// translate gives the value of a column, which is not null, as f should read it.
 func (c *columns) translate(f *field, column string, v value) (value, error) {
 	if !c.active {
 		return v, nil

@@ -119,17 +119,7 @@ func (z *debezium) upsert(reader *eventReader, h headers, isUpdate bool) Result 
 	if !isUpdate || result.Rejection != nil || z.deletion(reader, &old).found() {
 		return result
 	}
-	sameID := bytes.Equal(old.ID, result.Event.ID)
-	for i, key := range old.Keys {
-		// Rows with a null key are told apart by id, even where the key is otherwise the identity.
-		keySuffices := key != nil && reader.keyIsIdentity && firstIn(reader.routes[i].key, fieldNull) == nil
-		if now := result.Event.Keys[i]; now != nil && bytes.Equal(key, now) && (sameID || keySuffices) {
-			old.Keys[i] = nil
-		}
-	}
-	if old.Keys[0] != nil || old.Keys[1] != nil {
-		result.Vacated = new(old)
-	}
+	result.Vacated = reader.vacated(old, result.Event)
 	return result
 }
 

@@ -95,7 +95,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		d.readers[name] = nil
 	}
 	for i, input := range spec.Inputs {
-		ofSource := input.Upstream.Join == "" && input.Event.Source == source.Name
+		ofSource := input.Upstream.Join == "" && !input.Event.IsTable() && input.Event.Source == source.Name
 		if !ofSource && !slices.Contains(lane.Inputs, i) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -204,6 +205,9 @@ func (r *eventReader) openRoutes(isDelete bool) (open [2]bool, problem fault) {
 	if needsTime && r.time.state == fieldAbsent {
 		return open, fault{catalog.Invalid, r.time.name, "the time field " + r.time.name + " is missing"}
 	}
+	if needsTime && r.time.columns != nil && r.time.endless() != "" {
+		return open, fault{catalog.Invalid, r.time.name, "the time field " + r.time.name + " is infinite"}
+	}
 	nullTime := needsTime && r.time.state == fieldNull
 	for i, route := range r.routes {
 		open[i] = route.outer || !nullTime && firstIn(route.key, fieldNull) == nil
@@ -294,4 +298,21 @@ func firstIn(fields []*field, state fieldState) *field {
 		}
 	}
 	return nil
+}
+
+// vacated cuts the delete of a row's last version down to the routes on which the new one does not replace it.
+// It gives nil if there are none.
+func (r *eventReader) vacated(old, now catalog.Event) *catalog.Event {
+	sameID := bytes.Equal(old.ID, now.ID)
+	for i, key := range old.Keys {
+		// Rows with a null key are told apart by id, even where the key is otherwise the identity.
+		keySuffices := key != nil && r.keyIsIdentity && firstIn(r.routes[i].key, fieldNull) == nil
+		if now.Keys[i] != nil && bytes.Equal(key, now.Keys[i]) && (sameID || keySuffices) {
+			old.Keys[i] = nil
+		}
+	}
+	if old.Keys[0] == nil && old.Keys[1] == nil {
+		return nil
+	}
+	return &old
 }

@@ -60,7 +60,7 @@ type field struct {
 	// anyCase says that nullTexts match in any letter case. In text and jsonb, "Na" may well be a value.
 	anyCase, isNumber   bool
 	hasFormat, stripNUL bool
-	columns             *columns
+	columns             translator
 	// parseISO is set for a time with a `format`, and ignores it.
 	parseISO parser
 
@@ -132,7 +132,9 @@ func (f *field) read(isoKeys string) error {
 		text, err = f.readParts()
 	}
 	if err == nil && f.state == fieldSet {
-		f.encoded, err = f.parserFor(isoKeys)(f.encoded[:0], text)
+		if f.encoded, err = f.parserFor(isoKeys)(f.encoded[:0], text); err != nil && f.columns != nil && endlessTimes[f.typ][string(text)] != nil {
+			f.encoded, err = append(f.encoded[:0], endlessTimes[f.typ][string(text)]...), nil
+		}
 	}
 	if err != nil {
 		f.state = fieldInvalid

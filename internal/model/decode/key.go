@@ -98,6 +98,9 @@ func appendJSONValue(dst []byte, f *field) []byte {
 	if f.state != fieldSet {
 		return append(dst, "null"...)
 	}
+	if word := f.endless(); word != "" {
+		return appendJSONString(dst, word)
+	}
 	b := f.encoded
 	switch f.typ {
 	case definition.Bigint:

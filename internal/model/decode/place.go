@@ -10,10 +10,15 @@ import (
 type origin struct {
 	// A `from` is looked up in these trees. Without an envelope they are one.
 	row, message *member
-	// columns is set for Debezium, whose values need translating.
-	columns *columns
+	// columns is set where the fields are a table's.
+	columns translator
 	// outside gathers the values that are not in the body.
 	outside *[]*outside
+}
+
+// translator gives the value of a column, which is not null, as a field should read it.
+type translator interface {
+	translate(f *field, column string, v value) (value, error)
 }
 
 // place is where one `from` is found.

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -187,4 +188,20 @@ func parseExcel(text []byte) (moment, error) {
 		day++
 	}
 	return moment{days: day - unixEpoch, micros: int64(millis) % millisPerDay * 1000}, nil
+}
+
+// endlessTimes has the binary forms of the values that a table's column may hold, and a message has no use for.
+var endlessTimes = map[definition.Type]map[string][]byte{
+	definition.Timestamptz: {"infinity": binary.BigEndian.AppendUint64(nil, math.MaxInt64), "-infinity": binary.BigEndian.AppendUint64(nil, 1<<63)},
+	definition.Date:        {"infinity": binary.BigEndian.AppendUint32(nil, math.MaxInt32), "-infinity": binary.BigEndian.AppendUint32(nil, 1<<31)},
+}
+
+// endless gives the word for a time that is infinite, and otherwise "".
+func (f *field) endless() string {
+	for word, encoded := range endlessTimes[f.typ] {
+		if f.state == fieldSet && bytes.Equal(f.encoded, encoded) {
+			return word
+		}
+	}
+	return ""
 }

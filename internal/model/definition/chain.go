@@ -106,14 +106,17 @@ func (j Join) fieldsOf(list []Column) []Field {
 
 func (j Join) isChain() bool { return j.Left.Upstream.Join != "" || j.Right.Upstream.Join != "" }
 
-// checkChain refuses what depends on arrival order, which an upstream's feed does not keep.
+// checkChain refuses what depends on arrival order, which neither an upstream's feed nor a table keeps.
 // It reports whether the join passed.
 func checkChain(j Join, o object) bool {
-	if !j.isChain() {
+	read, fix := "a join", "move it to the upstream join"
+	if j.Left.Event.IsTable() || j.Right.Event.IsTable() {
+		read, fix = "a table", "remove it"
+	} else if !j.isChain() {
 		return true
 	}
 	return o.p.cleanly(func() {
-		const cause = "depends on arrival order, which a side that reads a join does not have"
+		cause := "depends on arrival order, which a side that reads " + read + " does not have"
 		if j.Kind.rules().byArrival {
 			o.get("kind").fail("%s %s; use asof, or join events", j.Kind, cause)
 		}
@@ -122,7 +125,7 @@ func checkChain(j Join, o object) bool {
 		}
 		for _, key := range []string{"cutoff", "delay"} {
 			if v := o.get(key); v.present() {
-				v.failKey("%s; move it to the upstream join", cause)
+				v.failKey("%s; %s", cause, fix)
 			}
 		}
 		if j.Left.Event.Name == j.Right.Event.Name && j.Left.Upstream != j.Right.Upstream {

@@ -24,6 +24,9 @@ func (p *parser) readCustom(j *Join, o object) bool {
 	for _, v := range customInputs(o) {
 		input, ok := p.readSide(v, []string{"event", "key"})
 		switch {
+		case input.Event.IsTable():
+			v.fail("a custom join cannot take a table's changes; read %s in its functions", input.Event.Table)
+			ok = false
 		case input.Upstream.Join != "":
 			v.fail("a custom join cannot read another join; name an event")
 			ok = false

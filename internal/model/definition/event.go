@@ -32,7 +32,7 @@ func (p *parser) readEvents(v value) []Event {
 		entry.checkName("-.")
 		declared := &declaredEvent{}
 		declared.sound = p.cleanly(func() {
-			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values", "protobuf")
+			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values", "protobuf", "table")
 			declared.event = p.readEvent(declared.at)
 		})
 		p.events[entry.name] = declared
@@ -44,9 +44,13 @@ func (p *parser) readEvents(v value) []Event {
 func (p *parser) readEvent(o object) Event {
 	e := Event{
 		Name:       o.name,
-		Source:     p.attach(o),
 		Where:      o.get("where").expr(),
 		NullValues: readNullValues(o.get("null_values")),
+	}
+	if o.get("table").present() {
+		e.Table = readTable(o)
+	} else {
+		e.Source = p.attach(o)
 	}
 	source := (&File{Sources: p.sources}).SourceOf(e)
 	message := p.readProtobuf(&e, o.get("protobuf"), source)
@@ -55,7 +59,9 @@ func (p *parser) readEvent(o object) Event {
 	} else {
 		for _, entry := range o.need("fields", "list them with their types, such as {id: text, amount: numeric}").filledEntries() {
 			e.Fields = append(e.Fields, readField(entry, source))
-			checkProtoField(entry, e.Fields[len(e.Fields)-1], message)
+			if checkProtoField(entry, e.Fields[len(e.Fields)-1], message); e.IsTable() {
+				checkColumn(entry, e.Fields[len(e.Fields)-1])
+			}
 		}
 	}
 	if len(e.Fields) == 0 {

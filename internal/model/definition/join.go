@@ -82,6 +82,8 @@ func (p *parser) readJoin(j *Join, o object) bool {
 	}
 	if !j.Kind.rules().keyedLeft {
 		p.checkVersion(left.Side, j.Name)
+	} else if j.Partitions > 0 {
+		checkTableSide(left.Side, o.get("left"))
 	}
 	if !j.Kind.rules().rankedRight {
 		p.checkVersion(right.Side, j.Name)

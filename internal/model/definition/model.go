@@ -62,6 +62,8 @@ type Event struct {
 	// NullValues replaces the default texts that mean null, unless it is nil.
 	NullValues []string `json:"null_values,omitzero"`
 	Protobuf   Protobuf `json:"protobuf,omitzero"`
+	// Table is set, in place of Source, if the events are the changes of one of the user's tables.
+	Table Table `json:"table,omitzero"`
 }
 
 // Field is a typed value of an event.

@@ -110,6 +110,10 @@ func (p *parser) findInput(reader, schema, name string) (side Side, err error) {
 		return side, errReported
 	case p.joins[join] == nil && p.events[schema+"."+name] != nil:
 		return side, fmt.Errorf("a dot parts a join from its aggregate; write the event's name in quotes, as %q", schema+"."+name)
+	case p.joins[join] == nil && schema != "" && p.events[name] != nil:
+		return side, fmt.Errorf("an event has no schema; write %s alone", name)
+	case p.joins[join] == nil && schema == "public":
+		return side, fmt.Errorf("a query reads a table through an event; declare one with `table: public.%s`, and name that", name)
 	case p.joins[join] == nil:
 		known := slices.Concat(slices.Sorted(maps.Keys(p.events)), slices.Sorted(maps.Keys(p.joins)))
 		known = slices.DeleteFunc(known, func(other string) bool { return other == reader && p.events[other] == nil })
@@ -171,7 +175,7 @@ func (j *Join) plan(find func(schema, name string) (Side, error)) (*planner.Plan
 		i := slices.IndexFunc(j.Inputs, func(other Side) bool { return other.Event.Name == side.Event.Name })
 		if i < 0 {
 			version := slices.IndexFunc(side.Event.Fields, func(f Field) bool { return f.Name == side.Event.Version })
-			options.Inputs = append(options.Inputs, planner.Input{Version: version, Feed: side.Upstream.Join != ""})
+			options.Inputs = append(options.Inputs, planner.Input{Version: version, Feed: side.Upstream.Join != "", Lasts: side.Event.Lasts()})
 			i, j.Inputs = len(j.Inputs), append(j.Inputs, side)
 		} else if j.Inputs[i].Upstream != side.Upstream {
 			return binder.Relation{}, fmt.Errorf("two different inputs would both be called %s; rename one of them", side.Event.Name)

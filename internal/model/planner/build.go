@@ -54,7 +54,7 @@ func (b *builder) scan(r *algebra.Scan) *Node {
 		}).only(r.Columns)
 	}
 	input := b.Inputs[r.Input]
-	events := &Events{Input: r.Input, Fields: r.Columns, ID: r.ID, Route: r.ID, anyRoute: input.Feed || len(r.ID) == 0}
+	events := &Events{Input: r.Input, Fields: r.Columns, ID: r.ID, Route: r.ID, anyRoute: input.Feed || len(r.ID) == 0, lasts: input.Lasts}
 	if input.Version >= 0 {
 		events.Version = r.Columns[input.Version]
 	}

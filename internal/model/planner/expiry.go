@@ -17,7 +17,7 @@ const (
 	Results
 	// Waiting rows go when their time comes.
 	Waiting
-	// Lasting rows are constants, or a total over all rows.
+	// Lasting rows come from constants and tables, or are a total over all rows.
 	Lasting
 )
 
@@ -35,18 +35,23 @@ type Best struct {
 // freezes reports whether a node's row can no longer change once the events that made it have expired.
 func (n *Node) freezes() bool {
 	switch op := n.Op.(type) {
+	case *Events:
+		return !op.lasts
 	case *Group, *Rerun, *Clock, *Constant:
 		return false
 	case *Join:
-		// A change of the other side would need the expired rows, and so is late.
+		// A change of the other side would need the expired rows, and so is late, or leaves their pairs alone.
 		return n.Inputs[0].freezes() || op.Type == algebra.Inner && n.Inputs[1].freezes()
 	}
 	return !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !in.freezes() })
 }
 
-func (n *Node) isConstant() bool {
-	_, isInput := n.Op.(*Events)
-	return !isInput && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !in.isConstant() })
+// lasts reports whether a node's rows come from nothing that expires.
+func (n *Node) lasts() bool {
+	if events, ok := n.Op.(*Events); ok {
+		return events.lasts
+	}
+	return !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !in.lasts() })
 }
 
 // ranked gives a node with a table in which the first rows of a key can be looked up in some orders. If its rows
@@ -71,7 +76,7 @@ func (p *Plan) planExpiry() {
 		case waits:
 			n.Table.Lifetime = Waiting
 		case n.Table == nil:
-		case n.isConstant() || n.unique(nil):
+		case n.lasts() || n.unique(nil):
 			n.Table.Lifetime = Lasting
 		case !n.freezes() || slices.Contains(p.Kept, n):
 			n.Table.Lifetime = Results
@@ -98,6 +103,10 @@ func (p *Plan) needsOf(n *Node) (needs []*Node) {
 		var read []*Node
 		switch op := reader.Op.(type) {
 		case *Join:
+			// A table's row must stay current for the events to come. Its pairs with expired rows stay as they are.
+			if n.lasts() && (side == 1 || op.Type == algebra.Inner) {
+				break
+			}
 			// A right row also looks for others, to tell whether it is a left row's only partner.
 			if read = reader.Inputs[1-side].tablesBehind(); side == 1 && op.Type != algebra.Inner {
 				read = append(read, n.tablesBehind()...)

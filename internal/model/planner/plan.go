@@ -93,6 +93,7 @@ type Events struct {
 
 	// anyRoute says that a delete has all its row's fields, as one from a feed has.
 	anyRoute, routed bool
+	lasts            bool
 }
 
 // Constant gives rows that depend on no input, once, in the first partition.

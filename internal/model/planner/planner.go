@@ -12,6 +12,8 @@ type Input struct {
 	// Version is the place of the field that holds it, or -1.
 	Version int
 	Feed    bool
+	// Lasts says that its rows never expire.
+	Lasts bool
 }
 
 // Options are what a plan depends on beside its query.

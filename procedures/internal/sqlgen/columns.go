@@ -56,12 +56,14 @@ func (s *side) Columns() columns {
 		time = "CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END"
 		fields = fmt.Sprintf("CASE WHEN stays OR %s IS NOT NULL THEN %s ELSE stored._fields END", s.NewVersion(), fields)
 	}
+	met := either(s.Event.Lasts(), "true", either(s.Versioned(), "NOT stays", "false"))
 	// Beside a Single side, _seq only tells a self-join which rows are one event's, and their releases may lie apart.
 	seq := either(s.Delay != nil && s.L.Single, "change.ticket", "change.arrival")
 	return used(
 		column{"_row", "bigint NOT NULL", "arrival number; a correction keeps it", kept("_row", number), true},
 		column{"_seq", "bigint NOT NULL", "arrival number of the last change", seq, s.Sequenced},
-		column{"_at", "timestamptz NOT NULL", "stream time of the last change", "dated", true},
+		column{"_at", "timestamptz NOT NULL", either(s.Event.Lasts(), "infinity, since it never expires", "stream time of the last change"),
+			either(s.Event.Lasts(), "'infinity'::timestamptz", "dated"), true},
 		column{"_since", "timestamptz NOT NULL", "stream time of the arrival", kept("_since", "dated"), s.Buffered()},
 		column{"_t", "bigint", "event time, in microseconds unless it is a bigint", time, s.UsesTime()},
 		column{"_to", "bigint", "end of the lifetime; null is open", s.End, s.End != ""},
@@ -69,7 +71,7 @@ func (s *side) Columns() columns {
 		column{"_partner_t", "bigint", "", kept("_partner_t", "NULL"), s.Picks},
 		column{"_part", "integer NOT NULL", "partition", "_partition", true},
 		column{"_matches", "integer NOT NULL", either(s.Inferred, "partners dated before it", "partners") + ", expired ones included", kept("_matches", "0"), s.Counted()},
-		column{"_met", "boolean NOT NULL", "has had a partner", kept("_met", either(s.Versioned(), "NOT stays", "false")), s.Waits()},
+		column{"_met", "boolean NOT NULL", "has had a partner" + only(s.Event.Lasts(), ", or needs none in order to stay"), kept("_met", met), s.Waits()},
 		column{"_deleted", "boolean NOT NULL", "stays only to remember its version", "NOT stays", s.Versioned()},
 		column{"_held", "boolean NOT NULL", "waits for its delay", "held", s.Delay != nil},
 		column{"_key", "bytea NOT NULL", "", "change.key", true},

@@ -54,5 +54,5 @@ func (s *side) ComparesStored() bool { return s.Versioned() || s.Cutoff != nil }
 // MergeArguments are those of pgjoin._merge_corrections.
 func (s *side) MergeArguments() []string {
 	return filled("_"+s.Which+"s, _outcome.applied, _outcome.duplicate, _busy_keys", only(s.Unfit() != "", "_unfit => _unfit"),
-		only(s.Versioned(), "_stale => _stale"), only(s.Upstream.Join != "", "_by_image => true"))
+		only(s.Versioned(), "_stale => _stale"), only(s.Reflects(), "_by_image => true"))
 }

@@ -107,5 +107,5 @@ func (s *side) Remains() string {
 
 // Unchanged says that a change repeats its stored row. A column of another join may be of a type without equality.
 func (s *side) Unchanged() string {
-	return "stored._fields " + either(s.Upstream.Join != "", "*=", "=") + " change." + s.Initial
+	return "stored._fields " + either(s.Reflects(), "*=", "=") + " change." + s.Initial
 }

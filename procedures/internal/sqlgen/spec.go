@@ -50,6 +50,9 @@ func Spec(join definition.Join) catalog.Spec {
 		}
 	}
 	for i, input := range spec.Inputs {
+		if input.Event.IsTable() {
+			spec.Lanes = append(spec.Lanes, catalog.Lane{Mirror: input.Event.Mirror(), Inputs: []int{i}})
+		}
 		upstream := input.Upstream
 		carried := indexes(spec.Inputs, func(in catalog.Input) bool { return in.Upstream.Join == upstream.Join })
 		if upstream.Join == "" || carried[0] != i {

@@ -134,6 +134,10 @@ func (in *input) Clock() string { return fmt.Sprintf("clock_%d", in.Index) }
 // Identified reports whether an event can refer to an earlier one.
 func (in *input) Identified() bool { return len(in.Event.ID) > 0 || in.Upstream.Join != "" }
 
+// Reflects reports whether the input follows rows that are kept elsewhere. A change of any bit of one then counts, and a version
+// that cannot be joined still takes the last one away.
+func (in *input) Reflects() bool { return in.Upstream.Join != "" || in.Event.Lasts() }
+
 // Filtered reports whether there is a `where`, the side's own or its event's.
 func (in *input) Filtered() bool { return in.Where.SQL != "" || in.Event.Where.SQL != "" }
 

@@ -60,7 +60,7 @@ func (t rowTables) has(r row, key, id string, target bool) string {
 
 func (t rowTables) replace() Statement { return run("replace rows", t.side) }
 
-func (t rowTables) redate() Statement { return run("redate rows", t.side) }
+func (t rowTables) redate() Statement { return when(!t.Event.Lasts(), run("redate rows", t.side)) }
 
 func (t rowTables) remove() string { return render("remove rows", t.side) }
 

@@ -26,8 +26,10 @@ func (r ranked) Variables() []string {
 }
 
 // Folds reports whether values have to be folded once their results are frozen. Otherwise they go with their join key, or
-// with their results.
-func (a *aggregate) Folds() bool { return !a.Keyed && !a.DropResults }
+// with their results. A result that only rows of tables make is never frozen.
+func (a *aggregate) Folds() bool {
+	return !a.Keyed && !a.DropResults && !slices.ContainsFunc(a.Sides, func(s *side) bool { return s.Event.Lasts() && (s.Outer || s.Other.Event.Lasts()) })
+}
 
 // folded lists the tables of values that the sweeper folds.
 func (s *step) folded() (tables []ranked) {

@@ -1,0 +1,2 @@
+// Package tables tests joins that read the user's own tables.
+package tables
