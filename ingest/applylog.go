@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -58,10 +60,23 @@ func ApplyLog(ctx context.Context, join *procedures.Join, lane int, log []Stored
 		return nil
 	}
 
-	for _, msg := range log {
-		r.add(msg)
-		if err := writeStaged(cmp.Or(opts.BatchSize, defaultBatchSize)); err != nil {
-			return err
+	batchSize := cmp.Or(opts.BatchSize, defaultBatchSize)
+	for messages := range slices.Chunk(log, batchSize) {
+		if r.locator != nil {
+			var committed locate.Progress
+			for _, w := range writers {
+				committed = append(committed, w.at.Reached())
+			}
+			messages = slices.Clone(messages)
+			if err := r.load(ctx, messages, committed, join.Locate); err != nil {
+				return err
+			}
+		}
+		for _, msg := range messages {
+			r.add(msg)
+			if err := writeStaged(batchSize); err != nil {
+				return err
+			}
 		}
 	}
 	if len(log) > 0 {

@@ -232,7 +232,8 @@ func (r *reading) withHoles(ctx context.Context, info *jetstream.StreamInfo) (*j
 
 func (r *reading) record(info *jetstream.StreamInfo, unread uint64, caughtUp bool) {
 	r.seen = info
-	if lost := r.auditor.look(info.State, r.last, caughtUp); lost > 0 {
+	// A bucket drops each entry that another has replaced.
+	if lost := r.auditor.look(info.State, r.last, caughtUp); lost > 0 && !r.source.IsBucket() {
 		r.status.lose(r.auditor.audit, lost, r.auditor.describe(r.source.Stream, lost))
 	}
 	r.status.looked(r.auditor.audit, info.TimeStamp, unread)

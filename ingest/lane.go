@@ -150,7 +150,7 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	if needsOtherLanes(l.join.Spec) {
 		group.Go(func() error { return show(l.followOtherLanes(groupCtx, router)) })
 	}
-	group.Go(func() error { return show(l.read(groupCtx, log, saved, queues)) })
+	group.Go(func() error { return show(l.readLocating(groupCtx, log, saved, queues)) })
 	err = group.Wait()
 	if moved, ok := errors.AsType[*MovedError](err); ok {
 		return false, enterEpoch(ctx, writers, moved.Positions)

@@ -23,6 +23,8 @@ type Stored struct {
 	heldAt time.Time
 	// memo is set on a message that several lanes decode.
 	memo *decode.Memo
+	// decoded has a result for each element of a message that has been loaded.
+	decoded []decode.Result
 	// ready is set on a row of a feed, which needs no decoding.
 	ready *readyMessage
 }
@@ -60,7 +62,7 @@ type End interface {
 	Reached(ctx context.Context, saved []catalog.Position) (bool, error)
 }
 
-// Sink takes a log's messages. It is for one goroutine, and no method blocks.
+// Sink takes a log's messages. It is for one goroutine, and no method waits for a batch.
 type Sink interface {
 	// Add takes the next message. It reports whether Flush must be called before another is added.
 	Add(Stored) (flush bool)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 )
 
 const (
@@ -293,6 +294,16 @@ func (q *queues) leastCommitted() uint64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return slices.MinFunc(q.parts, func(a, b queue) int { return comparePositions(a.committed, b.committed) }).committed.Seq
+}
+
+// reached gives what each partition has committed.
+func (q *queues) reached() (progress locate.Progress) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.parts {
+		progress = append(progress, q.parts[i].committed.Reached())
+	}
+	return progress
 }
 
 // signal leaves a token in a channel with room for one.

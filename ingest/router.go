@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -16,10 +18,12 @@ import (
 type item struct {
 	// event always has Seq and At. It has its Message, which a dead letter needs, only if the item is kept whole.
 	event procedures.Event
-	// vacated is the delete that goes before event when a row moves within the partition. Being one item, the
-	// two are never cut apart, which a position could not record.
-	vacated   *procedures.Event
+	// vacated has the deletes that go before event when a row moves within the partition. Being one item, they
+	// are never cut apart, which a position could not record.
+	vacated   []procedures.Event
 	rejection *catalog.Rejection
+	// With a verdict, event is not sent, but only counted under that heading.
+	verdict locate.Verdict
 	// An ignored item is only counted. It is sifted if it counts as filtered.
 	ignored, sifted bool
 	// step says that the clocks moved to those of after, and stepOnly that there is no message for this partition.
@@ -38,6 +42,8 @@ type router struct {
 	// decoder is nil on a lane that reads a feed or a table.
 	decoder      *decode.Decoder
 	partitioning decode.Partitioning
+	// locator is nil unless rows have to be looked up. Messages must then be loaded before they are added.
+	locator *locate.Locator
 	// sieves has one for each input, which may be nil.
 	sieves []*decode.Sieve
 	// clocks is nil for a join without event time.
@@ -63,6 +69,7 @@ func newRouter(join *procedures.Join, lane int, saved []catalog.Position) (*rout
 		if r.decoder, err = decode.New(join.Spec, spec); err != nil {
 			return nil, permanentError{err}
 		}
+		r.locator = locate.New(join.Spec, locate.ProgressOf(saved))
 	}
 	r.sieves = make([]*decode.Sieve, len(join.Spec.Inputs))
 	for i, input := range join.Spec.Inputs {
@@ -124,61 +131,68 @@ func (r *router) pass(msg *Stored, element int) {
 // route stages one event, which takes the lane as far as an element of its message.
 func (r *router) route(msg *Stored, element int) (bytes int) {
 	it := new(item)
-	r.stamp(it, msg, element)
+	outcome := r.stamp(it, msg, element)
 	var room [4]int
 	partitions := room[:0]
 	switch {
 	case it.sifted, msg.ready != nil && msg.ready.replaced:
 		// A worker of the first release applies it. It is counted once only if both count it in the same partition.
 		partitions = r.partitioning.Append(partitions, &it.event.Event)[:1]
-	case it.vacated != nil && it.rejection != nil:
-		// The dead letter goes with the first of the deletes.
+	case it.event.Truncate:
+		for partition := range r.staged {
+			partitions = append(partitions, partition)
+		}
+	case it.verdict != 0 || outcome.Rejection != nil:
+		partitions = append(partitions, outcome.Home)
 	case it.ignored || it.rejection != nil:
 		partitions = append(partitions, int((msg.Seq+uint64(msg.Element))%uint64(len(r.staged))))
 	default:
 		partitions = r.partitioning.Append(partitions, &it.event.Event)
 	}
-	if it.vacated != nil {
-		partitions = r.partitioning.Append(partitions, &it.vacated.Event)
+	own := len(partitions)
+	for _, d := range outcome.Deletes {
+		if !slices.Contains(partitions, d.Partition) {
+			partitions = append(partitions, d.Partition)
+		}
 	}
 	if it.step {
 		bytes += r.stageStep(partitions...)
 	}
-	if len(partitions) == 1 {
+	if len(partitions) == 1 && outcome.Deletes == nil {
 		return bytes + r.stage(partitions[0], it)
 	}
 	for i, partition := range partitions {
-		share := r.share(*it, partition, i == 0)
+		share := r.share(*it, outcome.Deletes, partition, i < own)
 		share.event.Copy = i > 0
 		bytes += r.stage(partition, &share)
 	}
 	return bytes
 }
 
-// share cuts an item down to the keys of one of its partitions.
-func (r *router) share(it item, partition int, isFirst bool) item {
-	hasEvent := r.partitioning.Narrow(&it.event.Event, partition)
-	if it.vacated == nil {
-		return it
+// share cuts an item down to one of its partitions, which may have only deletes to take.
+func (r *router) share(it item, deletes []locate.Part, partition int, hasEvent bool) item {
+	for _, d := range deletes {
+		if d.Partition == partition {
+			vacated := it.event
+			vacated.Event, vacated.Copy = d.Event, true
+			it.vacated = append(it.vacated, vacated)
+		}
 	}
-	vacated := *it.vacated
-	it.vacated = nil
-	switch hasDelete := r.partitioning.Narrow(&vacated.Event, partition); {
-	case it.rejection != nil && isFirst:
-		it.vacated = new(vacated)
-	case it.rejection != nil, !hasEvent:
-		it.event, it.rejection = vacated, nil
-	case hasDelete:
-		it.vacated = new(vacated)
+	if last := len(it.vacated) - 1; !hasEvent {
+		it.event, it.vacated, it.rejection, it.verdict = it.vacated[last], it.vacated[:last], nil, 0
+	} else if it.verdict == 0 && it.rejection == nil {
+		r.partitioning.Narrow(&it.event.Event, partition)
 	}
 	return it
 }
 
 // stamp decodes a message and moves the lane past it. With advance, it is all that changes the lane's position.
-func (r *router) stamp(it *item, msg *Stored, element int) {
+func (r *router) stamp(it *item, msg *Stored, element int) (outcome locate.Outcome) {
 	var result decode.Result
 	if msg.ready != nil {
 		result = msg.ready.Result
+	} else if msg.decoded != nil {
+		result = msg.decoded[max(msg.Element-1, 0)]
 	} else {
 		result = r.decoder.DecodeShared(msg.Message, msg.memo)
 	}
@@ -195,21 +209,26 @@ func (r *router) stamp(it *item, msg *Stored, element int) {
 		r.clocks.hear(&r.at, heard, it.event.At)
 		it.step = r.clocks.Steps && r.at.Clocks != it.event.Clocks
 	}
-	if msg.ready == nil && !it.ignored && it.rejection == nil && result.Vacated == nil {
+	if it.rejection == result.Rejection {
+		outcome = r.locator.Resolve(&result, r.at.Reached(), it.event.Clocks)
+		outcome.Deletes = append(outcome.Deletes, locate.Spread(r.partitioning, result.Vacated)...)
+		if it.rejection, it.verdict = cmp.Or(outcome.Rejection, it.rejection), outcome.Verdict; result.Event.Truncate {
+			it.verdict = locate.Applied
+		}
+	}
+	isPlain := it.rejection == nil && it.verdict == 0 && outcome.Deletes == nil
+	if msg.ready == nil && !it.ignored && isPlain {
 		input := result.Event.Input
 		it.sifted = r.sieves[input].Refuses(result.Event, it.event.Clocks[min(input, 1)])
 		it.ignored = it.sifted
 	}
 	// A slot has no room for clocks. A join with those may also have a cutoff, and then needs the messages of late events.
-	it.whole = r.clocks != nil || !it.ignored && (!r.dropsMessages || it.rejection != nil || result.Vacated != nil)
+	it.whole = r.clocks != nil || !it.ignored && (!r.dropsMessages || !isPlain)
 	if it.whole && !it.ignored {
 		it.event.Message = msg.Message
 	}
-	if result.Vacated != nil && it.rejection == result.Rejection {
-		it.vacated = new(it.event)
-		it.vacated.Event, it.vacated.Copy = *result.Vacated, true
-	}
 	it.after = r.at
+	return outcome
 }
 
 // caughtUp lets stream time pass without a message, and returns the memory that takes.
@@ -259,8 +278,8 @@ func (it *item) footprint() int {
 			size += perHeader + len(name) + len(value)
 		}
 	}
-	if v := it.vacated; v != nil {
-		size += int(unsafe.Sizeof(*v)) + len(v.Fields) + len(v.ID) + len(v.Keys[0]) + len(v.Keys[1])
+	for _, v := range it.vacated {
+		size += int(unsafe.Sizeof(v)) + len(v.Fields) + len(v.ID) + len(v.Keys[0]) + len(v.Keys[1])
 	}
 	if it.rejection != nil {
 		size += len(it.rejection.Detail) + len(it.rejection.Key)

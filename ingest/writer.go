@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -50,6 +51,9 @@ func newWriters(join *procedures.Join, lane int, saved []catalog.Position, apply
 
 // write applies items and moves the partition to a position at or after the last. With no items it is a tick.
 func (w *writer) write(ctx context.Context, items []item, to catalog.Position) error {
+	if slices.ContainsFunc(items, item.truncates) {
+		return w.writeTruncating(ctx, items, to)
+	}
 	if to.Epoch == w.at.Epoch && to.Reached().Compare(w.at.Reached()) < 0 {
 		// The reader is still going over what this partition has had.
 		streamTime := later(w.at.StreamTime, to.StreamTime)
@@ -93,12 +97,12 @@ func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position,
 		return w.write(ctx, items[half:], to)
 	}
 	it := items[0]
-	if it.rejection != nil && it.vacated != nil {
+	if it.rejection != nil && len(it.vacated) > 0 {
 		// The delete was refused even without its insert. The dead letter stands for both.
 		it.vacated = nil
 		return w.write(ctx, []item{it}, to)
 	}
-	if it.stepOnly || it.ignored || it.rejection != nil {
+	if it.stepOnly || it.ignored || it.rejection != nil || it.verdict != 0 && len(it.vacated) == 0 {
 		return fmt.Errorf("partition %d, at message %d: %w", w.batch.Partition, it.after.Seq, cause)
 	}
 	if w.join.Spec.Rounds() > 0 {
@@ -114,10 +118,10 @@ func (w *writer) isolate(ctx context.Context, items []item, to catalog.Position,
 		Key:    eventKey(input, it.event),
 		Detail: cause.Error(),
 	}
-	if (input.Upstream.Join != "" || input.Event.Lasts()) && !it.event.Delete && it.vacated == nil {
+	if (input.Upstream.Join != "" || input.Event.Lasts()) && !it.event.Delete && len(it.vacated) == 0 {
 		// It may be an update, and the upstream or the table no longer has the row that it replaces.
-		it.vacated = new(it.event)
-		it.vacated.Delete, it.vacated.Copy = true, true
+		it.vacated = []procedures.Event{it.event}
+		it.vacated[0].Delete, it.vacated[0].Copy = true, true
 	}
 	return w.write(ctx, []item{it}, to)
 }
@@ -139,8 +143,8 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 			place := it.after.Reached()
 			b.Steps = append(b.Steps, procedures.Step{Seq: place.Seq, Element: place.Element, At: it.after.StreamTime, Clocks: it.after.Clocks})
 		}
-		if it.vacated != nil {
-			b.Events = append(b.Events, it.vacated)
+		for n := range it.vacated {
+			b.Events = append(b.Events, &it.vacated[n])
 		}
 		switch {
 		case it.stepOnly:
@@ -152,14 +156,20 @@ func (w *writer) call(ctx context.Context, items []item, to catalog.Position) (m
 			b.Rejects = append(b.Rejects, procedures.Reject{
 				Rejection: *it.rejection, Seq: it.event.Seq, At: it.event.At, Message: it.event.Message,
 			})
-		default:
+		case it.verdict == 0:
 			b.Events = append(b.Events, &it.event)
+		case it.event.Copy:
+		case it.verdict == locate.Applied:
+			b.Applied++
+		default:
+			b.Duplicate++
 		}
 	}
 	b.Forecast = w.forecasts && (len(b.Events) == 0 || len(b.Events) >= backlogRows)
 	more, err = w.apply(ctx, b)
 	clear(b.Events)
-	b.Events, b.Steps, b.Rejects, b.Ignored, b.Filtered = b.Events[:0], b.Steps[:0], nil, 0, 0
+	b.Events, b.Steps, b.Rejects, b.Ignored = b.Events[:0], b.Steps[:0], nil, 0
+	b.Filtered, b.Applied, b.Duplicate = 0, 0, 0
 	if err != nil {
 		return false, fmt.Errorf("partition %d: %w", b.Partition, err)
 	}

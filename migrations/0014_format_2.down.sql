@@ -1002,7 +1002,7 @@ DROP FUNCTION
     pgjoin._drop_date_indexes(text),
     pgjoin._drop_functions(text),
     pgjoin._due_in(pgjoin._moment,pgjoin._batch,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone),
-    pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[],integer),
+    pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[],integer[]),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
     pgjoin._end_query_sweep(pgjoin._moment,timestamp with time zone,boolean),
     pgjoin._ending(pgjoin._moment,pgjoin._moment,text,boolean),

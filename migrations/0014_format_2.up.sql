@@ -228,12 +228,13 @@ BEGIN
     END LOOP;
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', (SELECT string_agg(f::text, ', ') FROM pgjoin._generated_functions(_join) f));
     PERFORM pgjoin._distribute(_join);
-    -- By name, since a function's arguments may have changed.
+    -- By name, since a function's arguments may have changed. Whoever applies events may need to look rows up.
     FOR _sql IN
         SELECT format('GRANT EXECUTE ON FUNCTION %s TO %s%s', f, g.grantee, CASE WHEN g.grantable THEN ' WITH GRANT OPTION' END)
         FROM pgjoin._generated_functions(_join) f
         JOIN pg_proc p ON p.oid = f
-        JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean) ON g.function = p.proname
+        JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean)
+            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_list')
     LOOP
         EXECUTE _sql;
     END LOOP;
@@ -951,7 +952,8 @@ DECLARE
 BEGIN
     FOR _index IN
         SELECT indexrelid FROM pg_index
-        WHERE indrelid = ANY (pgjoin._tables_of(_join)) AND pg_get_expr(indpred, indrelid) LIKE '(_at < _infinity%'
+        WHERE indrelid = ANY (pgjoin._tables_of(_join))
+          AND (pg_get_expr(indpred, indrelid) LIKE '(_at < _infinity%' OR pg_get_expr(indexprs, indrelid) LIKE 'hash_record_extended(ROW((_fields)%')
     LOOP
         EXECUTE format('DROP INDEX %s', _index);
     END LOOP;
@@ -1034,14 +1036,15 @@ END
 $$;
 
 -- Enters a batch in the ledger. A null in a list is a change that no message stands for: the release of a held row, or the
--- delete that comes with a row's move to another key. `_sifted` counts the events that the worker filtered.
+-- delete that comes with a row's move to another key. `_counted` is what the worker adds under each heading.
 CREATE OR REPLACE FUNCTION pgjoin._end_batch(
-    _end pgjoin._moment, _batch pgjoin._batch, _applied integer[], _duplicate integer[], _filtered integer[], _sifted integer
+    _end pgjoin._moment, _batch pgjoin._batch, _applied integer[], _duplicate integer[], _filtered integer[], _counted integer[]
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pgjoin._close(_end, _batch, cardinality(array_remove(_applied, NULL)), cardinality(array_remove(_duplicate, NULL)),
-                          coalesce(cardinality(array_remove(_filtered, NULL)), 0) + _sifted);
+    PERFORM pgjoin._close(_end, _batch, coalesce(cardinality(array_remove(_applied, NULL)), 0) + _counted[1],
+                          coalesce(cardinality(array_remove(_duplicate, NULL)), 0) + _counted[2],
+                          coalesce(cardinality(array_remove(_filtered, NULL)), 0) + _counted[3]);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._end_batch FROM PUBLIC;
@@ -1513,7 +1516,7 @@ LANGUAGE sql STABLE AS $$
     SELECT oid FROM pg_proc
     WHERE pronamespace = quote_ident(_join)::regnamespace
       AND ('pgjoin._moment'::regtype = ANY (proargtypes)
-           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_project', '_match')
+           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_list', '_project', '_match')
            OR proname LIKE '\_%\_passes')
     ORDER BY oid
 $$;
@@ -1591,7 +1594,8 @@ BEGIN
             WHERE o.relnamespace = _old AND n.relnamespace = _new
             UNION ALL
             SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname WHERE o.pronamespace = _old AND n.pronamespace = _new
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_list')
+            WHERE o.pronamespace = _old AND n.pronamespace = _new
         ) o (object, acl, owner), aclexplode(o.acl) a
         WHERE a.grantee <> o.owner
     LOOP

@@ -29,6 +29,8 @@ type Batch struct {
 	Ignored int
 	// Filtered counts the events that were left out because their input's Sieve refuses them.
 	Filtered int
+	// Applied and Duplicate count the messages that the worker has judged by itself, since their rows lay in other partitions.
+	Applied, Duplicate int
 	// Final says that the input has ended: held rows are released and unmatched outer rows emitted.
 	Final bool
 	// Careful asks apply to look for the events that fail, and to make dead letters of them, in place of failing as a whole.
@@ -85,7 +87,7 @@ func (b *Batch) eventsBefore(s Step) int {
 
 // Read is how many messages the ledger counts for the batch.
 func (b *Batch) Read() int {
-	read := len(b.Rejects) + b.Ignored + b.Filtered
+	read := len(b.Rejects) + b.Ignored + b.Filtered + b.Applied + b.Duplicate
 	for _, e := range b.Events {
 		if !e.Copy {
 			read++
@@ -95,7 +97,7 @@ func (b *Batch) Read() int {
 }
 
 // encode gives apply's arguments: the partition, a pgjoin._batch, an array of events for each input and, from its
-// second version on, the version of the wire form, whether to be careful and to forecast, the count of filtered events,
+// second version on, the version of the wire form, whether to be careful and to forecast, the worker's own counts,
 // and the places within a message at which the batch starts and ends.
 func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 	arrays, counts := buffers.reset(len(j.Spec.Inputs)), make([]int, len(j.Spec.Inputs))
@@ -118,10 +120,13 @@ func (j *Join) encode(b *Batch, buffers *buffers) [][]byte {
 		params = append(params, array.buf)
 	}
 	if version := j.Spec.Versions.Wire; version > 1 {
-		var last, filtered wire
-		filtered.word(b.Filtered)
+		var last, counted wire
+		counted.arrayHead(pgtype.Int4OID, 3)
+		for _, n := range [...]int{b.Applied, b.Duplicate, b.Filtered} {
+			counted.four(n)
+		}
 		last.word(min(version, LatestVersions().Wire))
-		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast), filtered.buf,
+		params = append(params, last.buf, boolBytes(b.Careful), boolBytes(b.Forecast), counted.buf,
 			encodePlace(b.From.Within), encodePlace(b.To.Within))
 	}
 	return params
@@ -219,7 +224,12 @@ func (j *Join) encodeEvent(w *wire, b *Batch, order *eventOrder, i int) {
 		var room [storedBytes]byte
 		w.bytea(appendStoredKey(room[:0], b.Partition, e.Keys[1]))
 	}
-	w.bytea(order.id(at))
+	if e.ID != nil && len(e.ID) == 0 {
+		// It is the stored id of a row that is alone under its key.
+		w.bytea(e.ID)
+	} else {
+		w.bytea(order.id(at))
+	}
 	if first || j.Spec.Clock != nil {
 		w.int8(e.Clocks[0])
 		w.int8(e.Clocks[1])

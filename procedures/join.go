@@ -138,10 +138,6 @@ func (j *Join) apply(ctx context.Context, session *pgconn.PgConn, batch *Batch) 
 
 // call runs one of the join's functions on arguments in binary form, and gives its result as text.
 func (j *Join) call(ctx context.Context, session *pgconn.PgConn, function string, params [][]byte) (string, error) {
-	sql := "SELECT " + pgx.Identifier{j.Name, function}.Sanitize() + "($1"
-	for i := 2; i <= len(params); i++ {
-		sql += fmt.Sprintf(", $%d", i)
-	}
 	// Unnamed statements without a BEGIN: Citus delegates only those, and PgBouncer needs nothing prepared.
 	var statements pgconn.Batch
 	if !j.bare {
@@ -149,12 +145,21 @@ func (j *Join) call(ctx context.Context, session *pgconn.PgConn, function string
 			statements.ExecParams(override, nil, nil, nil, nil)
 		}
 	}
-	statements.ExecParams(sql+")", params, nil, []int16{pgx.BinaryFormatCode}, nil)
+	statements.ExecParams("SELECT "+j.callOf(function, len(params)), params, nil, []int16{pgx.BinaryFormatCode}, nil)
 	results, err := session.ExecBatch(ctx, &statements).ReadAll()
 	if err != nil {
 		return "", classify(err)
 	}
 	return string(results[len(results)-1].Rows[0][0]), nil
+}
+
+// callOf spells a call of one of the join's functions, with a placeholder for each argument.
+func (j *Join) callOf(function string, arguments int) string {
+	sql := pgx.Identifier{j.Name, function}.Sanitize() + "($1"
+	for i := 2; i <= arguments; i++ {
+		sql += fmt.Sprintf(", $%d", i)
+	}
+	return sql + ")"
 }
 
 // Sweep frees about limit expired rows of each kind in a partition, and returns how many it looked at.

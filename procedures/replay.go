@@ -40,9 +40,14 @@ func (j *Join) Lock(ctx context.Context, tx pgx.Tx) (*Locked, error) {
 // Inject applies events to a partition where it stands on a lane, and moves no position or clock.
 // After a *DataError the transaction must go back to a savepoint.
 func (l *Locked) Inject(ctx context.Context, lane, partition int, events []*Event) error {
+	return l.InjectBatch(ctx, lane, partition, Batch{Events: events})
+}
+
+// InjectBatch is Inject for a batch's events and counts.
+func (l *Locked) InjectBatch(ctx context.Context, lane, partition int, batch Batch) error {
 	at := l.Positions[lane][partition]
-	batch := Batch{Partition: partition, Lane: lane, From: at, To: at, Events: events}
-	for more := true; more; batch.Events = nil {
+	batch.Partition, batch.Lane, batch.From, batch.To = partition, lane, at, at
+	for more := true; more; batch.Events, batch.Applied, batch.Duplicate = nil, 0, 0 {
 		var err error
 		if more, err = l.join.apply(ctx, l.tx.Conn().PgConn(), &batch); err != nil {
 			return fmt.Errorf("partition %d: %w", partition, err)

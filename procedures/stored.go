@@ -1,18 +1,11 @@
 package procedures
 
 import (
-	"crypto/sha256"
-
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
 
-// How keys and ids are stored must never change. pgjoin._stored_keys does the same in SQL.
-const (
-	// keyPrefix keeps keys that start with a time, such as ULIDs, near each other in an index.
-	keyPrefix   = 7
-	hashedBytes = 12
-	storedBytes = 2 + keyPrefix + hashedBytes
-)
+// storedBytes is the greatest length of a stored key.
+const storedBytes = 1 + decode.ShortKeyBytes
 
 // StoredKey gives an encoded key as the join's tables hold it.
 func (j *Join) StoredKey(key []byte) []byte {
@@ -28,22 +21,12 @@ func appendStoredKey(buf []byte, partition int, key []byte) []byte {
 	if key == nil {
 		return nil
 	}
-	return appendShortened(append(buf, byte(partition)), key, keyPrefix)
+	return decode.AppendShortKey(append(buf, byte(partition)), key)
 }
 
 func appendStoredID(buf, id []byte) []byte {
 	if id == nil {
 		return nil
 	}
-	return appendShortened(buf, id, 0)
-}
-
-// appendShortened cuts a long value to 0x02, its first bytes, and 96 bits of its SHA-256, since every row and index
-// entry holds it.
-func appendShortened(buf, value []byte, prefix int) []byte {
-	if len(value) <= 1+prefix+hashedBytes {
-		return append(buf, value...)
-	}
-	sum := sha256.Sum256(value)
-	return append(append(append(buf, 2), value[:prefix]...), sum[:hashedBytes]...)
+	return decode.AppendShortID(buf, id)
 }

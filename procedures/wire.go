@@ -29,9 +29,13 @@ func (w *wire) close(start int) {
 	binary.BigEndian.PutUint32(w.buf[start-4:], uint32(len(w.buf)-start))
 }
 
-// field writes nil as null.
 func (w *wire) field(oid int, value []byte) {
 	w.word(oid)
+	w.value(value)
+}
+
+// value writes nil as null.
+func (w *wire) value(value []byte) {
 	if value == nil {
 		w.word(-1)
 		return
@@ -45,10 +49,14 @@ func (w *wire) eight(n int64) {
 	w.buf = binary.BigEndian.AppendUint64(w.buf, uint64(n))
 }
 
-func (w *wire) int4(n int) {
-	w.word(pgtype.Int4OID)
+func (w *wire) four(n int) {
 	w.word(4)
 	w.word(n)
+}
+
+func (w *wire) int4(n int) {
+	w.word(pgtype.Int4OID)
+	w.four(n)
 }
 
 func (w *wire) int8(n int64) {

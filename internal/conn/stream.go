@@ -34,6 +34,9 @@ func FindStream(ctx context.Context, js jetstream.JetStream, source definition.S
 			"If JetStream is beyond a leaf node, check --js-domain", source.Stream, err)
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
 		return nil, fmt.Errorf("look up stream %s: %w", source.Stream, err)
+	case source.IsBucket():
+		return nil, fmt.Errorf("%s reads bucket %s: %w; correct its `bucket`, or create it with `nats kv add %[2]s`",
+			source.Events[0], source.Bucket(), jetstream.ErrStreamNotFound)
 	case !source.Implicit:
 		return nil, fmt.Errorf("source %s reads stream %s: %w; correct its `stream`, or create it with "+
 			"`nats stream add %s --subjects '%s'%s --storage file --retention limits --defaults`",

@@ -64,6 +64,9 @@ func (o *outlet) place(msg *nats.Msg, f outsideField, value string) (cause strin
 		return ""
 	case value == "":
 		return fmt.Sprintf("%s is read from token %d of the subject, and the row has no %[1]s to put there", f.Name, n)
+	case f.Outside.Rest && !slices.ContainsFunc(strings.Split(value, "."), func(token string) bool { return token == "" || asToken(token) != token }):
+		msg.Subject = strings.Join(append(strings.Split(msg.Subject+"."+filler, ".")[:n-1], value), ".")
+		return ""
 	case asToken(value) != value:
 		return fmt.Sprintf("%s is read from the subject, which cannot hold %.60q", f.Name, value)
 	}

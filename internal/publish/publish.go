@@ -120,6 +120,7 @@ func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Op
 	if err != nil {
 		return nil, err
 	}
+	router.fillsBuckets = opts.Tables != nil
 	if js != nil {
 		maxBytes = int(js.Conn().MaxPayload())
 	}

@@ -49,6 +49,8 @@ type router struct {
 	outlets map[string]*outlet
 	// rest takes the records of no declared event.
 	rest *outlet
+	// fillsBuckets is for a run of its own. Others read a real bucket, and would not know a row that stands for a delete or an error.
+	fillsBuckets bool
 }
 
 func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.Entry) (*router, error) {
@@ -67,7 +69,7 @@ func newRouter(js jetstream.JetStream, def *definition.File, joins []procedures.
 		for _, event := range source.Events {
 			r.outlets[event] = o
 		}
-		if r.rest == nil || !r.rest.readers.joined() && o.readers.joined() {
+		if r.rest == nil || !source.IsBucket() && (r.rest.source.IsBucket() || !r.rest.readers.joined() && o.readers.joined()) {
 			r.rest = o
 		}
 	}
@@ -95,6 +97,9 @@ func (r *router) find(ctx context.Context, event string) (*outlet, target, error
 		o = r.rest
 	case !declared:
 		o, event = r.rest, filler
+	}
+	if o.source.IsBucket() && r.js != nil && !r.fillsBuckets {
+		return nil, target{}, fmt.Errorf("%s is the bucket %s, whose entries are not published: write them with `nats kv put`", o.source.Events[0], o.source.Bucket())
 	}
 	if o.targets == nil {
 		if err := o.connect(ctx, r.js); err != nil {

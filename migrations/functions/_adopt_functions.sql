@@ -17,12 +17,13 @@ BEGIN
     END LOOP;
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', (SELECT string_agg(f::text, ', ') FROM pgjoin._generated_functions(_join) f));
     PERFORM pgjoin._distribute(_join);
-    -- By name, since a function's arguments may have changed.
+    -- By name, since a function's arguments may have changed. Whoever applies events may need to look rows up.
     FOR _sql IN
         SELECT format('GRANT EXECUTE ON FUNCTION %s TO %s%s', f, g.grantee, CASE WHEN g.grantable THEN ' WITH GRANT OPTION' END)
         FROM pgjoin._generated_functions(_join) f
         JOIN pg_proc p ON p.oid = f
-        JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean) ON g.function = p.proname
+        JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean)
+            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_list')
     LOOP
         EXECUTE _sql;
     END LOOP;

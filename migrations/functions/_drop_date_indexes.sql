@@ -6,7 +6,8 @@ DECLARE
 BEGIN
     FOR _index IN
         SELECT indexrelid FROM pg_index
-        WHERE indrelid = ANY (pgjoin._tables_of(_join)) AND pg_get_expr(indpred, indrelid) LIKE '(_at < _infinity%'
+        WHERE indrelid = ANY (pgjoin._tables_of(_join))
+          AND (pg_get_expr(indpred, indrelid) LIKE '(_at < _infinity%' OR pg_get_expr(indexprs, indrelid) LIKE 'hash_record_extended(ROW((_fields)%')
     LOOP
         EXECUTE format('DROP INDEX %s', _index);
     END LOOP;

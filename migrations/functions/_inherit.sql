@@ -24,7 +24,8 @@ BEGIN
             WHERE o.relnamespace = _old AND n.relnamespace = _new
             UNION ALL
             SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname WHERE o.pronamespace = _old AND n.pronamespace = _new
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_list')
+            WHERE o.pronamespace = _old AND n.pronamespace = _new
         ) o (object, acl, owner), aclexplode(o.acl) a
         WHERE a.grantee <> o.owner
     LOOP

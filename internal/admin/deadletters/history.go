@@ -194,7 +194,7 @@ func (h *history) covers(l *deadLetter) bool {
 
 // obscured reports whether a later message that cannot be read now may have named the row of a dead letter's event.
 func (h *history) obscured(l *deadLetter, e catalog.Event) bool {
-	_, named := rowID(h.join.Spec.Inputs[e.Input], e)
+	_, named := decode.RowID(h.join.Spec.Inputs[e.Input], e)
 	return named && h.tails[l.lane] != nil && h.leftAfter(l, unreadable(e.Input))
 }
 

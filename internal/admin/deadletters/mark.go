@@ -14,24 +14,25 @@ type mark [16]byte
 // unreadable is left by a message of an input whose row cannot be told.
 func unreadable(input int) mark { return mark{byte(input)} }
 
-// rowID gives the id under which an event is stored, or false if no other event can name its row.
-func rowID(input catalog.Input, e catalog.Event) ([]byte, bool) {
-	isNull := func(name string) bool { return decode.FieldValue(input, e, name) == nil }
-	if input.KeyIsIdentity && !slices.ContainsFunc(input.Routes[0].Key, isNull) {
-		return []byte{}, true
-	}
-	return e.ID, e.ID != nil
-}
+// truncated is left by a truncate of an input.
+func truncated(input int) mark { return mark{byte(input), 1} }
 
 // marks gives what an event leaves on its row, and which marks of later events supersede it. Versions decide by
 // themselves, but between equal ones, and for a delete without one.
 func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
-	id, named := rowID(input, e)
-	var version []byte
-	if input.Event.Version != "" {
-		version = decode.FieldValue(input, e, input.Event.Version)
+	if e.Truncate {
+		return []mark{truncated(e.Input)}, nil
 	}
-	for route, key := range e.Keys {
+	if input.Truncates {
+		yieldsTo = []mark{truncated(e.Input)}
+	}
+	id, named := decode.RowID(input, e)
+	version, keys := decode.Version(input, e), e.Keys
+	if input.Locate != nil && e.ID != nil {
+		// Its row is the same under every key.
+		id, keys = e.ID, [2][]byte{{}}
+	}
+	for route, key := range keys {
 		if key == nil || !named {
 			continue
 		}

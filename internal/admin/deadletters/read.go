@@ -186,7 +186,7 @@ func (r *reader) read(l *deadLetter) {
 		return
 	case l.fields != nil:
 		header := map[string][]string{decode.EventHeader: {l.event}}
-		result = r.lanes[l.lane].fields.Decode(catalog.Message{Header: header, Body: l.fields})
+		result = r.lanes[l.lane].fields.Decode(catalog.Message{Header: header, Body: l.fields, Seq: uint64(l.id), StoredAt: l.at})
 	default:
 		if l.elements = r.lanes[l.lane].message.Split(l.message); l.elements != nil {
 			l.outcome = split
@@ -199,6 +199,11 @@ func (r *reader) read(l *deadLetter) {
 		l.outcome = ignored
 	case result.Rejection != nil:
 		l.reject(result.Rejection)
+	case result.Event.Truncate:
+		l.reject(&catalog.Rejection{
+			Reason: catalog.Invalid, Event: r.spec.Inputs[result.Event.Input].Event.Name,
+			Detail: "the table was truncated, and to apply that now would delete later rows too; rebuild the join",
+		})
 	default:
 		l.outcome, l.events = sent, eventsOf(result)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
-	"github.com/pgjoin/pgjoin/procedures"
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 )
 
 // screen holds back the dead letters and events that must not be sent.
@@ -70,8 +70,11 @@ func (l *deadLetter) drop(superseded func(catalog.Event) bool) {
 // checkTime does what a lane's reader does for an event that comes now.
 func (t *transaction) checkTime(l *deadLetter) {
 	for _, e := range l.events {
-		for _, partition := range decode.PartitioningOf(t.join.Spec).Append(nil, &e) {
-			at := t.Positions[l.lane][partition]
+		own := decode.PartitioningOf(t.join.Spec).Append(nil, &e)
+		for partition, at := range t.Positions[l.lane] {
+			if t.join.Spec.Inputs[e.Input].Locate == nil && !slices.Contains(own, partition) {
+				continue
+			}
 			// The partition may still be given an older message of the same row.
 			if l.fields == nil && (at.Epoch < l.epoch || at.Epoch == l.epoch && at.Reached().Compare(l.inStream()) < 0) {
 				l.outcome = waiting
@@ -109,12 +112,13 @@ func (t *transaction) askStoredRows(ctx context.Context, index int, deadLetters 
 			if e.Input != index {
 				continue
 			}
-			id, named := rowID(input, e)
-			for _, key := range e.Keys {
-				if key != nil && named {
-					questions, times = append(questions, question{l, e}), append(times, l.at)
-					keys, ids = append(keys, t.join.StoredKey(key)), append(ids, procedures.StoredID(id))
-				}
+			rows, err := t.rowsNamedBy(ctx, e)
+			if err != nil {
+				return err
+			}
+			for _, row := range rows {
+				questions, times = append(questions, question{l, e}), append(times, l.at)
+				keys, ids = append(keys, append([]byte{byte(row.Partition)}, row.Key...)), append(ids, row.ID)
 			}
 		}
 	}
@@ -128,4 +132,16 @@ func (t *transaction) askStoredRows(ctx context.Context, index int, deadLetters 
 		q.deadLetter.drop(func(e catalog.Event) bool { return e.Delete == q.event.Delete })
 	}
 	return err
+}
+
+// rowsNamedBy says where an event's row is, or would be if it were stored.
+func (t *transaction) rowsNamedBy(ctx context.Context, e catalog.Event) (rows []locate.Row, err error) {
+	input := t.join.Spec.Inputs[e.Input]
+	if input.Locate != nil && !input.Locate.Copies && e.ID != nil {
+		rows, err = t.Locate(ctx, e.Input, []locate.Question{{Event: e}})
+	}
+	if _, named := decode.RowID(input, e); named {
+		rows = append(rows, locate.RowsOf(decode.PartitioningOf(t.join.Spec), input, e)...)
+	}
+	return rows, err
 }

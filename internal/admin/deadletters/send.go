@@ -13,6 +13,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
+	"github.com/pgjoin/pgjoin/internal/model/locate"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -49,13 +50,15 @@ func (t *transaction) sendRun(ctx context.Context, deadLetters []*deadLetter) er
 	if len(deadLetters) == 0 {
 		return nil
 	}
-	batches := t.route(deadLetters)
+	batches, err := t.route(ctx, deadLetters)
+	if err != nil {
+		return err
+	}
 	if _, err := t.tx.Exec(ctx, "SAVEPOINT run"); err != nil {
 		return err
 	}
-	var err error
 	for _, partition := range slices.Sorted(maps.Keys(batches)) {
-		if err = t.Inject(ctx, deadLetters[0].lane, partition, batches[partition]); err != nil {
+		if err = t.InjectBatch(ctx, deadLetters[0].lane, partition, *batches[partition]); err != nil {
 			break
 		}
 	}
@@ -87,34 +90,62 @@ func (t *transaction) sendRun(ctx context.Context, deadLetters []*deadLetter) er
 }
 
 // route sorts events into partitions, and stamps them as if they came now.
-func (t *transaction) route(deadLetters []*deadLetter) map[int][]*procedures.Event {
-	batches := map[int][]*procedures.Event{}
-	for _, l := range deadLetters {
-		for i, e := range l.events {
-			for n, partition := range decode.PartitioningOf(t.join.Spec).Append(nil, &e) {
-				at, share := t.Positions[l.lane][partition], e
-				decode.PartitioningOf(t.join.Spec).Narrow(&share, partition)
-				batches[partition] = append(batches[partition], &procedures.Event{
-					Event: share, Seq: l.seq, At: cmp.Or(at.StreamTime, l.at), Clocks: at.Clocks,
-					// The ledger counts a dead letter once, by its last event.
-					Copy: n > 0 || i < len(l.events)-1,
-					// pgjoin._take_late reads this.
-					Message: catalog.Message{Subject: strconv.FormatInt(l.id, 10)},
-				})
+func (t *transaction) route(ctx context.Context, deadLetters []*deadLetter) (map[int]*procedures.Batch, error) {
+	partitioning, positions := decode.PartitioningOf(t.join.Spec), t.Positions[deadLetters[0].lane]
+	results := make([]decode.Result, len(deadLetters))
+	for i, l := range deadLetters {
+		if results[i].Event = l.events[len(l.events)-1]; len(l.events) > 1 {
+			results[i].Vacated = &l.events[0]
+		}
+	}
+	// To the locator, these are the first messages of a lane.
+	start := make(locate.Progress, len(positions))
+	locator := locate.New(t.join.Spec, start)
+	if err := locator.Load(ctx, results, start, t.Locate); err != nil {
+		return nil, err
+	}
+	batches := map[int]*procedures.Batch{}
+	batchOf := func(partition int) *procedures.Batch {
+		batches[partition] = cmp.Or(batches[partition], new(procedures.Batch))
+		return batches[partition]
+	}
+	for i, l := range deadLetters {
+		outcome := locator.Resolve(&results[i], catalog.Place{Seq: uint64(i + 1)}, furthest(positions).Clocks)
+		add := func(part locate.Part, counts bool) {
+			at, batch := positions[part.Partition], batchOf(part.Partition)
+			batch.Events = append(batch.Events, &procedures.Event{
+				Event: part.Event, Seq: l.seq, At: cmp.Or(at.StreamTime, l.at), Clocks: at.Clocks, Copy: !counts,
+				// pgjoin._take_late reads this.
+				Message: catalog.Message{Subject: strconv.FormatInt(l.id, 10)},
+			})
+		}
+		for _, part := range append(outcome.Deletes, locate.Spread(partitioning, results[i].Vacated)...) {
+			add(part, false)
+		}
+		switch {
+		case outcome.Rejection != nil:
+			l.reject(outcome.Rejection)
+		case outcome.Verdict == locate.Applied:
+			batchOf(outcome.Home).Applied++
+		case outcome.Verdict == locate.Duplicate:
+			batchOf(outcome.Home).Duplicate++
+		default:
+			for n, part := range locate.Spread(partitioning, &results[i].Event) {
+				add(part, n == 0)
 			}
 		}
 	}
-	return batches
+	return batches, nil
 }
 
 // takeLate moves the cause of each new `late` dead letter to the dead letter that was replayed, which has the message.
-func (t *transaction) takeLate(ctx context.Context, deadLetters []*deadLetter, batches map[int][]*procedures.Event) error {
+func (t *transaction) takeLate(ctx context.Context, deadLetters []*deadLetter, batches map[int]*procedures.Batch) error {
 	if t.join.Spec.Clock == nil {
 		return nil
 	}
 	var times []time.Time
-	for _, events := range batches {
-		for _, e := range events {
+	for _, batch := range batches {
+		for _, e := range batch.Events {
 			times = append(times, e.At)
 		}
 	}

@@ -153,7 +153,7 @@ func (c *Change) classify(feedKey string, forced bool) error {
 		}
 	}
 	switch {
-	case forced || len(c.replayed) > 0:
+	case forced || len(c.replayed) > 0 || !suffices:
 		c.replay()
 	case len(structural) > 0:
 		c.action = reshape
@@ -163,7 +163,10 @@ func (c *Change) classify(feedKey string, forced bool) error {
 	return nil
 }
 
-func shapesOutput(p path) bool { return p[0] == "select" || p[0] == "aggregates" || p[0] == "changes" }
+// shapesOutput reports whether a change leaves the stored rows as they are.
+func shapesOutput(p path) bool {
+	return p[0] == "select" || p[0] == "aggregates" || p[0] == "changes" || p[len(p)-1] == "id_scope" && p[len(p)-2] == "event"
+}
 
 // replay has the join filled from its stream: beside the old one if that can be done, and otherwise in its place.
 func (c *Change) replay() {

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
@@ -11,6 +12,7 @@ import (
 func tablesOf(join definition.Join) definition.Join {
 	join.TTL, join.Changes = definition.TTLs{}, definition.Changes{Record: join.Changes.Record}
 	join.MaxAhead, join.QuietAfter, join.Query = nil, nil, sqlscan.Tidy(join.Query)
+	declared := join
 	join.Sources = slices.Clone(join.Sources)
 	for i := range join.Sources {
 		s := &join.Sources[i]
@@ -21,10 +23,10 @@ func tablesOf(join definition.Join) definition.Join {
 		}
 		s.TypeFrom, s.Envelope, s.IgnoreUnknown, s.Events, s.KeyOf, s.Elements = from, envelope, false, nil, nil, ""
 	}
-	join.Left.Event, join.Right.Event = bare(join, join.Left), bare(join, join.Right)
+	join.Left.Event, join.Right.Event = bare(declared, join.Left), bare(declared, join.Right)
 	join.Inputs = slices.Clone(join.Inputs)
 	for i := range join.Inputs {
-		join.Inputs[i].Event = bare(join, join.Inputs[i])
+		join.Inputs[i].Event = bare(declared, join.Inputs[i])
 	}
 	return join
 }
@@ -41,6 +43,8 @@ func hasLanesByEvent(source definition.Source) bool {
 func bare(join definition.Join, side definition.Side) definition.Event {
 	event := side.Event
 	event.NullValues, event.Protobuf = nil, definition.Protobuf{}
+	// The functions depend on the scope in force, and on the envelope that gives it its default.
+	event.IDScope = definition.IDScope(fmt.Sprint(join.HasPrimaryKey(side), join.HasCopies(side), join.IsCaptured(side)))
 	if event.IsTable() {
 		// A mirror goes on with another table or column, but its rows would not be sent again for another zone.
 		event.Table = definition.Table{Name: "any"}

@@ -47,6 +47,10 @@ func (r *rebuilding) inspectStreams(ctx context.Context) (gaps []string, err err
 		if state.LastTime.After(r.end) {
 			r.end = state.LastTime
 		}
+		if source.IsBucket() {
+			// It has every key's last value.
+			continue
+		}
 		if state.FirstSeq > 1 {
 			gaps = append(gaps, fmt.Sprintf("stream %s starts at message %d", source.Stream, state.FirstSeq))
 		}

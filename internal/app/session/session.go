@@ -153,6 +153,12 @@ func (s *Session) openPostgres(ctx context.Context) (err error) {
 func (s *Session) createStreams(ctx context.Context) error {
 	subjects, mappings := map[string][]string{}, map[string]definition.Mapping{}
 	for _, source := range s.opts.Definition.Sources {
+		if source.IsBucket() {
+			if _, err := s.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: source.Bucket()}); err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
+				return fmt.Errorf("create bucket %s: %w", source.Bucket(), err)
+			}
+			continue
+		}
 		subjects[source.Stream] = append(subjects[source.Stream], source.Subjects...)
 		mappings[source.Stream] = cmp.Or(mappings[source.Stream], source.Mapping())
 	}

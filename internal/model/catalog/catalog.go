@@ -91,6 +91,21 @@ type Input struct {
 	Unused []string `json:"unused,omitempty"`
 	// Sieve is set where a worker can tell by itself that some events would only be counted as filtered.
 	Sieve *Sieve `json:"sieve,omitempty"`
+	// PrimaryKey says that the id names one row among all. LaterWins lets a row come back with the version of its delete.
+	PrimaryKey bool `json:"primary_key,omitempty"`
+	LaterWins  bool `json:"later_wins,omitempty"`
+	// Locate is set where a worker has to look up the row that an event replaces or deletes.
+	Locate *Locate `json:"locate,omitempty"`
+	// Truncates says that a worker can delete all the input's rows.
+	Truncates bool `json:"truncates,omitempty"`
+}
+
+// Locate says how rows are looked up.
+type Locate struct {
+	// Copies says that they have no id, and are named by all their fields.
+	Copies bool `json:"copies,omitempty"`
+	// Cutoff is the join's, if it has one.
+	Cutoff *definition.Ticks `json:"cutoff,omitempty"`
 }
 
 // Sieve is a part of an input's `where`. An event that fails it can have no stored row to correct.

@@ -55,6 +55,8 @@ type Event struct {
 	// Input indexes Spec.Inputs.
 	Input  int
 	Delete bool
+	// Truncate stands for a delete of each of the input's rows. Nothing else is then set.
+	Truncate bool
 	// Keys holds the encoded key of each route. The second is nil when the input has one route,
 	// and either is nil when a null key or time keeps the event from that side alone.
 	Keys [2][]byte

@@ -16,6 +16,8 @@ import (
 const (
 	unavailable       = "__debezium_unavailable_value"
 	unavailableBase64 = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="
+	// unavailableUUID is the name-based UUID of the placeholder, which stands in a uuid[].
+	unavailableUUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 	// The cache of schemas is emptied when their texts pass this size.
 	maxSchemaBytes = 4 << 20
 )
@@ -38,11 +40,18 @@ var timeUnits = map[string]time.Duration{
 	"io.debezium.time.NanoTimestamp":          time.Nanosecond,
 }
 
+// endlessCounts has the numbers that Debezium sends for an infinite timestamp, and for an infinite date.
+var endlessCounts = map[string]string{
+	"9223372036825200000": `"infinity"`, "-9223372036832400000": `"-infinity"`,
+	"-2147472692": `"infinity"`, "-2147472691": `"-infinity"`,
+}
+
 // connectSchema is the part of a Kafka Connect schema that says how values are encoded.
 type connectSchema struct {
 	Field      string          `json:"field"`
 	Name       string          `json:"name"`
 	Fields     []connectSchema `json:"fields"`
+	Default    json.RawMessage `json:"default"`
 	Parameters struct {
 		Scale json.Number `json:"scale"`
 	} `json:"parameters"`
@@ -95,6 +104,8 @@ func (c *columns) translate(f *field, column string, v value) (value, error) {
 	}
 	schema, described := c.types[column]
 	switch unit := timeUnits[schema.Name]; {
+	case endlessTimes[f.typ] != nil && endlessCounts[string(v.raw)] != "":
+		return value{plainString, []byte(endlessCounts[string(v.raw)])}, nil
 	case schema.Name == "org.apache.kafka.connect.data.Decimal" && v.isString():
 		return decimalFrom(v.raw, schema.Parameters.Scale)
 	case v.kind == composite && (schema.Name == "io.debezium.data.VariableScaleDecimal" || !described && f.isNumber):
@@ -125,13 +136,21 @@ func (c *columns) translate(f *field, column string, v value) (value, error) {
 
 // isUnavailable finds the placeholder as text or bytes, alone or inside an array or a map.
 func isUnavailable(v value) bool {
-	for _, quoted := range [...]string{`"` + unavailable + `"`, `"` + unavailableBase64 + `"`} {
+	for _, quoted := range [...]string{`"` + unavailable + `"`, `"` + unavailableBase64 + `"`, `"` + unavailableUUID + `"`} {
 		if string(v.raw) == quoted || v.kind == composite && bytes.Contains(v.raw, []byte(quoted)) {
 			return true
 		}
 	}
 	// An hstore column sends it as JSON in a string.
-	return bytes.HasPrefix(v.raw, []byte(`"{\"`+unavailable+`\"`))
+	return bytes.HasPrefix(v.raw, []byte(`"{\"`+unavailable+`\"`)) || v.kind == composite && spellsUnavailable(v.raw)
+}
+
+// spellsUnavailable recognises an array of integers, which has a number for each of the placeholder's bytes.
+func spellsUnavailable(array []byte) bool {
+	const shortest, longest = 3 * len(unavailable), 40 * len(unavailable)
+	var numbers []uint8
+	return len(array) > shortest && len(array) < longest && bytes.HasPrefix(bytes.TrimLeft(array, "[ \t\r\n"), []byte("95")) &&
+		json.Unmarshal(array, &numbers) == nil && string(numbers) == unavailable
 }
 
 // decimalFrom reads a JSON string that holds a big-endian two's complement integer in base64.

@@ -98,10 +98,17 @@ func (z *debezium) change(msg catalog.Message, h headers, schema value) Result {
 		if problem := z.deletion(reader, &result.Event); problem.found() {
 			return reader.reject(problem)
 		}
+		if reader.copies && z.holdsOnlyKey(reader) {
+			result.IfMissing = reader.reject(fault{reason: catalog.NoKey, detail: "no row equals the one in `before`: declare the primary key as `id`" +
+				needsFullIdentity}).Rejection
+		}
 		return result
 	case "t":
+		if reader.truncates {
+			return Result{Event: catalog.Event{Input: reader.index, Truncate: true}}
+		}
 		return invalid(reader.name, "the table was truncated, but the join still holds its rows; "+
-			"send a delete for each, or rebuild the join")
+			"upgrade the join and give the event an id, so that a truncate is applied, and then rebuild it")
 	}
 	return invalid(reader.name, `the op "`+quote([]byte(op))+`" is not c, r, u or d`)
 }
@@ -115,11 +122,18 @@ func (z *debezium) scanRow(image *member) bool {
 // upsert reads the row just scanned. If an update's old row names another place, that one is vacated.
 func (z *debezium) upsert(reader *eventReader, h headers, isUpdate bool) Result {
 	result := z.event(reader, h)
+	// The copy of a row whose key has become null goes all the same.
+	isOut := result.Rejection != nil && !(reader.copies && reader.lacksValue(result.Rejection.Field))
 	var old catalog.Event
-	if !isUpdate || result.Rejection != nil || z.deletion(reader, &old).found() {
+	if !isUpdate || isOut || z.deletion(reader, &old).found() {
 		return result
 	}
-	result.Vacated = reader.vacated(old, result.Event)
+	switch {
+	case reader.copies, reader.moves && !bytes.Equal(old.ID, result.Event.ID):
+		result.Vacated = &old
+	case !reader.moves:
+		result.Vacated = reader.vacated(old, result.Event)
+	}
 	return result
 }
 
@@ -139,9 +153,13 @@ func (z *debezium) deletion(reader *eventReader, event *catalog.Event) fault {
 	if problem.found() {
 		return problem
 	}
-	z.dropFillers(reader)
+	if reader.primaryKey {
+		z.dropUnsent(reader)
+	} else if !reader.copies {
+		z.dropFillers(reader)
+	}
 	event.Delete = true
-	if problem = reader.build(event); problem.reason == catalog.NoKey {
+	if problem = reader.build(event); problem.reason == catalog.NoKey && !reader.primaryKey {
 		problem.detail += needsFullIdentity
 	}
 	return problem
@@ -153,17 +171,7 @@ func (z *debezium) dropFillers(reader *eventReader) {
 	isFiller := func(f *field) bool {
 		return f.state != fieldAbsent && filler.Match(f.raw) && !slices.Contains(reader.id, f)
 	}
-	if !slices.ContainsFunc(reader.fields, isFiller) {
-		return
-	}
-	values := 0
-	for _, raw := range membersOf(z.body.value.raw) {
-		if !filler.Match(raw) {
-			values++
-		}
-	}
-	// With no value at all and no id, the primary key is itself a zero.
-	if values > max(1, len(reader.id)) || values == 0 && len(reader.id) == 0 {
+	if !slices.ContainsFunc(reader.fields, isFiller) || !z.holdsOnlyKey(reader) {
 		return
 	}
 	for _, f := range reader.fields {
@@ -173,9 +181,37 @@ func (z *debezium) dropFillers(reader *eventReader) {
 	}
 }
 
-// identifies reports whether a field is part of the id or of a key.
+func (z *debezium) holdsOnlyKey(reader *eventReader) bool {
+	values := 0
+	for _, raw := range membersOf(z.body.value.raw) {
+		if !filler.Match(raw) {
+			values++
+		}
+	}
+	// With no value at all and no id, the primary key is itself a zero.
+	return values <= max(1, len(reader.id)) && (values > 0 || len(reader.id) > 0)
+}
+
+// dropUnsent makes absent what may be a filler or a column's default, neither of which can be told from a value. The id finds
+// the row. A key does no harm, and a version stays unless it is one with which rows usually start.
+func (z *debezium) dropUnsent(reader *eventReader) {
+	for i, f := range reader.fields {
+		declared := reader.declared.Fields[i]
+		isStart := filler.Match(f.raw) || string(f.raw) == "1" || bytes.Equal(f.raw, z.columns.types[declared.Column()].Default)
+		keeps := slices.Contains(reader.id, f) || reader.isKey(f) && f.name != reader.declared.Version || f.name == reader.declared.Version && !isStart
+		if declared.InRow() && !keeps || f.state == fieldInvalid {
+			f.state = fieldAbsent
+		}
+	}
+}
+
+// identifies reports whether a delete needs a field to find its row.
 func (r *eventReader) identifies(f *field) bool {
-	return slices.Contains(r.id, f) || slices.ContainsFunc(r.routes, func(route route) bool { return slices.Contains(route.key, f) })
+	return r.copies || slices.Contains(r.id, f) || !r.primaryKey && r.isKey(f)
+}
+
+func (r *eventReader) isKey(f *field) bool {
+	return slices.ContainsFunc(r.routes, func(route route) bool { return slices.Contains(route.key, f) })
 }
 
 // forget keeps an earlier message's key out of a rejection.

@@ -24,9 +24,11 @@ const (
 // Result is what became of a message: it is Ignored, or has a Rejection, or else is an Event.
 type Result struct {
 	Event catalog.Event
-	// Vacated, if set, is a delete that comes before Event: the message moved a row to another key or id.
+	// Vacated, if set, is a delete that comes first, also before a Rejection: the message took a row from its key or id.
 	Vacated   *catalog.Event
 	Rejection *catalog.Rejection
+	// IfMissing is the rejection of a delete that turns out to find no row.
+	IfMissing *catalog.Rejection
 	Ignored   bool
 }
 
@@ -50,6 +52,8 @@ type Decoder struct {
 	envelope envelope
 	outer    member
 	outside  []*outside
+	// message is the one at hand.
+	message catalog.Message
 	// splitter is nil for a join whose functions cannot stop within a message.
 	splitter *splitter
 }
@@ -67,7 +71,7 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 	source := spec.Sources[i]
 	d := &Decoder{source: source, fingerprint: fingerprint(source), naming: source.Naming(), readers: map[string]*eventReader{}}
 	from := origin{row: &d.body, message: &d.outer, outside: &d.outside}
-	if spec.Versions.Wire > 1 {
+	if spec.Versions.Wire > 1 && !source.IsBucket() {
 		d.splitter = newSplitter(source.Elements)
 	}
 	switch source.Envelope {
@@ -77,6 +81,8 @@ func New(spec catalog.Spec, lane catalog.Lane) (*Decoder, error) {
 		}
 	case definition.CloudEvents:
 		d.envelope = newCloudEvents(d)
+	case definition.KeyValue:
+		d.envelope = bucket{d}
 	case definition.Debezium:
 		changes := newDebezium(d)
 		d.envelope, from.columns = changes, &changes.columns
@@ -134,6 +140,7 @@ func (d *Decoder) Decode(msg catalog.Message) Result {
 		}
 	}
 	d.splitter.readOuter(msg.Outer)
+	d.message = msg
 	for _, o := range d.outside {
 		o.read(msg)
 	}
@@ -237,7 +244,12 @@ func (d *Decoder) event(reader *eventReader, h headers) (result Result) {
 		problem = reader.build(&result.Event)
 	}
 	if problem.found() {
-		return reader.reject(problem)
+		result = reader.reject(problem)
+		result.Vacated = reader.withdrawn(problem)
+		return result
+	}
+	if m := &d.message; reader.copies && !isDelete {
+		result.Event.ID = Digest(fmt.Append(nil, m.Seq, m.Element, m.StoredAt.UnixMicro()))
 	}
 	d.lastRead = reader
 	return result

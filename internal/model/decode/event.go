@@ -1,10 +1,8 @@
 package decode
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 	"unique"
@@ -25,6 +23,9 @@ type eventReader struct {
 	routes        []route
 	needsTime     bool
 	keyIsIdentity bool
+	// primaryKey and truncates are the input's. moves and copies say that its rows are looked up, by their id or by their fields.
+	primaryKey, truncates, moves, copies bool
+	declared                             definition.Event
 	// protobuf is nil for an event that is only sent as JSON.
 	protobuf *protoReader
 	// ofQuery is set for a query's input; see catalog.Query.
@@ -57,6 +58,9 @@ func (f fault) found() bool { return f.reason != "" }
 func newEventReader(index int, input catalog.Input, from origin) (*eventReader, error) {
 	event := input.Event
 	r := &eventReader{index: index, name: event.Name, needsTime: input.NeedsTime, keyIsIdentity: input.KeyIsIdentity}
+	if r.primaryKey, r.truncates, r.declared = input.PrimaryKey, input.Truncates, event; input.Locate != nil {
+		r.moves, r.copies = !input.Locate.Copies, input.Locate.Copies
+	}
 	for _, declared := range event.Fields {
 		f, err := newField(declared, event.NullValues, from)
 		if err != nil {
@@ -142,7 +146,8 @@ func (r *eventReader) readFields(isoKeys string) fault {
 // build makes the event from the fields just read.
 func (r *eventReader) build(event *catalog.Event) fault {
 	open, problem := r.openRoutes(event.Delete)
-	if problem.found() {
+	// Its id is enough to find the row.
+	if problem.found() && !(event.Delete && r.moves && r.hasID()) {
 		return problem
 	}
 	hasID, problem := r.checkID(event.Delete)
@@ -167,7 +172,9 @@ func (r *eventReader) build(event *catalog.Event) fault {
 			continue
 		}
 		start := len(buf)
-		if buf = appendKey(buf, route.key); r.ofQuery && len(route.key) == 0 {
+		if buf = appendKey(buf, route.key); r.ofQuery && r.copies {
+			buf = append(buf, RowDigest(r.declared, buf[:recordEnd])...)
+		} else if r.ofQuery && len(route.key) == 0 {
 			buf = binary.BigEndian.AppendUint64(buf, xxhash.Sum64(buf))
 		}
 		keyEnds[i] = len(buf)
@@ -221,6 +228,10 @@ func (r *eventReader) openRoutes(isDelete bool) (open [2]bool, problem fault) {
 	return open, fault{catalog.Invalid, r.time.name, "the time field " + r.time.name + " is null"}
 }
 
+func (r *eventReader) hasID() bool {
+	return len(r.id) > 0 && !slices.ContainsFunc(r.id, func(f *field) bool { return f.state != fieldSet })
+}
+
 func (r *eventReader) checkID(isDelete bool) (hasID bool, problem fault) {
 	f, lack := firstIn(r.id, fieldAbsent), "missing"
 	if f == nil {
@@ -229,7 +240,7 @@ func (r *eventReader) checkID(isDelete bool) (hasID bool, problem fault) {
 	switch {
 	case f == nil && len(r.id) > 0:
 		return true, fault{}
-	case isDelete && r.keyIsIdentity:
+	case isDelete && r.keyIsIdentity, r.copies:
 		return false, fault{}
 	case f != nil:
 		return false, fault{catalog.NoKey, f.name, "the id field " + f.name + " is " + lack}
@@ -239,20 +250,18 @@ func (r *eventReader) checkID(isDelete bool) (hasID bool, problem fault) {
 	return false, fault{}
 }
 
-// nullLength stands for a null in a record.
-const nullLength = math.MaxUint32
-
 // appendRecord writes the form that Postgres's record_recv reads.
 func (r *eventReader) appendRecord(dst []byte, unused []bool) []byte {
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(r.fields)))
 	for i, f := range r.fields {
-		dst = binary.BigEndian.AppendUint32(dst, f.oid)
-		if f.state != fieldSet || unused != nil && unused[i] {
-			dst = binary.BigEndian.AppendUint32(dst, nullLength)
-			continue
+		switch {
+		case f.state != fieldSet || unused != nil && unused[i]:
+			dst = appendValue(dst, f.oid, nil)
+		case f.encoded == nil:
+			dst = appendValue(dst, f.oid, []byte{})
+		default:
+			dst = appendValue(dst, f.oid, f.encoded)
 		}
-		dst = binary.BigEndian.AppendUint32(dst, uint32(len(f.encoded)))
-		dst = append(dst, f.encoded...)
 	}
 	return dst
 }
@@ -298,21 +307,4 @@ func firstIn(fields []*field, state fieldState) *field {
 		}
 	}
 	return nil
-}
-
-// vacated cuts the delete of a row's last version down to the routes on which the new one does not replace it.
-// It gives nil if there are none.
-func (r *eventReader) vacated(old, now catalog.Event) *catalog.Event {
-	sameID := bytes.Equal(old.ID, now.ID)
-	for i, key := range old.Keys {
-		// Rows with a null key are told apart by id, even where the key is otherwise the identity.
-		keySuffices := key != nil && r.keyIsIdentity && firstIn(r.routes[i].key, fieldNull) == nil
-		if now.Keys[i] != nil && bytes.Equal(key, now.Keys[i]) && (sameID || keySuffices) {
-			old.Keys[i] = nil
-		}
-	}
-	if old.Keys[0] == nil && old.Keys[1] == nil {
-		return nil
-	}
-	return &old
 }

@@ -64,18 +64,6 @@ func EventKey(input catalog.Input, event catalog.Event) []byte {
 	return keyJSON(key)
 }
 
-// FieldValue reads back one field of the record that appendRecord wrote. It is nil for a null.
-func FieldValue(input catalog.Input, event catalog.Event, name string) []byte {
-	record := event.Fields[countSize:]
-	for _, declared := range input.Event.Fields {
-		var value []byte
-		if value, record = nextValue(record); declared.Name == name {
-			return value
-		}
-	}
-	return nil
-}
-
 // keyJSON writes a key as an object that equals Postgres's to_jsonb of its fields in UTC, but for the rare double
 // that Postgres spells longer than it need (1e23). It returns nil for a key that is absent, invalid or too long.
 func keyJSON(fields []*field) []byte {

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"sync/atomic"
 	"unique"
@@ -30,7 +29,7 @@ func fingerprint[T definition.Source | definition.Event](declared T) unique.Hand
 // DecodeShared is Decode for a message that other decoders may read too, at the same time. memo may be nil.
 func (d *Decoder) DecodeShared(msg catalog.Message, memo *Memo) Result {
 	// A change of a row may move it to another key, which differs from join to join.
-	if memo == nil || d.source.Envelope == definition.Debezium {
+	if memo == nil || d.source.Envelope == definition.Debezium || d.source.IsBucket() {
 		return d.Decode(msg)
 	}
 	if memo.filled.Load() {
@@ -96,17 +95,4 @@ func (d *Decoder) recall(m *Memo) (result Result, ok bool) {
 	}
 	reader.tally()
 	return result, true
-}
-
-// countSize is that of the number of fields, with which a record starts.
-const countSize = 4
-
-// nextValue cuts a field off what is left of a record. The value is nil for a null.
-func nextValue(record []byte) (value, rest []byte) {
-	const oidSize, lengthSize = 4, 4
-	length, rest := binary.BigEndian.Uint32(record[oidSize:]), record[oidSize+lengthSize:]
-	if length == nullLength {
-		return nil, rest
-	}
-	return rest[:length], rest[length:]
 }

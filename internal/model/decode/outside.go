@@ -18,7 +18,9 @@ type outside struct {
 
 func newOutside(from definition.Outside) *outside {
 	o := &outside{Outside: from, member: member{name: string(from.NATS)}}
-	if from.Token > 0 {
+	if from.Rest {
+		o.name = "the key"
+	} else if from.Token > 0 {
 		o.name = fmt.Sprintf("subject token %d", from.Token)
 	} else if from.Header != "" {
 		o.name = "header " + from.Header
@@ -36,6 +38,9 @@ func (o *outside) read(msg catalog.Message) {
 
 func (o *outside) textIn(msg catalog.Message) (text string, found bool) {
 	switch {
+	case o.Rest:
+		tokens := strings.SplitN(msg.Subject, ".", o.Token)
+		return tokens[len(tokens)-1], len(tokens) == o.Token
 	case o.Token > 0:
 		text = subjectToken(msg.Subject, o.Token)
 		return text, text != ""

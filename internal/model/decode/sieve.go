@@ -51,10 +51,15 @@ func (s *Sieve) Refuses(e catalog.Event, clock int64) bool {
 	if s == nil || e.Delete {
 		return false
 	}
-	if cutoff := s.input.Sieve.Cutoff; cutoff != nil && e.HasTime && e.Time <= clock && uint64(clock-e.Time) >= uint64(*cutoff) {
+	if cutoff := s.input.Sieve.Cutoff; cutoff != nil && e.HasTime && IsLate(e.Time, *cutoff, clock) {
 		return false
 	}
 	return slices.ContainsFunc(s.tests, func(t test) bool { return t.fails(FieldValue(s.input, e, t.Column)) })
+}
+
+// IsLate reports whether an event time is no later than the clock less the cutoff.
+func IsLate(time int64, cutoff definition.Ticks, clock int64) bool {
+	return time <= clock && uint64(clock-time) >= uint64(cutoff)
 }
 
 // fails takes a value in Postgres's binary form, or nil.

@@ -48,6 +48,9 @@ func parseISO(text []byte) (moment, error) {
 		m.rounded = r.rounded
 		r.accept(' ')
 		m.offset, m.hasOffset = r.zone()
+	} else {
+		// Debezium writes a date so.
+		m.hasOffset = r.accept('Z')
 	}
 	switch {
 	case r.malformed || len(r.rest) > 0:

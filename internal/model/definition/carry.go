@@ -10,6 +10,8 @@ func (s Source) Naming() TypeFrom {
 	switch {
 	case s.TypeFrom != TypeFrom{}:
 		return s.TypeFrom
+	case s.IsBucket():
+		return TypeFrom{}
 	case s.Envelope == CloudEvents:
 		return TypeFrom{Path: "type"}
 	case s.Envelope == Debezium:

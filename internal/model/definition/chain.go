@@ -110,8 +110,8 @@ func (j Join) isChain() bool { return j.Left.Upstream.Join != "" || j.Right.Upst
 // It reports whether the join passed.
 func checkChain(j Join, o object) bool {
 	read, fix := "a join", "move it to the upstream join"
-	if j.Left.Event.IsTable() || j.Right.Event.IsTable() {
-		read, fix = "a table", "remove it"
+	if j.Left.Event.Lasts() || j.Right.Event.Lasts() {
+		read, fix = "a table or a bucket", "remove it"
 	} else if !j.isChain() {
 		return true
 	}

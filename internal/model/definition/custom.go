@@ -27,6 +27,9 @@ func (p *parser) readCustom(j *Join, o object) bool {
 		case input.Event.IsTable():
 			v.fail("a custom join cannot take a table's changes; read %s in its functions", input.Event.Table)
 			ok = false
+		case input.Event.Lasts() || input.Event.IDScope == WithinStream:
+			v.fail("a custom join keeps its own rows, and so cannot follow %s by its primary key; use a query or a built-in kind", input.Event.Name)
+			ok = false
 		case input.Upstream.Join != "":
 			v.fail("a custom join cannot read another join; name an event")
 			ok = false

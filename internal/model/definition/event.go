@@ -32,7 +32,7 @@ func (p *parser) readEvents(v value) []Event {
 		entry.checkName("-.")
 		declared := &declaredEvent{}
 		declared.sound = p.cleanly(func() {
-			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values", "protobuf", "table")
+			declared.at = entry.object("fields", "id", "version", "time", "where", "source", "null_values", "protobuf", "table", "bucket", "id_scope")
 			declared.event = p.readEvent(declared.at)
 		})
 		p.events[entry.name] = declared
@@ -47,9 +47,12 @@ func (p *parser) readEvent(o object) Event {
 		Where:      o.get("where").expr(),
 		NullValues: readNullValues(o.get("null_values")),
 	}
-	if o.get("table").present() {
+	switch {
+	case o.get("table").present():
 		e.Table = readTable(o)
-	} else {
+	case o.get("bucket").present():
+		p.attachBucket(&e, o)
+	default:
 		e.Source = p.attach(o)
 	}
 	source := (&File{Sources: p.sources}).SourceOf(e)
@@ -69,6 +72,9 @@ func (p *parser) readEvent(o object) Event {
 	}
 	if id := o.get("id").fieldList(e, "part of an id"); len(id) > 0 {
 		e.ID = id
+	}
+	if e.IDScope = readIDScope(o.get("id_scope"), e, source); e.Bucket != "" {
+		readIDFromKey(&e, o.get("id"))
 	}
 	e.Version = o.get("version").field(e, "a version", versionTypes)
 	e.Time = o.get("time").field(e, "an event time", timeTypes)
@@ -107,7 +113,7 @@ func readField(v value, source Source) Field {
 func readPaths(v value, source Source) (paths []string) {
 	for _, item := range v.filledList() {
 		from, _ := item.text()
-		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && source.Envelope == Plain && source.Elements == "" {
+		if path, ok := strings.CutPrefix(from, EnvelopePrefix); ok && (source.Envelope == Plain || source.IsBucket()) && source.Elements == "" {
 			item.fail("%s reads from an envelope, but the event's source has none; give the source an `envelope`, or write %s", from, path)
 		}
 		paths = append(paths, from)

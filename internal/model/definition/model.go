@@ -48,6 +48,8 @@ const (
 	Plain       Envelope = "plain"
 	CloudEvents Envelope = "cloudevents"
 	Debezium    Envelope = "debezium"
+	// KeyValue is that of the source which an event's `bucket` stands for.
+	KeyValue Envelope = "kv"
 )
 
 // Event is one type of message.
@@ -64,6 +66,10 @@ type Event struct {
 	Protobuf   Protobuf `json:"protobuf,omitzero"`
 	// Table is set, in place of Source, if the events are the changes of one of the user's tables.
 	Table Table `json:"table,omitzero"`
+	// Bucket is set if they are the entries of a NATS key-value bucket.
+	Bucket string `json:"bucket,omitempty"`
+	// IDScope is empty unless the file names one. Join.HasPrimaryKey knows the default.
+	IDScope IDScope `json:"id_scope,omitempty"`
 }
 
 // Field is a typed value of an event.
@@ -79,12 +85,14 @@ type Field struct {
 	Outside  Outside  `json:"outside,omitzero"`
 }
 
-// Outside is a `from` that is not in the body. One of its fields is set.
+// Outside is a `from` that is not in the body. One of its first three fields is set.
 type Outside struct {
 	// Token counts subject tokens from 1.
 	Token  int    `json:"token,omitempty"`
 	Header string `json:"header,omitempty"`
 	NATS   Fact   `json:"nats,omitempty"`
+	// Rest adds the tokens after Token, with their dots.
+	Rest bool `json:"rest,omitempty"`
 }
 
 // Fact is something that NATS knows of a message.

@@ -44,6 +44,7 @@ func (p *parser) readQuery(j *Join, o object) bool {
 		return false
 	}
 	var broken bool
+	j.Sources = p.sources
 	plan, err := j.plan(func(schema, name string) (Side, error) {
 		side, err := p.findInput(j.Name, schema, name)
 		broken = broken || errors.Is(err, errReported)
@@ -175,7 +176,9 @@ func (j *Join) plan(find func(schema, name string) (Side, error)) (*planner.Plan
 		i := slices.IndexFunc(j.Inputs, func(other Side) bool { return other.Event.Name == side.Event.Name })
 		if i < 0 {
 			version := slices.IndexFunc(side.Event.Fields, func(f Field) bool { return f.Name == side.Event.Version })
-			options.Inputs = append(options.Inputs, planner.Input{Version: version, Feed: side.Upstream.Join != "", Lasts: side.Event.Lasts()})
+			options.Inputs = append(options.Inputs, planner.Input{
+				Version: version, Feed: side.Upstream.Join != "", Lasts: side.Event.Lasts(), Copies: j.HasCopies(side),
+			})
 			i, j.Inputs = len(j.Inputs), append(j.Inputs, side)
 		} else if j.Inputs[i].Upstream != side.Upstream {
 			return binder.Relation{}, fmt.Errorf("two different inputs would both be called %s; rename one of them", side.Event.Name)

@@ -147,9 +147,11 @@ func (v value) dottedPath() string {
 
 // attach finds the source that an event names, and lists the event on it.
 func (p *parser) attach(event object) string {
-	names := make([]string, len(p.sources))
-	for i, s := range p.sources {
-		names[i] = s.Name
+	var names []string
+	for _, s := range p.sources {
+		if !s.IsBucket() {
+			names = append(names, s.Name)
+		}
 	}
 	if len(names) == 0 {
 		return ""

@@ -26,7 +26,7 @@ func (t Table) SQL() string { return sqlscan.QuoteName(t.Schema) + "." + sqlscan
 func (e Event) IsTable() bool { return e.Table != Table{} }
 
 // Lasts reports whether its rows never expire.
-func (e Event) Lasts() bool { return e.IsTable() }
+func (e Event) Lasts() bool { return e.IsTable() || e.Bucket != "" }
 
 // Mirror names the copy of a table that the joins share. It stays the same while its rows do, wherever those are read from.
 func (e Event) Mirror() string {
@@ -61,7 +61,7 @@ func readTable(o object) (table Table) {
 		}
 	}
 	o.need("id", "name the table's primary key")
-	for _, key := range []string{"source", "version", "null_values", "protobuf"} {
+	for _, key := range []string{"source", "version", "null_values", "protobuf", "bucket"} {
 		if v := o.get(key); v.present() {
 			v.failKey("is for messages, and does not go with table; remove it")
 		}

@@ -54,12 +54,12 @@ func (b *builder) scan(r *algebra.Scan) *Node {
 		}).only(r.Columns)
 	}
 	input := b.Inputs[r.Input]
-	events := &Events{Input: r.Input, Fields: r.Columns, ID: r.ID, Route: r.ID, anyRoute: input.Feed || len(r.ID) == 0, lasts: input.Lasts}
+	events := &Events{Input: r.Input, Fields: r.Columns, ID: r.ID, Route: r.ID, anyRoute: input.Feed || len(r.ID) == 0 && !input.Copies, lasts: input.Lasts}
 	if input.Version >= 0 {
 		events.Version = r.Columns[input.Version]
 	}
 	n := &Node{Op: events, Columns: r.Columns}
-	if input.Feed || len(r.ID) > 0 {
+	if input.Feed || input.Copies || len(r.ID) > 0 {
 		n.Table = new(Table)
 	}
 	b.plan.Inputs[r.Input] = n

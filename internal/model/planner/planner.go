@@ -14,6 +14,8 @@ type Input struct {
 	Feed    bool
 	// Lasts says that its rows never expire.
 	Lasts bool
+	// Copies says that it has deletes but no id. Equal rows then share a key, by which a worker finds one of them.
+	Copies bool
 }
 
 // Options are what a plan depends on beside its query.

@@ -6,7 +6,11 @@ type conversion struct{ *step }
 // Indexes create those that layout 2 adds.
 func (c conversion) Indexes() []string {
 	tables := append(mapped(c.Sides, (*side).Rows), optional(c.HasKeyedGroups(), c.Object("_departures"))...)
-	return mapped(tables, byDate.Create)
+	indexes := mapped(tables, byDate.Create)
+	for _, s := range c.Sides {
+		indexes = append(indexes, mapped(s.idIndex(), func(i Index) string { return i.Create(s.Rows()) })...)
+	}
+	return indexes
 }
 
 // Recount adds the partners that an Inferred row does not count, or takes them away.

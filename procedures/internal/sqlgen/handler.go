@@ -3,6 +3,8 @@ package sqlgen
 import (
 	"fmt"
 	"slices"
+
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // functions are those that each side has for itself.
@@ -94,7 +96,9 @@ func (s *side) Existed() string {
 
 // NewVersion is that of a change.
 func (s *side) NewVersion() string {
-	return fmt.Sprintf("(change.%s).%s", s.Initial, ident(s.Event.Version))
+	// The worker compares the versions of a row that moves, and has no collation.
+	f, _ := s.Event.Field(s.Event.Version)
+	return fmt.Sprintf("(change.%s).%s", s.Initial, ident(f.Name)) + only(s.Moves() && f.Type == definition.Text, ` COLLATE "C"`)
 }
 
 // OldVersion is that of its stored row.
@@ -102,7 +106,9 @@ func (s *side) OldVersion() string { return s.Stored().Field(s.Event.Version) }
 
 // Remains says that a change leaves a row, if only to remember its version.
 func (s *side) Remains() string {
-	return either(s.Versioned(), fmt.Sprintf("writes AND (stays OR coalesce(%s, %s) IS NOT NULL)", s.NewVersion(), s.OldVersion()), "stays")
+	// A row that has only moved away leaves none. The worker gives any other delete the row's version.
+	version := either(s.Moves(), s.NewVersion(), fmt.Sprintf("coalesce(%s, %s)", s.NewVersion(), s.OldVersion()))
+	return either(s.Versioned(), "writes AND (stays OR "+version+" IS NOT NULL)", "stays")
 }
 
 // Unchanged says that a change repeats its stored row. A column of another join may be of a type without equality.

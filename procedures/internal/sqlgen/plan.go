@@ -90,7 +90,7 @@ func (s *step) plan() Plan {
 		optional(s.Delay != nil, s.withReleases()),
 		optional(s.Timed(), s.runTimers()),
 		optional(s.HasKeyedGroups(), s.expireGroups()),
-		[]Function{s.forecast(), s.apply(), s.sweep(), s.explain()},
+		[]Function{s.forecast(), s.apply(), s.sweep(), s.explain()}, s.finders([]shelf{s.L.shelf(), s.R.shelf()}),
 		optional(len(s.chained()) > 0, s.readFeed(func(in *input) Statement { return run("feed event", in.Reader()) })),
 		optional(s.Changes.Record, Function{Head: run("fed rows", s)}))
 	return p.withLogs()

@@ -59,7 +59,7 @@ func planQuery(join definition.Join) Plan {
 	}
 	p.Tables = append(p.Tables, optional(len(f.Exchanges()) > 0, f.outbox())...)
 	p.Tables = append(p.Tables, f.forgotten())
-	p.Functions = slices.Concat(p.Functions, []Function{f.forecast(), f.apply(), f.sweep(), f.explain(), f.verify()},
+	p.Functions = slices.Concat(p.Functions, []Function{f.forecast(), f.apply(), f.sweep(), f.explain(), f.verify()}, f.finders(f.shelves()),
 		optional(len(f.fed()) > 0, f.readFeed(func(in *input) Statement { return run("query feed event", in) })),
 		optional(f.Changes.Record, Function{Head: run("query fed rows", f)}))
 	p.Views = []View{{"results", run("query results", f)}, {"pending", run("pending view", f)}}
@@ -76,6 +76,7 @@ func (f *flow) describe(spec *catalog.Spec) {
 	for i, n := range f.Planned.Inputs {
 		events := f.node(n).operator().(eventsNode)
 		spec.Inputs[i].Unused, spec.Inputs[i].Sieve = events.unused(), events.sieve()
+		f.Inputs[i].describeIdentity(&spec.Inputs[i])
 	}
 }
 

@@ -67,7 +67,7 @@ func (s *side) Handler() string {
 func (s *side) Identified() bool { return s.Single || s.input.Identified() }
 
 // Versioned reports whether the highest version wins, which makes a deleted row leave its version behind.
-func (s *side) Versioned() bool { return s.Event.Version != "" && s.Identified() }
+func (s *side) Versioned() bool { return s.Event.Version != "" && s.Identified() && !s.Copies() }
 
 // Waits reports whether an unmatched row shows as pending, and is under the pending TTL.
 func (s *side) Waits() bool { return !s.Single && !s.Decides && !s.Passive }

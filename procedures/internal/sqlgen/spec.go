@@ -83,8 +83,9 @@ func inputs(join definition.Join) []catalog.Input {
 	}
 	leftOuter, rightOuter := join.How.Outer()
 	left, right := input(join.Left, leftOuter), input(join.Right, rightOuter)
-	if !selfJoin(join) {
-		s := newStep(join)
+	s := newStep(join)
+	if s.L.describeIdentity(&left); !s.Self() {
+		s.R.describeIdentity(&right)
 		left.KeyIsIdentity, left.Sieve, right.Sieve = s.L.Single, s.L.sieve(), s.R.sieve()
 		return []catalog.Input{left, right}
 	}

@@ -132,7 +132,9 @@ func (in *input) HasSecondKey() bool { return in.L != nil && in.Self() }
 func (in *input) Clock() string { return fmt.Sprintf("clock_%d", in.Index) }
 
 // Identified reports whether an event can refer to an earlier one.
-func (in *input) Identified() bool { return len(in.Event.ID) > 0 || in.Upstream.Join != "" }
+func (in *input) Identified() bool {
+	return len(in.Event.ID) > 0 || in.Upstream.Join != "" || in.Copies()
+}
 
 // Reflects reports whether the input follows rows that are kept elsewhere. A change of any bit of one then counts, and a version
 // that cannot be joined still takes the last one away.

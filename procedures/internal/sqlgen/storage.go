@@ -37,7 +37,7 @@ func (t rowTables) tables() []Table {
 	// A Ranged side has one index that starts with the key, so that a search cannot take the wrong one.
 	rows := Table{Name: t.part("rows"), Create: run("rows table", t.side), Indexes: slices.Concat(
 		[]Index{{On: either(t.Ranged, "(_key || _id)", "_key, _id"), Distinct: true}, byDate},
-		t.kind.indexes(t.side),
+		t.kind.indexes(t.side), t.idIndex(),
 		optional(t.Forgets(), Index{On: "_part, _t", Where: "isfinite(_at)"}),
 		optional(t.Delay != nil, Index{On: "_part, _t", Where: "_held"}))}
 	pending := Table{Name: t.part("pending"), Create: run("pending table", t.side), Indexes: slices.Concat(

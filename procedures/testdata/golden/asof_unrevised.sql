@@ -375,7 +375,7 @@ CREATE FUNCTION "asof_unrevised".apply(
     _c_events "asof_unrevised"._c_event[], _d_events "asof_unrevised"._d_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
@@ -477,7 +477,7 @@ BEGIN
             FROM unnest(_d_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _counted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "asof_unrevised"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

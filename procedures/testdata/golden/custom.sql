@@ -95,7 +95,7 @@ CREATE FUNCTION "custom".apply(
     _a_events "custom"._a_event[], _c_events "custom"._c_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = "custom", public, pg_temp AS $$
 DECLARE

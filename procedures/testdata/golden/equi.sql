@@ -454,7 +454,7 @@ CREATE FUNCTION "equi".apply(
     _a_events "equi"._a_event[], _b_events "equi"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
@@ -568,7 +568,7 @@ BEGIN
         END LOOP;
     END IF;
     PERFORM "equi"._write(_partition, _end, _outcome.deltas);
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _counted);
     RETURN ARRAY[0, 0,
                  CASE WHEN _forecast THEN "equi"._forecast(_partition, _end, _batch) ELSE 0 END];
 END

@@ -335,7 +335,7 @@ CREATE FUNCTION "query_joins".apply(
     _b_events "query_joins"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
@@ -1001,7 +1001,7 @@ BEGIN
 
     -- Enters the batch in the ledger.
     PERFORM pgjoin._save_progress(_moment, _progress, _sent => _receivers IS NOT NULL);
-    PERFORM pgjoin._close(_end, _batch, _applied, _duplicate, _filtered + _sifted);
+    PERFORM pgjoin._close(_end, _batch, _applied + _counted[1], _duplicate + _counted[2], _filtered + _counted[3]);
     RETURN ARRAY[_failed, _more::integer, CASE WHEN _forecast THEN "query_joins"._forecast(_partition, _end, _batch) ELSE 0 END]
            || ARRAY(SELECT DISTINCT unnest(_receivers));
 END
@@ -1210,7 +1210,8 @@ SELECT pgjoin._register('query_joins', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["id"], "outer": true}]
+      "routes": [{"key": ["id"], "outer": true}],
+      "primary_key": true
     },
     {
       "event": {
@@ -1234,7 +1235,8 @@ SELECT pgjoin._register('query_joins', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["id"], "outer": true}]
+      "routes": [{"key": ["id"], "outer": true}],
+      "primary_key": true
     }
   ],
   "sources": [

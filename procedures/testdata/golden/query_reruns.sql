@@ -259,7 +259,7 @@ CREATE FUNCTION "query_reruns".apply(
     _equi_unstored_events "query_reruns"._equi_unstored_event[], _d_events "query_reruns"._d_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
@@ -495,7 +495,7 @@ BEGIN
     END IF;
 
     -- Enters the batch in the ledger.
-    PERFORM pgjoin._close(_end, _batch, _applied, _duplicate, _filtered + _sifted);
+    PERFORM pgjoin._close(_end, _batch, _applied + _counted[1], _duplicate + _counted[2], _filtered + _counted[3]);
     RETURN ARRAY[_failed, _more::integer, CASE WHEN _forecast THEN "query_reruns"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
 $$;

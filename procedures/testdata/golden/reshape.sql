@@ -1120,7 +1120,7 @@ CREATE FUNCTION "one_to_many_aggregates__next".apply(
     _a_events "one_to_many_aggregates__next"._a_event[], _b_events "one_to_many_aggregates__next"._b_event[],
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
-    _sifted integer DEFAULT 0, -- events that the worker has filtered
+    _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
     _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
@@ -1283,7 +1283,7 @@ BEGIN
                        _causes[event.n], event.message)::pgjoin._reject
             FROM unnest(_b_events) event WHERE _causes[event.n] IS NOT NULL ORDER BY event.n);
     END IF;
-    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _sifted);
+    PERFORM pgjoin._end_batch(_end, _batch, _outcome.applied, _outcome.duplicate, _outcome.filtered, _counted);
     RETURN ARRAY[coalesce(cardinality(array_remove(_causes, NULL)), 0), 0,
                  CASE WHEN _forecast THEN "one_to_many_aggregates__next"._forecast(_partition, _end, _batch) ELSE 0 END];
 END
