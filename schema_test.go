@@ -77,6 +77,7 @@ var places = map[string]string{
 	"source.envelope":      `{sources: {s: {envelope: ?}}}`,
 	"source.unknown_types": `{sources: {s: {unknown_types: ?}}}`,
 	"event.protobuf":       `{events: {e: {protobuf: ?}}}`,
+	"event.id_scope":       `{events: {e: {id_scope: ?, fields: {f: text}}}}`,
 	"outside.nats":         `{events: {e: {fields: {f: {from: {nats: ?}}}}}}`,
 	"join.kind":            join(`{kind: ?}`),
 	"join.how":             join(`{kind: equi, how: ?}`),

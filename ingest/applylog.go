@@ -61,8 +61,10 @@ func ApplyLog(ctx context.Context, join *procedures.Join, lane int, log []Stored
 	}
 
 	batchSize := cmp.Or(opts.BatchSize, defaultBatchSize)
-	for messages := range slices.Chunk(log, batchSize) {
-		if r.locator != nil {
+	for rest := log; len(rest) > 0; {
+		n, _ := slices.BinarySearchFunc(rest, r.locator.Horizon(), func(msg Stored, seq uint64) int { return cmp.Compare(msg.Seq, seq) })
+		messages := rest[:min(n+batchSize, len(rest))]
+		if rest = rest[len(messages):]; r.locator != nil {
 			var committed locate.Progress
 			for _, w := range writers {
 				committed = append(committed, w.at.Reached())

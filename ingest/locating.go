@@ -13,6 +13,8 @@ import (
 type locating struct {
 	*queues
 	load func([]Stored) error
+	// horizon is the locator's. Messages before it are held for as long as there is room.
+	horizon uint64
 	// err ends the reading. Nothing passes after it, since time would move on without the messages.
 	err   error
 	fail  func(error)
@@ -29,7 +31,7 @@ func (l *lane) readLocating(ctx context.Context, log Log, saved []catalog.Positi
 	defer cancel(nil)
 	// The lane's own caller would have the reader wait its turn behind the batches.
 	caller := newCaller(l.worker.config.Pool, l.worker.slots)
-	sink := &locating{queues: q, fail: cancel, load: func(held []Stored) error {
+	sink := &locating{queues: q, fail: cancel, horizon: q.router.locator.Horizon(), load: func(held []Stored) error {
 		return q.router.load(ctx, held, q.reached(), func(ctx context.Context, input int, asked []locate.Question) (rows []locate.Row, err error) {
 			err = caller.call(ctx, func(ctx context.Context) (err error) {
 				rows, err = l.join.Locate(ctx, input, asked)
@@ -50,6 +52,10 @@ func (s *locating) Add(msg Stored) bool {
 }
 
 func (s *locating) Flush() {
+	const mostRows, mostBytes = 50_000, 16 << 20
+	if n := len(s.held); n > 0 && s.held[n-1].Seq < s.horizon && n < mostRows && s.bytes < mostBytes {
+		return
+	}
 	if s.release() {
 		s.queues.Flush()
 	}

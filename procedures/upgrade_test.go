@@ -67,11 +67,12 @@ func TestFunctionsChangeOnlyWithTheirVersion(t *testing.T) {
 func TestTheNextUpgradeCanReplaceEveryFunction(t *testing.T) {
 	t.Parallel()
 	def, url := everyOption(t), testenv.Database(t)
+	db := testenv.Session(t, url)
+	db.Exec("CREATE TABLE rows (id bigint PRIMARY KEY, k bigint, v bigint)")
 	files, err := generate.Initial(def)
 	must(t, err)
 	_, err = migrations.Up(t.Context(), url, files)
 	must(t, err)
-	db := testenv.Session(t, url)
 	for _, join := range def.Joins {
 		sql, err := procedures.Upgrade(join, procedures.LatestVersions())
 		must(t, err)

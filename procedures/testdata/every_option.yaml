@@ -14,6 +14,10 @@ events:
     where: v > 0
   f: *rich
   day: {id: id, time: day, fields: {id: uuid, k: text, day: date, valid_from: text}}
+  # Rows that are kept elsewhere, and rows that can move to another key.
+  rows: {table: public.rows, id: id, fields: {id: bigint, k: bigint, v: bigint}}
+  entries: {bucket: entries, id: id, fields: {id: text, k: bigint}}
+  moving: {id: id, id_scope: stream, version: version, fields: {id: bigint, k: bigint, version: text}}
 
 joins:
   equi: {kind: equi, left: a, right: b, key: k}
@@ -117,6 +121,9 @@ joins:
   chain: {kind: equi, left: {join: one_to_many_aggregates}, right: {join: one_to_many_aggregates, aggregate: by_key}, key: k, how: left}
   chain_in_time: {kind: asof, left: {join: equi_unstored, time: t}, right: b, key: k}
   chain_self: {kind: equi, left: {join: equi_unstored}, right: {join: equi_unstored}, key: k}
+
+  table_and_bucket: {kind: equi, left: rows, right: entries, key: k, how: left}
+  primary_key: {kind: one_to_many, left: moving, right: b, key: k}
 
   custom: {kind: custom, sql: every_option.sql, events: [a, c], key: k}
   custom_with_feed: {kind: custom, sql: every_option_feed.sql, events: [e], key: k, changes: true}

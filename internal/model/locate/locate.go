@@ -49,8 +49,11 @@ func (p Progress) has(partition int, at catalog.Place) bool { return at.Compare(
 type Locator struct {
 	inputs       []catalog.Input
 	partitioning decode.Partitioning
-	// saved is where the partitions stood when the reading began.
-	saved   Progress
+	// saved is where the partitions stood when the reading began, and resolved how far it has come.
+	saved    Progress
+	resolved catalog.Place
+	// coming has the versions of the results being loaded, while any partition is ahead.
+	coming  map[versionName]bool
 	entries map[name]*entry
 	// flights are in the lane's order. An entry goes with its last one.
 	flights []flight
@@ -63,6 +66,11 @@ type name struct {
 	input int
 	isKey bool
 	text  string
+}
+
+type versionName struct {
+	name
+	version string
 }
 
 type entry struct {
@@ -95,8 +103,18 @@ func New(spec catalog.Spec, saved Progress) *Locator {
 		return nil
 	}
 	return &Locator{
-		inputs: spec.Inputs, partitioning: decode.PartitioningOf(spec), saved: saved, entries: map[name]*entry{}, truncated: map[int]catalog.Place{},
+		inputs: spec.Inputs, partitioning: decode.PartitioningOf(spec), saved: saved, resolved: slices.MinFunc(saved, catalog.Place.Compare),
+		entries: map[name]*entry{}, truncated: map[int]catalog.Place{},
 	}
+}
+
+// Horizon is the sequence up to which one call of Load should go, so that it can tell a stored version that a partition has
+// had early from one that makes a message stale. l may be nil.
+func (l *Locator) Horizon() uint64 {
+	if l == nil || !slices.ContainsFunc(l.inputs, func(in catalog.Input) bool { return in.Locate != nil && in.Event.Version != "" }) {
+		return 0
+	}
+	return slices.MaxFunc(l.saved, catalog.Place.Compare).Seq
 }
 
 // Load prepares for results, which are the next to be resolved. committed must have been true before the call. l may be nil.
@@ -105,10 +123,16 @@ func (l *Locator) Load(ctx context.Context, results []decode.Result, committed P
 		return nil
 	}
 	l.land(committed)
+	if l.coming = nil; l.resolved.Compare(slices.MaxFunc(l.saved, catalog.Place.Compare)) < 0 {
+		l.coming = map[versionName]bool{}
+	}
 	asked, order := map[name]*Question{}, make([][]name, len(l.inputs))
 	for i := range results {
 		for _, e := range l.located(&results[i]) {
 			n, copies := l.nameOf(e), l.inputs[e.Input].Locate.Copies
+			if l.coming != nil {
+				l.coming[versionName{n, string(decode.Version(l.inputs[e.Input], *e))}] = true
+			}
 			isNew := l.entries[n] == nil
 			if isNew {
 				l.use(n, catalog.Place{}, nil)
@@ -132,6 +156,7 @@ func (l *Locator) Load(ctx context.Context, results []decode.Result, committed P
 func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[name]*Question, committed Progress, find Finder) error {
 	var questions []Question
 	var entries []*entry
+	var named []name
 	for _, n := range names {
 		q, e := *asked[n], l.entries[n]
 		if l.inputs[input].Locate.Copies {
@@ -141,7 +166,7 @@ func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[na
 			}
 			q.Limit += len(e.taken) + len(e.live)
 		}
-		questions, entries = append(questions, q), append(entries, e)
+		questions, entries, named = append(questions, q), append(entries, e), append(named, n)
 	}
 	if questions == nil {
 		return nil
@@ -158,7 +183,11 @@ func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[na
 		if !committed.has(r.Partition, l.truncated[input]) || known[r.name()] {
 			continue
 		}
-		if e.raise(l.inputs[input], decode.OnlyValue(r.Version)); !r.Deleted {
+		version := decode.OnlyValue(r.Version)
+		if isAhead := l.saved[r.Partition].Compare(l.resolved) > 0; !isAhead || !l.coming[versionName{named[r.Question], string(version)}] {
+			e.raise(l.inputs[input], version)
+		}
+		if !r.Deleted {
 			e.live = append(e.live, row{Row: r})
 		}
 	}

@@ -49,7 +49,7 @@ func (l *Locator) Resolve(result *decode.Result, at catalog.Place, clocks [2]int
 	if l == nil {
 		return Outcome{}
 	}
-	if result.Event.Truncate {
+	if l.resolved = at; result.Event.Truncate {
 		l.truncate(result.Event.Input, at)
 	}
 	events := l.located(result)
@@ -169,8 +169,8 @@ func (r *resolving) without(live, targets []row) []row {
 	return live
 }
 
-// isStale is the rule of the generated functions. It may go by the version of a later message, in a partition that is ahead.
-// That only skips a version which would not have lasted.
+// isStale is the rule of the generated functions. If Load has stopped short of the Horizon, it may go by the version of a
+// later message. That only skips a version which would not have lasted.
 func (r *resolving) isStale(known *entry, e *catalog.Event, version []byte) bool {
 	if known.version == nil || version == nil {
 		return known.version != nil && !e.Delete

@@ -900,7 +900,7 @@ SELECT pgjoin._register('chain_in_time', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [

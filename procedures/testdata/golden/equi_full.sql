@@ -1004,7 +1004,7 @@ SELECT pgjoin._register('equi_full', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],

@@ -861,7 +861,7 @@ SELECT pgjoin._register('equi_recent', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],

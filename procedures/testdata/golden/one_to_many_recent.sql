@@ -757,7 +757,7 @@ SELECT pgjoin._register('one_to_many_recent', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],

@@ -44,7 +44,7 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_groups', 'joins.query_groups.query', '{"e":["id"]}',
     ARRAY['round']::text[], $sql$
--- joins.query_groups.query at every_option.yaml:133:12
+-- joins.query_groups.query at every_option.yaml:140:12
 select round(v) as size, avg(v), max(at), bool_or(k = k2) from e group by 1 union all select 0, 0, null, null order by 2 limit 3
 $sql$);
 
@@ -943,7 +943,7 @@ SELECT pgjoin._register('query_groups', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],

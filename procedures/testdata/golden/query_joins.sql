@@ -55,7 +55,7 @@ CREATE TYPE "query_joins"._b_fields AS (
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_joins', 'joins.query_joins.query', '{"a":["id"],"b":["id"],"c":[]}',
     ARRAY['to_timestamp']::text[], $sql$
--- joins.query_joins.query at every_option.yaml:128:7
+-- joins.query_joins.query at every_option.yaml:135:7
 select a.k, c.v, exists (select from b where b.k = a.id and b.v > a.v) as beaten
 from a left join c on c.k = a.id and c.t > a.t
 where to_timestamp(a.t) > now() - interval '1 day'
@@ -1247,7 +1247,7 @@ SELECT pgjoin._register('query_joins', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1, 2]}],

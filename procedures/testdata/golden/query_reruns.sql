@@ -37,7 +37,7 @@ SELECT pgjoin._check_feed('joins.query_reruns.query', 'equi_unstored');
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_reruns', 'joins.query_reruns.query', '{"d":[],"equi_unstored":[]}',
     ARRAY[]::text[], $sql$
--- joins.query_reruns.query at every_option.yaml:136:7
+-- joins.query_reruns.query at every_option.yaml:143:7
 select distinct on (u.k) u.k, next.t
 from equi_unstored u, lateral (select t from d where d.k = u.k and d.t > u.t order by t limit 2) next
 order by u.k, next.t
@@ -685,7 +685,7 @@ SELECT pgjoin._register('query_reruns', $sql$
       "lanes": [["events.>"]],
       "implicit": true,
       "envelope": "plain",
-      "events": ["a", "b", "c", "d", "e", "f", "day"]
+      "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
   "lanes": [
