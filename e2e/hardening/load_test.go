@@ -17,7 +17,7 @@ const workerMegabytes, backendMegabytes = 150, 300
 
 func (p *process) expectBoundedMemory() {
 	p.t.Helper()
-	peak := megabytes(p.Cmd.Process.Pid, "VmHWM")
+	peak := testenv.Megabytes(p.Cmd.Process.Pid, "VmHWM")
 	p.t.Logf("the worker's peak memory was %d MB", peak)
 	if peak == 0 || peak > workerMegabytes {
 		p.t.Errorf("want it alive and under %d MB", workerMegabytes)
@@ -30,7 +30,7 @@ func (s *site) largestBackend() (largest int) {
 	pids, err := pgx.CollectRows(rows, pgx.RowTo[int])
 	testenv.Must(s.t, err)
 	for _, pid := range pids {
-		largest = max(largest, megabytes(pid, "RssAnon"))
+		largest = max(largest, testenv.Megabytes(pid, "RssAnon"))
 	}
 	return largest
 }

@@ -3,8 +3,6 @@
 package hardening
 
 import (
-	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -60,13 +58,4 @@ func (p *process) failsWith(cause string) {
 	if err := p.Wait(); err == nil || !strings.Contains(p.Output(), cause) {
 		p.t.Errorf("%v ended with %v, want a failure that says %q:\n%s", p.Cmd.Args[1:], err, cause, p.Output())
 	}
-}
-
-// megabytes reads a field of a process's status, or gives 0 if the process has gone.
-func megabytes(pid int, field string) int {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, value, _ := strings.Cut(string(status), field+":")
-	var kibibytes int
-	_, _ = fmt.Sscan(value, &kibibytes)
-	return kibibytes * 1024 / 1e6
 }

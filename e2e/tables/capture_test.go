@@ -133,7 +133,7 @@ func (r *rig) applyCrashing(random *rand.Rand, join *procedures.Join, bodies []s
 			return map[bool]error{true: crash}[random.IntN(12) == 0]
 		}})
 	}
-	testenv.Must(r.T, err)
+	testenv.Must(r.TB, err)
 }
 
 func TestCapturedChangesEndAsThePlainSelect(t *testing.T) {

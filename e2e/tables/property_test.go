@@ -67,7 +67,7 @@ func randomWrite(random *rand.Rand) string {
 
 // write runs transactions that overlap, stay open, and now and then roll back. One that conflicts with another just ends.
 func (r *rig) write(random *rand.Rand, stop <-chan struct{}) {
-	session := testenv.Session(r.T, r.URL)
+	session := testenv.Session(r.TB, r.URL)
 	for {
 		sql := "BEGIN; SET LOCAL lock_timeout = '50ms'"
 		for range 1 + random.IntN(3) {

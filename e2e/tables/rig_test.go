@@ -13,44 +13,44 @@ import (
 
 // rig is a database and a project directory. Nothing listens at its NATS_URL until it gets a stream.
 type rig struct {
-	*testing.T
+	testing.TB
 	testenv.DB
 	testenv.Project
 	js     jetstream.JetStream
 	stream string
 }
 
-func newRig(t *testing.T, tables string) *rig {
+func newRig(t testing.TB, tables string) *rig {
 	t.Helper()
 	url := testenv.Database(t)
-	r := &rig{T: t, DB: testenv.Connect(t, url), Project: testenv.NewProject(t, "DATABASE_URL="+url, "NATS_URL=nats://127.0.0.1:1")}
+	r := &rig{TB: t, DB: testenv.Connect(t, url), Project: testenv.NewProject(t, "DATABASE_URL="+url, "NATS_URL=nats://127.0.0.1:1")}
 	r.Exec(tables)
 	return r
 }
 
 // withStream gives the source of a definition.
 func (r *rig) withStream() string {
-	r.js, r.stream = testenv.JetStream(r.T, testenv.NATS(r.T)), testenv.Name(r.T)
-	testenv.Stream(r.T, r.js, jetstream.StreamConfig{Name: r.stream})
-	r.Project.Setenv("NATS_URL=" + testenv.NATS(r.T))
+	r.js, r.stream = testenv.JetStream(r.TB, testenv.NATS(r.TB)), testenv.Name(r.TB)
+	testenv.Stream(r.TB, r.js, jetstream.StreamConfig{Name: r.stream})
+	r.Project.Setenv("NATS_URL=" + testenv.NATS(r.TB))
 	return fmt.Sprintf("sources: {shop: {stream: %s, subjects: [%[1]s.>]}}\n", r.stream)
 }
 
 func (r *rig) publish(event, body string) {
 	r.Helper()
 	_, err := r.js.Publish(r.Context(), r.stream+"."+event, []byte(body))
-	testenv.Must(r.T, err)
+	testenv.Must(r.TB, err)
 }
 
 // begin runs a statement in a transaction that stays open.
 func (r *rig) begin(sql string) (commit func()) {
 	r.Helper()
 	tx, err := r.Pool.Begin(r.Context())
-	testenv.Must(r.T, err)
+	testenv.Must(r.TB, err)
 	r.Cleanup(func() { _ = tx.Rollback(context.Background()) })
 	_, err = tx.Exec(r.Context(), sql)
-	testenv.Must(r.T, err)
-	return func() { testenv.Must(r.T, tx.Commit(r.Context())) }
+	testenv.Must(r.TB, err)
+	return func() { testenv.Must(r.TB, tx.Commit(r.Context())) }
 }
 
 func (r *rig) pgjoin(command string) string {
@@ -61,7 +61,7 @@ func (r *rig) pgjoin(command string) string {
 func (r *rig) fails(command string, parts ...string) {
 	r.Helper()
 	output, err := r.Try(strings.Fields(command)...)
-	if testenv.Contains(r.T, output, parts...); err == nil {
+	if testenv.Contains(r.TB, output, parts...); err == nil {
 		r.Errorf("pgjoin %s did not fail", command)
 	}
 }

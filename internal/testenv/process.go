@@ -1,6 +1,8 @@
 package testenv
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -45,6 +47,15 @@ func (p *Process) Kill() error {
 
 // Output is what the process has printed so far, with standard error last.
 func (p *Process) Output() string { return p.Stdout.String() + p.Stderr.String() }
+
+// Megabytes reads a field of a process's status, or gives 0 if the process has gone.
+func Megabytes(pid int, field string) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, value, _ := strings.Cut(string(status), field+":")
+	var kibibytes int
+	_, _ = fmt.Sscan(value, &kibibytes)
+	return kibibytes * 1024 / 1e6
+}
 
 // Capture is a stream that can be read while a process writes it.
 type Capture struct {
