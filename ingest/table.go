@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
@@ -10,16 +11,23 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-const tablePollEvery = 30 * time.Millisecond
+// A table is polled every tablePollEvery. One that has busyTable changes a second is polled less often if those would keep
+// Postgres at work for over a third of the time. That leaves the server to the application, and larger batches cost less.
+const (
+	tablePollEvery, slowestTablePoll = 30 * time.Millisecond, 240 * time.Millisecond
+	busyTable, tableDuty             = 1000, 3
+)
 
 // tableLog is the Log of the changes of one of the user's tables.
 type tableLog struct {
 	procedures.Mirror
-	spec   catalog.Spec
-	lane   catalog.Lane
-	watch  *tableWatch
-	caller *caller
-	status *status
+	spec  catalog.Spec
+	lane  catalog.Lane
+	watch *tableWatch
+	// nextPoll is when the busiest of the join's tables is next polled, since tickOrigin. The others wait for that too.
+	nextPoll *atomic.Int64
+	caller   *caller
+	status   *status
 }
 
 // tableWatch polls a table for all the lanes of a worker that read it.
@@ -30,13 +38,14 @@ type tableWatch struct {
 	asked, checked time.Time
 }
 
-func (w *Worker) tableWatchOf(mirror string) *tableWatch {
+// shared gives the entry of one of the worker's maps, which it makes if need be.
+func shared[T tableWatch | atomic.Int64](w *Worker, entries map[string]*T, name string) *T {
 	w.watchesMu.Lock()
 	defer w.watchesMu.Unlock()
-	if w.tableWatches[mirror] == nil {
-		w.tableWatches[mirror] = new(tableWatch)
+	if entries[name] == nil {
+		entries[name] = new(T)
 	}
-	return w.tableWatches[mirror]
+	return entries[name]
 }
 
 // capture gives a recent head, unless there is more to take.
@@ -76,7 +85,9 @@ func (l *tableLog) Read(ctx context.Context, saved []catalog.Position, sink Sink
 		return permanentError{err}
 	}
 	r := &tableReading{tableLog: l, sink: sink, decoder: decoder, last: checkpoint(saved).Seq, limit: pageRows}
-	for {
+	for began := time.Now(); ; {
+		before, interval := r.last, time.Since(began)
+		began = time.Now()
 		if r.head, err = l.capture(ctx); err != nil {
 			return err
 		}
@@ -90,10 +101,22 @@ func (l *tableLog) Read(ctx context.Context, saved []catalog.Position, sink Sink
 			sink.CaughtUp(r.head.At)
 			sink.Flush()
 		}
-		if r.look(); r.head.Complete && !sleep(ctx, tablePollEvery-time.Since(tickOrigin)%tablePollEvery) {
+		if r.look(); r.head.Complete && !r.pause(ctx, began, float64(r.last-before) > busyTable*interval.Seconds()) {
 			return ctx.Err()
 		}
 	}
+}
+
+// pause waits for the next poll, and reports false if ctx ended first.
+func (r *tableReading) pause(ctx context.Context, began time.Time, isBusy bool) bool {
+	const step = 2 * time.Millisecond
+	// Lanes that poll at the same moments can share a call.
+	next := time.Now().Add(tablePollEvery - time.Since(tickOrigin)%tablePollEvery)
+	for working := isBusy; working; {
+		working = sleep(ctx, step) && r.status.queues.isWorking() && time.Since(began) < slowestTablePoll/tableDuty
+		r.nextPoll.Store(int64(began.Sub(tickOrigin) + min(tableDuty*time.Since(began), slowestTablePoll)))
+	}
+	return sleep(ctx, time.Until(next)) && sleep(ctx, time.Duration(r.nextPoll.Load())-time.Since(tickOrigin))
 }
 
 func (r *tableReading) readPage(ctx context.Context) error {

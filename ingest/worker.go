@@ -75,6 +75,7 @@ type Worker struct {
 	watchesMu    sync.Mutex
 	watches      map[string]*feedWatch
 	tableWatches map[string]*tableWatch
+	tablePolls   map[string]*atomic.Int64
 
 	// Run and Drain share one supervisor, which lives while either does.
 	mu         sync.Mutex
@@ -97,7 +98,7 @@ func New(config Config) *Worker {
 	slots := make(chan struct{}, max(config.Pool.Config().MaxConns-conn.ReservedConns, 1))
 	return &Worker{
 		config: config, metrics: newMetrics(config.Metrics), affinity: new(procedures.Affinity), slots: slots,
-		watches: map[string]*feedWatch{}, tableWatches: map[string]*tableWatch{},
+		watches: map[string]*feedWatch{}, tableWatches: map[string]*tableWatch{}, tablePolls: map[string]*atomic.Int64{},
 	}
 }
 
@@ -187,8 +188,8 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 	}
 	if spec.Mirror != "" {
 		return &tableLog{
-			Mirror: join.MirrorOf(spec), spec: join.Spec, lane: spec, watch: w.tableWatchOf(spec.Mirror),
-			caller: newCaller(w.config.Pool, w.slots), status: status,
+			Mirror: join.MirrorOf(spec), spec: join.Spec, lane: spec, watch: shared(w, w.tableWatches, spec.Mirror),
+			nextPoll: shared(w, w.tablePolls, join.Name), caller: newCaller(w.config.Pool, w.slots), status: status,
 		}
 	}
 	return &jetStreamLog{

@@ -96,3 +96,18 @@ func FuzzProtobuf(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkProtobuf decodes the same fields of one message in both forms.
+func BenchmarkProtobuf(b *testing.B) {
+	const json = `{"id": "p-00012345", "cents": 7000, "method": "CARD", "paid_at": "2024-03-31T09:15:00.25Z", "refunded": false, "receipt": "AP8="}`
+	for name, body := range map[string]string{"json": json, "protobuf": encodePayment(b, json)} {
+		b.Run(name, func(b *testing.B) {
+			d := newDecoder(b, specOf(b, "", paymentType+", fields: {id: text, cents: bigint, method: text, paid_at: timestamptz}"))
+			for msg := message("events.e", body); b.Loop(); {
+				if result := d.Decode(msg); result.Rejection != nil {
+					b.Fatal(result.Rejection)
+				}
+			}
+		})
+	}
+}
