@@ -70,6 +70,6 @@ func TestRunFillsABucketFromAFile(t *testing.T) {
 	r.Write("joins.yaml", source+strings.Replace(stock, "BUCKET", r.stream, 1))
 	r.Write("stock.csv", "shop,sku,brand,n\n1,a.b,x,1\n1,c,x,2\n1,a.b,x,3\n")
 	r.fails("publish --definition joins.yaml stock=stock.csv", "nats kv put")
-	output := r.Project.Run("run", "joins.yaml", "stock=stock.csv", "--query", "TABLE q.results ORDER BY 2", "--format", "csv", "--database-url", r.URL)
+	output := r.Run("run", "joins.yaml", "stock=stock.csv", "--query", "TABLE q.results ORDER BY 2", "--format", "csv", "--database-url", r.URL)
 	testenv.Contains(t, output, "1,a.b,3\n1,c,2\n")
 }

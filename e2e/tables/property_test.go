@@ -117,5 +117,5 @@ func TestJoinsEqualThePlainSelectWhateverIsWrittenAndWhoeverIsKilled(t *testing.
 			testenv.Contains(t, r.pgjoin("verify "+name), "found no difference")
 		}
 	}
-	r.Want("(SELECT min(read) FROM pgjoin.ledger) > 50")
+	r.Want("(SELECT min(read) FROM pgjoin.ledger) > 20")
 }

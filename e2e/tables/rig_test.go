@@ -55,7 +55,7 @@ func (r *rig) begin(sql string) (commit func()) {
 
 func (r *rig) pgjoin(command string) string {
 	r.Helper()
-	return r.Project.Run(strings.Fields(command)...)
+	return r.Run(strings.Fields(command)...)
 }
 
 func (r *rig) fails(command string, parts ...string) {

@@ -16,8 +16,8 @@ func TestInitDeclaresEveryTypeAndTheValuesArriveWhole(t *testing.T) {
 			('NULL', gen_random_uuid(), -1, 1.50, 0.1::float8 + 0.2, true, '2024-03-31 09:15:00.123456+02', '2024-03-31 09:15', 'infinity',
 			 'null', '{1,NULL}', 's', '1 day', E'''\n"\\'),
 			('', gen_random_uuid(), NULL, NULL, NULL, NULL, '-infinity', NULL, '2024-02-29', '"NA"', NULL, NULL, NULL, 'é')`)
-	r.Project.Run("init", "--table", `"My Shop".user`)
-	text, _, _ := strings.Cut(r.Project.Run("init", "--table", `"My Shop".user`), "joins.yaml exists and was left as it is")
+	r.Run("init", "--table", `"My Shop".user`)
+	text, _, _ := strings.Cut(r.Run("init", "--table", `"My Shop".user`), "joins.yaml exists and was left as it is")
 	r.deploy(text + `joins: {j: {query: 'table "user"'}}`)
 	const query = `select t, k, "a b", n, d, b, at, local at time zone 'UTC', day, j::jsonb, to_jsonb(list), size, span::text, _hidden from "My Shop"."user"`
 	r.drained("", "j", query)

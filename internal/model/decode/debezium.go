@@ -123,7 +123,7 @@ func (z *debezium) scanRow(image *member) bool {
 func (z *debezium) upsert(reader *eventReader, h headers, isUpdate bool) Result {
 	result := z.event(reader, h)
 	// The copy of a row whose key has become null goes all the same.
-	isOut := result.Rejection != nil && !(reader.copies && reader.lacksValue(result.Rejection.Field))
+	isOut := result.Rejection != nil && (!reader.copies || !reader.lacksValue(result.Rejection.Field))
 	var old catalog.Event
 	if !isUpdate || isOut || z.deletion(reader, &old).found() {
 		return result

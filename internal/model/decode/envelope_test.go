@@ -139,7 +139,7 @@ func TestDebeziumsEncodingsAreTranslated(t *testing.T) {
 		{definition.Date, bare(`"infinity"`), `:"infinity"}`},
 		{definition.Date, timeType("Date", "-2147472691"), `:"-infinity"}`},
 		{definition.Date, bare(`"2024-03-31Z"`), `:"2024-03-31"}`},
-		{definition.JSONB, bare(strings.ReplaceAll(fmt.Sprint([]byte(unavailable)), " ", ", ")), "REPLICA IDENTITY FULL"},
+		{definition.JSONB, bare(strings.ReplaceAll(fmt.Sprintf("%d", []byte(unavailable)), " ", ", ")), "REPLICA IDENTITY FULL"},
 		{definition.JSONB, bare(`["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`), "REPLICA IDENTITY FULL"},
 		{definition.Timestamptz, bare("1711876500250"), "`format`"},
 		{definition.JSONB, withSchema(`"name":"io.debezium.data.Json"`, `"{"`), "not JSON"},

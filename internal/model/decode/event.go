@@ -146,8 +146,7 @@ func (r *eventReader) readFields(isoKeys string) fault {
 // build makes the event from the fields just read.
 func (r *eventReader) build(event *catalog.Event) fault {
 	open, problem := r.openRoutes(event.Delete)
-	// Its id is enough to find the row.
-	if problem.found() && !(event.Delete && r.moves && r.hasID()) {
+	if idSuffices := event.Delete && r.moves && r.hasID(); problem.found() && !idSuffices {
 		return problem
 	}
 	hasID, problem := r.checkID(event.Delete)

@@ -139,15 +139,28 @@ func (r *protoReader) close(bracket byte) {
 }
 
 func (r *protoReader) byLibrary(m *protoMessage, b []byte) error {
-	message := dynamicpb.NewMessage(m.MessageDescriptor)
-	err := proto.UnmarshalOptions{RecursionLimit: maxDepth, Resolver: r.types}.Unmarshal(b, message)
-	if err == nil {
-		r.json, err = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: r.types}.MarshalAppend(r.json, message)
-	}
+	err := withoutPanic(func() error {
+		message := dynamicpb.NewMessage(m.MessageDescriptor)
+		err := proto.UnmarshalOptions{RecursionLimit: maxDepth, Resolver: r.types}.Unmarshal(b, message)
+		if err == nil {
+			r.json, err = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: r.types}.MarshalAppend(r.json, message)
+		}
+		return err
+	})
 	if err != nil {
 		return errors.New(printable([]byte(err.Error()), maxDetail))
 	}
 	return nil
+}
+
+// withoutPanic is for the library, which panics at a map's entry whose key comes again with another wire type.
+func withoutPanic(read func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("it is malformed: %v", cause)
+		}
+	}()
+	return read()
 }
 
 func (r *protoReader) time(m *protoMessage, records []record) error {

@@ -51,14 +51,15 @@ func TestProtobufPathsUnknownFieldsAndBadBytes(t *testing.T) {
 	full := encodePayment(t, fullPayment)
 	lines := "\n[" + string(bytes.Repeat([]byte("\n{}"), 30)) + "]"
 	for body, want := range map[string]string{
-		full:                  all,
-		full + "\xa0\x06\x01": all,
-		"\x18\x07":            `"" "7"` + none,
-		lines:                 `"\n{}\n{}…`,
-		`{"id": "as JSON"}`:   `"as JSON" null` + none,
-		full[:len(full)-1]:    fault + "its bytes are cut short or malformed…",
-		"\x08\x01":            fault + "field 1 is not of the type of id",
-		"\x0a\x01\xff":        `"\xff" is not valid UTF-8…`,
+		full:                                all,
+		full + "\xa0\x06\x01":               all,
+		"\x18\x07":                          `"" "7"` + none,
+		lines:                               `"\n{}\n{}…`,
+		`{"id": "as JSON"}`:                 `"as JSON" null` + none,
+		full[:len(full)-1]:                  fault + "its bytes are cut short or malformed…",
+		"\x72\x07\x0a\x05\x0a\x01k\x08\x01": fault + "it is malformed…",
+		"\x08\x01":                          fault + "field 1 is not of the type of id",
+		"\x0a\x01\xff":                      `"\xff" is not valid UTF-8…`,
 	} {
 		expectRead(t, d, message("events.e", body), want)
 	}
@@ -76,10 +77,15 @@ func FuzzProtobuf(f *testing.F) {
 	d, descriptor := newDecoder(f, specOf(f, "", paymentType)), paymentDescriptor(f)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		d.Decode(message("events.e", string(body)))
+		unmarshal := func(into proto.Message) error {
+			return withoutPanic(func() error {
+				return proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 100}.Unmarshal(body, into)
+			})
+		}
 		text, err := d.readers["e"].protobuf.toJSON(body)
 		if err != nil {
 			// Whatever the library writes must be read.
-			if known := dynamicpb.NewMessage(descriptor); (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 100}).Unmarshal(body, known) == nil {
+			if known := dynamicpb.NewMessage(descriptor); unmarshal(known) == nil {
 				if _, unfit := protojson.Marshal(known); unfit == nil {
 					clean, _ := proto.Marshal(known)
 					_, err = d.readers["e"].protobuf.toJSON(clean)
@@ -91,7 +97,7 @@ func FuzzProtobuf(f *testing.F) {
 		testenv.Must(t, new(scanner).scanObject(text, &member{}))
 		want, got := dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
 		// protojson takes no bare NaN, no bad UTF-8 and no key twice.
-		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body, want) == nil && protojson.Unmarshal(text, got) == nil && !proto.Equal(got, want) {
+		if unmarshal(want) == nil && protojson.Unmarshal(text, got) == nil && !proto.Equal(got, want) {
 			t.Fatalf("%s\n got %v\nwant %v", text, got, want)
 		}
 	})

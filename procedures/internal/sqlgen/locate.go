@@ -70,7 +70,7 @@ func (s *step) finders(shelves []shelf) []Function {
 	located := those(shelves, func(sh shelf) bool { return sh.Moves() || sh.Copies() })
 	return slices.Concat(
 		optional(slices.ContainsFunc(s.Inputs, func(in *input) bool { return in.Moves() || in.Copies() }),
-			function(run("locate", s).sets("bigint[]", "_hashes").sets("record", "_given"),
+			function(run("locate", s).sets("bigint[]", "_hashes").sets("bytea", "_image").sets("record", "_given"),
 				forEach(located, func(sh shelf) string { return either(sh.Copies(), "locate copies", "locate ids") }))),
 		optional(slices.ContainsFunc(s.Inputs, func(in *input) bool { return in.IsCaptured(in.Side) }),
 			function(run("list", s), forEach(those(shelves, func(sh shelf) bool { return sh.IsCaptured(sh.Side) }), func(shelf) string { return "page of rows" }))))

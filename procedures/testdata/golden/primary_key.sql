@@ -647,6 +647,7 @@ CREATE FUNCTION "primary_key"._locate(
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     _hashes bigint[];
+    _image bytea;
     _given record;
 BEGIN
     IF _input = 0 THEN

@@ -714,6 +714,7 @@ CREATE FUNCTION "table_and_bucket"._locate(
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     _hashes bigint[];
+    _image bytea;
     _given record;
 BEGIN
     IF _input = 1 THEN
