@@ -28,6 +28,7 @@ type goal struct {
 	// status holds the report of whoever owns the lane.
 	status *status
 	end    End
+	began  time.Time
 }
 
 // draining is a join that Drain has yet to finish.
@@ -91,7 +92,7 @@ func (w *Worker) toDrain(ctx context.Context) ([]*draining, error) {
 		}
 		d := &draining{join: join}
 		for lane := range join.Spec.Lanes {
-			d.goals = append(d.goals, &goal{id: laneID{join.Name, join.Generation, lane}, join: join, status: &status{}})
+			d.goals = append(d.goals, &goal{id: laneID{join.Name, join.Generation, lane}, join: join, status: &status{}, began: time.Now()})
 		}
 		all = append(all, d)
 	}
@@ -181,7 +182,9 @@ func (w *Worker) reached(ctx context.Context, g *goal) (bool, error) {
 		g.end = end
 	}
 	reached, err := g.end.Reached(ctx, saved)
-	if !reached && last.Stuck {
+	// A table's end finds the faults of the table by itself. The report of one that has been mended lasts until the lane's next try.
+	mayBeMended := g.join.Spec.Lanes[g.id.Lane].Mirror != "" && time.Since(g.began) < w.config.Lease+2*maxBackoff
+	if !reached && last.Stuck && !mayBeMended {
 		return false, permanentError{errors.New(last.LastError)}
 	}
 	w.supervisor.Load().level(g.id)

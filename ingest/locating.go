@@ -32,9 +32,9 @@ func (l *lane) readLocating(ctx context.Context, log Log, saved []catalog.Positi
 	// The lane's own caller would have the reader wait its turn behind the batches.
 	caller := newCaller(l.worker.config.Pool, l.worker.slots)
 	sink := &locating{queues: q, fail: cancel, horizon: q.router.locator.Horizon(), load: func(held []Stored) error {
-		return q.router.load(ctx, held, q.reached(), func(ctx context.Context, input int, asked []locate.Question) (rows []locate.Row, err error) {
+		return q.router.load(ctx, held, q.reached(), func(ctx context.Context, input int, asked []locate.Question, at time.Time) (rows []locate.Row, err error) {
 			err = caller.call(ctx, func(ctx context.Context) (err error) {
-				rows, err = l.join.Locate(ctx, input, asked)
+				rows, err = l.join.Locate(ctx, input, asked, at)
 				return err
 			})
 			return rows, err
@@ -98,14 +98,11 @@ func (r *router) load(ctx context.Context, messages []Stored, committed locate.P
 			continue
 		}
 		msg.Message.Seq, msg.Message.StoredAt = msg.Seq, msg.StoredAt
-		start, elements := len(all), r.decoder.Split(msg.Message)
-		if elements == nil {
-			elements = []catalog.Message{msg.Message}
-		}
-		for _, element := range elements {
+		start := len(all)
+		for _, element := range r.decoder.Elements(msg.Message) {
 			all = append(all, r.decoder.Decode(element))
 		}
 		msg.decoded = all[start:]
 	}
-	return r.locator.Load(ctx, all, committed, find)
+	return r.locator.Load(ctx, all, later(r.at.StreamTime, messages[0].streamTime()), committed, find)
 }

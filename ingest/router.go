@@ -271,7 +271,7 @@ func (r *router) stageStep(except ...int) (bytes int) {
 func (it *item) footprint() int {
 	const perHeader = 128
 	e := &it.event
-	size := int(unsafe.Sizeof(*it)) + len(e.Message.Subject) + len(e.Message.Body) +
+	size := int(unsafe.Sizeof(*it)) + len(e.Message.Subject) + len(e.Message.Body) + len(e.Message.Outer) +
 		len(e.Fields) + len(e.ID) + len(e.Keys[0]) + len(e.Keys[1])
 	for name, values := range e.Message.Header {
 		for _, value := range values {

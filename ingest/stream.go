@@ -63,6 +63,10 @@ func checkStream(config jetstream.StreamConfig, source definition.Source, lane c
 			"--retention limits --defaults`) and name that one in the source",
 			config.Name, strings.ToLower(config.Retention.String()))
 	}
+	if source.IsBucket() && config.MaxAge > 0 && config.SubjectDeleteMarkerTTL == 0 {
+		return fmt.Errorf("the entries of bucket %s expire without a marker, so their rows would stay; "+
+			"give it limit markers, which need NATS 2.11, or no TTL", source.Bucket())
+	}
 	if err := conn.CheckMapping(config, source); err != nil {
 		return err
 	}

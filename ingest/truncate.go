@@ -34,7 +34,7 @@ func (w *writer) writeTruncating(ctx context.Context, items []item, to catalog.P
 func (w *writer) deleteAll(ctx context.Context, truncate *procedures.Event, route int) error {
 	nulls := decode.Record(w.join.Spec.Inputs[truncate.Input], func(string) []byte { return nil })
 	for last := (*catalog.Event)(nil); ; {
-		rows, err := w.join.RowsAfter(ctx, truncate.Input, route, w.batch.Partition, last, defaultBatchSize)
+		rows, err := w.join.Truncate(ctx, truncate.Input, route, w.batch.Partition, last, defaultBatchSize)
 		if err != nil || len(rows) == 0 {
 			return err
 		}

@@ -165,7 +165,7 @@ CREATE VIEW pgjoin.tables AS
 SELECT j.name AS join_name, (d.n - 1)::integer AS lane, m.relation AS table_name,
        CASE WHEN m.scan_until IS NOT NULL THEN m.scanned END AS rows_read,
        CASE WHEN m.scan_until IS NOT NULL THEN (
-           SELECT greatest(sum(greatest(c.reltuples, 0))::bigint, m.scanned)
+           SELECT greatest(sum(greatest(c.reltuples, pg_stat_get_live_tuples(c.oid)))::bigint, m.scanned)
            FROM pg_class c JOIN pg_trigger t ON t.tgrelid = c.oid
            WHERE t.tgname = 'pgjoin_capture_' || m.id AND c.relkind = 'r') END AS rows_estimate
 FROM pgjoin._joins j
@@ -234,7 +234,7 @@ BEGIN
         FROM pgjoin._generated_functions(_join) f
         JOIN pg_proc p ON p.oid = f
         JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean)
-            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_list')
+            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_truncate')
     LOOP
         EXECUTE _sql;
     END LOOP;
@@ -436,6 +436,11 @@ BEGIN
     END IF;
 
     SELECT * INTO _mirror FROM pgjoin._mirrors WHERE name = _name FOR UPDATE;
+    -- To wait for one partition while holding another could make the application's transaction the victim of a deadlock.
+    IF NOT pgjoin._lock_briefly(ARRAY[format('LOCK %s IN ACCESS SHARE MODE', _mirror.relation)], '0') THEN
+        complete := false;
+        RETURN;
+    END IF;
     -- An id of an extension's type, such as citext, must be compared as its index does.
     PERFORM set_config('search_path', concat_ws(', ', 'pg_catalog', string_agg(DISTINCT opcnamespace::regnamespace::text, ', '), 'pg_temp'), true)
     FROM pg_index JOIN pg_opclass ON pg_opclass.oid = ANY (indclass) WHERE indrelid = to_regclass(_mirror.relation) AND indisunique;
@@ -480,9 +485,10 @@ REVOKE ALL ON FUNCTION pgjoin._capture FROM PUBLIC;
 -- The statement that creates a mirror's trigger function. That names no column in a way that Postgres would guard or could fail
 -- on, so the table can be altered freely. An id that it cannot read has a null, which asks for a scan.
 CREATE OR REPLACE FUNCTION pgjoin._capture_sql(_mirror pgjoin._mirrors) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog AS $outer$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $outer$
 SELECT format(
-    'CREATE OR REPLACE FUNCTION pgjoin._capture_%s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L',
+    'CREATE OR REPLACE FUNCTION pgjoin._capture_%s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp '
+    'SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 1 AS %L',
     _mirror.id, format($body$
 DECLARE
     _old jsonb;
@@ -491,9 +497,14 @@ BEGIN
     BEGIN
         _old := jsonb_build_object(%2$s);
         _new := jsonb_build_object(%3$s);
-    EXCEPTION WHEN undefined_column OR datatype_mismatch THEN
-        _old := jsonb_build_object(%4$s);
-        _new := jsonb_build_object(%5$s);
+    EXCEPTION WHEN OTHERS THEN
+        BEGIN
+            _old := jsonb_build_object(%4$s);
+            _new := jsonb_build_object(%5$s);
+        EXCEPTION WHEN OTHERS THEN
+            _old := NULL;
+            _new := NULL;
+        END;
     END;
     INSERT INTO pgjoin._written_ids VALUES (%1$s, CASE WHEN TG_OP = 'DELETE' THEN _old ELSE _new END);
     IF TG_OP = 'UPDATE' AND _old <> _new THEN
@@ -638,7 +649,7 @@ REVOKE ALL ON FUNCTION pgjoin._check_results FROM PUBLIC;
 -- Fails unless a trigger can see all that is written to a mirror's table. It returns what changes when rows come or go without
 -- one: by TRUNCATE, a rewrite, a partition, another column under a name, or a trigger that was off for a while.
 CREATE OR REPLACE FUNCTION pgjoin._check_table(_mirror pgjoin._mirrors, _has_trigger boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _table regclass := to_regclass(_mirror.relation);
     _signature text;
@@ -653,6 +664,7 @@ BEGIN
     WITH RECURSIVE tree (oid) AS (SELECT _table::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
     SELECT _signature || string_agg(format(' %s:%s:%s', c.oid, c.relfilenode, t.xmin), '' ORDER BY c.oid), coalesce(min(CASE
         WHEN c.relkind NOT IN ('r', 'p') THEN format('%s is not an ordinary or a partitioned table', c.oid::regclass)
+        WHEN c.relpersistence <> 'p' THEN format('a crash would empty it unseen: ALTER TABLE %s SET LOGGED', c.oid::regclass)
         WHEN c.oid <> _table AND NOT c.relispartition THEN format('%s inherits from it: declare each table by itself', c.oid::regclass)
         WHEN NOT has_table_privilege(_table, 'SELECT') OR NOT _has_trigger AND NOT has_table_privilege(c.oid, 'TRIGGER')
         THEN format('%I lacks a privilege: GRANT SELECT, TRIGGER ON %s TO %1$I', current_user, c.oid::regclass)
@@ -1158,7 +1170,7 @@ BEGIN
                 END,
                 CASE WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
                 'it becomes an unmatched result ' || this.emission,
-                CASE WHEN this._at > this._since THEN 'corrected at ' || this._at END),
+                CASE WHEN this._at > this._since AND isfinite(this._at) THEN 'corrected at ' || this._at END),
             this.until, this._fields, this.side, this._row,
             CASE WHEN this.side = 'left' THEN found.rows END, this.unit, this._t, this.window_from, this.window_to
         )::pgjoin.explanation
@@ -1381,7 +1393,7 @@ CREATE OR REPLACE FUNCTION pgjoin._fixed_moment(value anyelement) RETURNS anyele
 -- Gives each table that a join reads a mirror and a trigger, and removes those that none reads. It locks the users' tables
 -- until the commit, so call it last.
 CREATE OR REPLACE FUNCTION pgjoin._follow_tables() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'pgjoin._mirrors'::regclass);
     _wanted record;
@@ -1413,16 +1425,16 @@ BEGIN
         END IF;
         _names := _names || _mirror.name;
         _trigger := 'pgjoin_capture_' || _mirror.id;
-        -- A mirror that its successor is about to replace may be of a column that has gone.
+        -- A table that is broken must not stop the migrations of other joins, nor that of the successor which will replace its join.
         CONTINUE WHEN NOT EXISTS (
             SELECT FROM pgjoin._joins j WHERE spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', _mirror.name))
-               AND NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = j.name || '__next'));
+               AND (age(j.xmin) <= 0 OR _mirror.signature IS NULL) AND NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = j.name || '__next'));
 
         PERFORM pgjoin._check_table(_mirror, _has_trigger => false);
         EXECUTE pgjoin._capture_sql(_mirror);
         EXECUTE format('REVOKE ALL ON FUNCTION pgjoin._capture_%s FROM PUBLIC; ALTER FUNCTION pgjoin._capture_%1$s OWNER TO %s', _mirror.id, _owner);
         _creates := _creates || ARRAY(
-            SELECT format('DROP TRIGGER %s ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+            SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
             WHERE tgname = _trigger AND tgparentid = 0 AND tgrelid <> _mirror.relation::regclass);
         IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = _trigger AND tgrelid = _mirror.relation::regclass) THEN
             _creates := _creates || format('CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW EXECUTE FUNCTION pgjoin._capture_%s()',
@@ -1448,10 +1460,11 @@ BEGIN
         _drops := _drops || format('DROP FUNCTION %s CASCADE', _function);
     END LOOP;
 
-    IF _drops IS NOT NULL AND pgjoin._lock_briefly(_creates || _drops, '2 seconds') OR coalesce(cardinality(_creates), 0) = 0 THEN
+    -- A drop waits for readers too, so it may be left for later.
+    IF _drops IS NOT NULL AND pgjoin._lock_briefly(_creates || _drops, '2 seconds') THEN
         RETURN;
     END IF;
-    IF NOT pgjoin._lock_briefly(_creates, '30 seconds') THEN
+    IF cardinality(_creates) > 0 AND NOT pgjoin._lock_briefly(_creates, '30 seconds') THEN
         RAISE EXCEPTION 'a trigger could not be created, since a transaction that has written to its table is still open'
             USING ERRCODE = 'object_in_use', DETAIL = array_to_string(_creates, E';\n'), HINT = 'Try again once that transaction has ended.';
     END IF;
@@ -1516,7 +1529,7 @@ LANGUAGE sql STABLE AS $$
     SELECT oid FROM pg_proc
     WHERE pronamespace = quote_ident(_join)::regnamespace
       AND ('pgjoin._moment'::regtype = ANY (proargtypes)
-           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_list', '_project', '_match')
+           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_truncate', '_project', '_match')
            OR proname LIKE '\_%\_passes')
     ORDER BY oid
 $$;
@@ -1594,7 +1607,7 @@ BEGIN
             WHERE o.relnamespace = _old AND n.relnamespace = _new
             UNION ALL
             SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_list')
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
             WHERE o.pronamespace = _old AND n.pronamespace = _new
         ) o (object, acl, owner), aclexplode(o.acl) a
         WHERE a.grantee <> o.owner
@@ -1802,7 +1815,7 @@ $$;
 -- the table has them all.
 CREATE OR REPLACE FUNCTION pgjoin._mirror_columns(_relation text, _columns jsonb)
 RETURNS TABLE (field text, name text, is_id boolean, number smallint, column_type text, value text, key_type text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _table regclass := to_regclass(_relation);
     _type text;
@@ -1837,7 +1850,7 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch', HINT = format('Declare it as %s.', array_to_string(_suits, ' or '));
         END IF;
         -- As a text, JSON's null differs from SQL's.
-        value := format(CASE _type WHEN 'text' THEN 't.%I::text' WHEN 'jsonb' THEN 'to_jsonb(t.%I)::text' ELSE 't.%I' END, name);
+        value := format(CASE _type WHEN 'text' THEN 't.%I::text' WHEN 'jsonb' THEN 'to_json(t.%I)::text' ELSE 't.%I' END, name);
         key_type := replace(_type, 'double', 'float8');
         RETURN NEXT;
     END LOOP;
@@ -1863,7 +1876,7 @@ CREATE OR REPLACE FUNCTION pgjoin._mirror_sql(
     _mirror pgjoin._mirrors,
     OUT id_columns text, OUT id_of_row text, OUT identity_of_id text, OUT identity_of_row text, OUT row_has_id text, OUT fields_of_row text,
     OUT unique_columns text, OUT unique_fields text
-) LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH fields AS (
         SELECT * FROM pgjoin._mirror_columns(_mirror.relation, _mirror.columns) WITH ORDINALITY
@@ -2103,17 +2116,45 @@ $$;
 REVOKE ALL ON FUNCTION pgjoin._read_progress FROM PUBLIC;
 
 -- Adds a version for each of the ids whose row is not what the mirror last saw, and returns the new head. Since it reads the rows
--- as they are now, it does not matter in which order, or how often, an id comes.
+-- as they are now, it does not matter in which order, or how often, an id comes. An id from the mirror has its `_identity`, since
+-- its column may have changed its type since.
 CREATE OR REPLACE FUNCTION pgjoin._refresh_mirror(_mirror pgjoin._mirrors, _ids jsonb[]) RETURNS bigint
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     _sql record := pgjoin._mirror_sql(_mirror);
+    _parse text := format('SELECT count(k) FROM unnest($1) ids (id), jsonb_to_record(ids.id) k (%s)', _sql.id_columns);
     _count bigint;
+    _id jsonb;
+    _valid jsonb[];
 BEGIN
+    BEGIN
+        EXECUTE _parse USING _ids;
+    EXCEPTION WHEN data_exception OR check_violation THEN
+        -- No row can have an id that its column no longer takes.
+        FOREACH _id IN ARRAY _ids LOOP
+            BEGIN
+                EXECUTE _parse USING ARRAY[_id];
+                _valid := _valid || _id;
+            EXCEPTION WHEN data_exception OR check_violation THEN
+                IF NOT _id ? '_identity' THEN
+                    INSERT INTO pgjoin._written_ids VALUES (_mirror.id, NULL);
+                END IF;
+                EXECUTE format('INSERT INTO pgjoin._mirror_%1$s SELECT $1 + 1, seq, identity
+                                FROM (SELECT * FROM pgjoin._mirror_%1$s WHERE identity = $2 ORDER BY seq DESC LIMIT 1) last WHERE fields IS NOT NULL',
+                               _mirror.id)
+                USING _mirror.head, (_id ->> '_identity')::bytea;
+                GET DIAGNOSTICS _count = ROW_COUNT;
+                _mirror.head := _mirror.head + _count;
+            END;
+        END LOOP;
+        _ids := _valid;
+    END;
+
     EXECUTE format($sql$
         INSERT INTO pgjoin._mirror_%1$s
         SELECT $1 + row_number() OVER (), last.seq, named.identity, live.fields
-        FROM (SELECT DISTINCT ON (1) %4$s AS identity, ids.id FROM unnest($2) ids (id), jsonb_to_record(ids.id) k (%3$s) ORDER BY 1) named
+        FROM (SELECT DISTINCT ON (1) coalesce((ids.id ->> '_identity')::bytea, %4$s) AS identity, ids.id
+              FROM unnest($2) ids (id), jsonb_to_record(ids.id) k (%3$s) ORDER BY 1) named
         LEFT JOIN LATERAL (
             SELECT %7$s AS fields FROM jsonb_to_record(named.id) k (%3$s), LATERAL (SELECT * FROM %2$s t WHERE %6$s OFFSET 0) t
             WHERE %5$s = named.identity OFFSET 0) live ON true
@@ -2300,7 +2341,8 @@ BEGIN
         _mirror.scanned := _mirror.scanned + cardinality(_ids);
         _mirror.scan_seq := CASE WHEN cardinality(_ids) < _limit THEN 0 END;
     ELSE
-        EXECUTE format('SELECT array_agg((SELECT jsonb_object_agg(key, value) FROM json_each(fields::json) WHERE key = ANY ($4)))
+        EXECUTE format('SELECT array_agg((SELECT jsonb_object_agg(key, value) FROM json_each(fields::json) WHERE key = ANY ($4))
+                                         || jsonb_build_object(''_identity'', identity))
                                    FILTER (WHERE fields IS NOT NULL), coalesce(max(seq), $2)
                         FROM (SELECT * FROM pgjoin._mirror_%s WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3) chunk', _mirror.id)
         INTO _ids, _mirror.scan_seq
@@ -2369,6 +2411,10 @@ BEGIN
         GROUP BY partition
     ) o
     WHERE p.join_name = _join AND p.partition = o.partition;
+
+    -- A worker may have looked up a row that has now moved. The new generation makes it start afresh.
+    PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins
+    WHERE name = _join AND spec @? '$.inputs[*].locate' AND _outcomes @> '[{"outcome": "sent"}]';
 
     FOR _o IN
         SELECT * FROM jsonb_to_recordset(_outcomes) r
@@ -3005,6 +3051,10 @@ BEGIN
     PERFORM pgjoin._check_table(_mirror, _has_trigger => true);
     IF _mirror.scan_until IS NOT NULL THEN
         _verdict.skipped := 'it is being read as a whole';
+        RETURN _verdict;
+    END IF;
+    IF NOT pgjoin._lock_briefly(ARRAY[format('LOCK %s IN ACCESS SHARE MODE', _mirror.relation)], '30 seconds') THEN
+        _verdict.skipped := 'it is being altered';
         RETURN _verdict;
     END IF;
     EXECUTE format($sql$

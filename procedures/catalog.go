@@ -177,7 +177,7 @@ func (j *Join) SwapFor(ctx context.Context, next *Join) (swapped bool, err error
 	}
 	swapped, err = conn.Value[bool](ctx, j.pool, "SELECT pgjoin._swap_if_level($1, $2)", j.Name, next.Generation)
 	if swapped && len(j.Mirrors()) > 0 {
-		// A mirror that nothing reads any more only costs space, and the next migration removes it if this fails.
+		// The swap stands if this fails. The old trigger then fills its queue until a migration or a resync removes both.
 		_ = conn.Exec(ctx, j.pool, FollowTables)
 	}
 	return swapped, err

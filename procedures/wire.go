@@ -92,6 +92,14 @@ func (w *wire) jsonb(text []byte) {
 	w.field(pgtype.JSONBOID, text)
 }
 
+// timeBytes gives nil for the zero time.
+func timeBytes(t time.Time) []byte {
+	if t.IsZero() {
+		return nil
+	}
+	return binary.BigEndian.AppendUint64(nil, uint64(t.UnixMicro()-postgresEpoch))
+}
+
 // time writes the zero time as null.
 func (w *wire) time(t time.Time) {
 	if t.IsZero() {

@@ -36,6 +36,8 @@ var capturedJoins = map[string][2]string{
 		"select l.id, r.id from payments l join payments r on l.id = r.n and l.id <> r.id"},
 	"near": {"kind: interval, how: left, left: ledgers, right: payments, key: code, between: [0, 1], select: {l: l.id, p: r.id}",
 		"select l.id, p.id from ledgers l left join payments p on l.code = p.code and p.n between l.n and l.n + 1"},
+	"echoes": {"kind: equi, left: {event: notes, key: n}, right: {event: notes, key: n}, select: {a: l.code, b: r.code}",
+		"select l.code, r.code from notes l join notes r on l.n = r.n and l.id <> r.id"},
 	"totals": {"", "select code, count(*), sum(n.n) as notes, sum(l.n) as ledgers from notes n left join ledgers l using (code) group by 1"},
 }
 
@@ -86,9 +88,12 @@ func (c *capture) change() {
 	was, existed := rows[now.id]
 	c.lsn += 7
 	switch choice := c.IntN(100); {
-	case choice < 2 && table != "ledgers":
+	case choice < 2:
 		c.send("t", table, "null", "null")
-		clear(rows)
+		if clear(rows); table == "ledgers" {
+			// Its versions start again.
+			c.lsn, c.delayed = 0, nil
+		}
 	case choice < 25 && existed:
 		if table != "notes" && c.IntN(3) > 0 {
 			// The default replica identity gives zeros, or the columns' defaults.
@@ -159,7 +164,9 @@ func TestCapturedChangesEndAsThePlainSelect(t *testing.T) {
 			}
 		} else {
 			// A worker takes the last round. Its stream has other times, so it is read from the start, as after a new snapshot.
-			c.log = slices.Insert(c.log, 0, `{"op": "t", "source": {"table": "notes"}}`, `{"op": "t", "source": {"table": "accounts"}}`)
+			for table := range c.tables {
+				r.publish("db", `{"op": "t", "source": {"table": "`+table+`"}}`)
+			}
 			for _, body := range c.log {
 				r.publish("db", body)
 			}

@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -128,7 +129,8 @@ func TestATableThatCannotBeFollowedFailsTheMigration(t *testing.T) {
 		{"ALTER TABLE customers ADD tier text", "public.customers.spent has the type text, but the field spent is declared as numeric"},
 		{"ALTER TABLE customers ALTER spent TYPE int USING 0", "its id column id may be null"},
 		{"ALTER TABLE customers ALTER id SET NOT NULL, ADD UNIQUE (id, tier)", "has no primary key or unique index within the event's id"},
-		{"ALTER TABLE customers ADD UNIQUE (id); CREATE TABLE child () INHERITS (customers)", "public.child inherits from it"},
+		{"ALTER TABLE customers ADD UNIQUE (id), SET UNLOGGED", "ALTER TABLE public.customers SET LOGGED"},
+		{"ALTER TABLE customers SET LOGGED; CREATE TABLE child () INHERITS (customers)", "public.child inherits from it"},
 	} {
 		r.Exec(c[0])
 		r.fails("migrate up", c[1], "This migration changed nothing")
@@ -137,4 +139,20 @@ func TestATableThatCannotBeFollowedFailsTheMigration(t *testing.T) {
 	r.pgjoin("migrate up")
 	r.pgjoin("migrate down --drop-data")
 	r.Want("NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'customers'::regclass) AND to_regclass('pgjoin._mirror_1') IS NULL")
+}
+
+func TestAWorkerNeverDeadlocksWithAJobThatReloadsPartitions(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `CREATE TABLE customers (id int PRIMARY KEY, tier text, spent numeric) PARTITION BY RANGE (id);
+		CREATE TABLE low PARTITION OF customers FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF customers DEFAULT;
+		INSERT INTO customers VALUES (1, 'low', 1), (11, 'high', 1)`)
+	r.deploy(tiers)
+	r.Start("worker")
+	r.Await("SELECT count(*) FROM j.results", "2")
+	var reload sync.WaitGroup
+	reload.Go(func() { r.Exec("BEGIN; TRUNCATE high; SELECT pg_sleep(2); TRUNCATE low; COMMIT") })
+	r.Await("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()", "1")
+	r.Exec("UPDATE low SET spent = 2")
+	reload.Wait()
+	r.Await("TABLE j.results", "")
 }

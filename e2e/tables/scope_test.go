@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
@@ -96,4 +97,59 @@ func TestADeleteFindsItsRowWhateverDebeziumPutsInTheOtherColumns(t *testing.T) {
 	r.joins("1|7", change("payments", "d", `{"id": 7, "order_id": 1, "t": 100, "v": 3}`))
 	r.joins("", change("payments", "d", `{"id": 7, "order_id": 5, "t": 2, "v": 1, "status": "new"}`))
 	r.Expect("SELECT read, applied, duplicate FROM pgjoin.ledger", "4|3|1")
+}
+
+func TestAWorkerLooksAgainForARowThatAReplayHasMoved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	source := r.withStream()
+	r.deployPayments(source, "id_scope: stream,", "partitions: 2")
+	r.publish("orders", threeOrders)
+	r.joins("1|7", `{"id": 7, "order_id": 1}`, `{"id": 7, "order_id": 2, "v": "?"}`)
+	r.deployPayments(source, `id_scope: stream, null_values: ["?"],`, "partitions: 2")
+	r.Start("worker")
+	r.publish("payments", `{"id": 8, "order_id": 1}`)
+	r.Await("SELECT count(*) FROM j.results", "2")
+
+	commit := r.begin("SELECT FROM pgjoin._dead_letters FOR UPDATE")
+	replay := r.Start("dead-letters", "replay", "j")
+	r.Await("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%settle_letters%' AND datname = current_database()", "1")
+	r.publish("payments", `{"id": 7, "order_id": 3}`)
+	r.Await("SELECT count(*) > 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()", "t")
+	commit()
+	testenv.Must(t, replay.Wait())
+	r.Await("TABLE j.results ORDER BY 1", "1|8\n3|7")
+}
+
+func TestReplayKeepsTheOrderOfElementsAndOfCopies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	yaml := strings.Replace(r.withStream(), "subjects:", "envelope: debezium, subjects:", 1) + `
+events: {notes: {fields: {n: bigint}}, last: {id: id, fields: {id: bigint, n: bigint, bad: bigint}}}
+joins: {j: {query: "select n from notes union all select n from last"}}`
+	r.deploy(yaml)
+	var changes []string
+	for n := range 21 {
+		changes = append(changes, fmt.Sprintf(`{"op": "u", "source": {"table": "last"}, "after": {"id": 1, "n": %d, "bad": "?"}}`, n))
+	}
+	r.publish("db", "["+strings.Join(changes, ",")+"]")
+	for _, change := range []string{`"c", "after": {"n": 1}`, `"u", "before": {"n": 1}, "after": {"n": "?"}`,
+		`"u", "before": {"n": "?"}, "after": {"n": 2}`, `"u", "before": {"n": 2}, "after": {"n": 3}`} {
+		r.publish("db", `{"source": {"table": "notes"}, "op": `+change+"}")
+	}
+	r.pgjoin("worker --drain")
+	r.deploy(strings.ReplaceAll(yaml, "fields:", `null_values: ["?"], fields:`))
+	r.pgjoin("dead-letters replay j")
+	r.Expect("TABLE j.results ORDER BY 1", "3\n20")
+}
+
+func TestAnExpiredVersionMakesNothingStale(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.deployPayments(r.withStream(), "id_scope: stream, version: v,", "partitions: 2, how: right, ttl: {state: 1s}")
+	r.joins("|7", `{"id": 7, "order_id": 1, "v": 5}`)
+	time.Sleep(1500 * time.Millisecond)
+	r.publish("payments", `{"id": 7, "order_id": 2, "v": 1}`)
+	r.pgjoin("worker --drain")
+	r.Expect("SELECT applied FROM pgjoin.ledger", "2")
 }

@@ -80,3 +80,20 @@ func TestAnIdMayHaveAnExtensionsType(t *testing.T) {
 	r.drained("", "j", "table users")
 	r.drained("UPDATE users SET email = 'A4' WHERE email::text = 'a4'", "j", "table users")
 }
+
+func TestAnIdSurvivesTheWritersSettingsAndAChangeOfItsType(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `CREATE TYPE size AS ENUM ('s', 'm'); CREATE TABLE t (span daterange, size size, id text, doc json, PRIMARY KEY (span, size, id));
+		INSERT INTO t VALUES ('empty', 's', 'legacy'), ('empty', 's', upper(gen_random_uuid()::text))`)
+	r.deploy("events: {t: {table: t, id: [span, size, id], fields: {span: text, size: text, id: text, doc: jsonb}}}\njoins: {j: {query: table t}}")
+	r.drained("", "j", "table t")
+	r.drained("SET LOCAL datestyle = 'SQL, DMY'; INSERT INTO t VALUES ('[2024-02-01,2024-03-25)', 'm', gen_random_uuid())", "j", "table t")
+	r.drained("DELETE FROM t WHERE id = 'legacy'; ALTER TABLE t ALTER id TYPE uuid USING id::uuid", "j", "table t")
+	r.Exec("ALTER TYPE size RENAME VALUE 's' TO 'small'")
+	r.pgjoin("resync")
+	r.drained("", "j", "table t")
+
+	r.drained(`UPDATE t SET doc = '"\u0000"' WHERE size = 'm'`, "j", "select * from t where doc is null")
+	r.Expect("SELECT field FROM j.dead_letters", "doc")
+	r.Exec("ALTER TABLE t RENAME id TO renamed; DELETE FROM t")
+}

@@ -117,10 +117,7 @@ func (all readers) preview(msg *nats.Msg, place Place) (v preview) {
 
 // decode gives, of a message that holds several events, the first that is rejected, or else the last.
 func (r reader) decode(msg catalog.Message) (result decode.Result) {
-	elements := r.decoder.Split(msg)
-	if elements == nil {
-		return r.decoder.Decode(msg)
-	}
+	elements := r.decoder.Elements(msg)
 	for i := 0; i < len(elements) && result.Rejection == nil; i++ {
 		result = r.decoder.Decode(elements[i])
 	}

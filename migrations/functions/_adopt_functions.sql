@@ -23,7 +23,7 @@ BEGIN
         FROM pgjoin._generated_functions(_join) f
         JOIN pg_proc p ON p.oid = f
         JOIN jsonb_to_recordset(_grants) g (function name, grantee text, grantable boolean)
-            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_list')
+            ON g.function = p.proname OR g.function = 'apply' AND p.proname IN ('_locate', '_truncate')
     LOOP
         EXECUTE _sql;
     END LOOP;

@@ -31,6 +31,11 @@ BEGIN
     END IF;
 
     SELECT * INTO _mirror FROM pgjoin._mirrors WHERE name = _name FOR UPDATE;
+    -- To wait for one partition while holding another could make the application's transaction the victim of a deadlock.
+    IF NOT pgjoin._lock_briefly(ARRAY[format('LOCK %s IN ACCESS SHARE MODE', _mirror.relation)], '0') THEN
+        complete := false;
+        RETURN;
+    END IF;
     -- An id of an extension's type, such as citext, must be compared as its index does.
     PERFORM set_config('search_path', concat_ws(', ', 'pg_catalog', string_agg(DISTINCT opcnamespace::regnamespace::text, ', '), 'pg_temp'), true)
     FROM pg_index JOIN pg_opclass ON pg_opclass.oid = ANY (indclass) WHERE indrelid = to_regclass(_mirror.relation) AND indisunique;

@@ -1,7 +1,7 @@
 -- Fails unless a trigger can see all that is written to a mirror's table. It returns what changes when rows come or go without
 -- one: by TRUNCATE, a rewrite, a partition, another column under a name, or a trigger that was off for a while.
 CREATE OR REPLACE FUNCTION pgjoin._check_table(_mirror pgjoin._mirrors, _has_trigger boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _table regclass := to_regclass(_mirror.relation);
     _signature text;
@@ -16,6 +16,7 @@ BEGIN
     WITH RECURSIVE tree (oid) AS (SELECT _table::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
     SELECT _signature || string_agg(format(' %s:%s:%s', c.oid, c.relfilenode, t.xmin), '' ORDER BY c.oid), coalesce(min(CASE
         WHEN c.relkind NOT IN ('r', 'p') THEN format('%s is not an ordinary or a partitioned table', c.oid::regclass)
+        WHEN c.relpersistence <> 'p' THEN format('a crash would empty it unseen: ALTER TABLE %s SET LOGGED', c.oid::regclass)
         WHEN c.oid <> _table AND NOT c.relispartition THEN format('%s inherits from it: declare each table by itself', c.oid::regclass)
         WHEN NOT has_table_privilege(_table, 'SELECT') OR NOT _has_trigger AND NOT has_table_privilege(c.oid, 'TRIGGER')
         THEN format('%I lacks a privilege: GRANT SELECT, TRIGGER ON %s TO %1$I', current_user, c.oid::regclass)

@@ -60,7 +60,7 @@ BEGIN
                 END,
                 CASE WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
                 'it becomes an unmatched result ' || this.emission,
-                CASE WHEN this._at > this._since THEN 'corrected at ' || this._at END),
+                CASE WHEN this._at > this._since AND isfinite(this._at) THEN 'corrected at ' || this._at END),
             this.until, this._fields, this.side, this._row,
             CASE WHEN this.side = 'left' THEN found.rows END, this.unit, this._t, this.window_from, this.window_to
         )::pgjoin.explanation

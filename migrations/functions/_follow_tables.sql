@@ -1,7 +1,7 @@
 -- Gives each table that a join reads a mirror and a trigger, and removes those that none reads. It locks the users' tables
 -- until the commit, so call it last.
 CREATE OR REPLACE FUNCTION pgjoin._follow_tables() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'pgjoin._mirrors'::regclass);
     _wanted record;
@@ -33,16 +33,16 @@ BEGIN
         END IF;
         _names := _names || _mirror.name;
         _trigger := 'pgjoin_capture_' || _mirror.id;
-        -- A mirror that its successor is about to replace may be of a column that has gone.
+        -- A table that is broken must not stop the migrations of other joins, nor that of the successor which will replace its join.
         CONTINUE WHEN NOT EXISTS (
             SELECT FROM pgjoin._joins j WHERE spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', _mirror.name))
-               AND NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = j.name || '__next'));
+               AND (age(j.xmin) <= 0 OR _mirror.signature IS NULL) AND NOT EXISTS (SELECT FROM pgjoin._joins WHERE name = j.name || '__next'));
 
         PERFORM pgjoin._check_table(_mirror, _has_trigger => false);
         EXECUTE pgjoin._capture_sql(_mirror);
         EXECUTE format('REVOKE ALL ON FUNCTION pgjoin._capture_%s FROM PUBLIC; ALTER FUNCTION pgjoin._capture_%1$s OWNER TO %s', _mirror.id, _owner);
         _creates := _creates || ARRAY(
-            SELECT format('DROP TRIGGER %s ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+            SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
             WHERE tgname = _trigger AND tgparentid = 0 AND tgrelid <> _mirror.relation::regclass);
         IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = _trigger AND tgrelid = _mirror.relation::regclass) THEN
             _creates := _creates || format('CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW EXECUTE FUNCTION pgjoin._capture_%s()',
@@ -68,10 +68,11 @@ BEGIN
         _drops := _drops || format('DROP FUNCTION %s CASCADE', _function);
     END LOOP;
 
-    IF _drops IS NOT NULL AND pgjoin._lock_briefly(_creates || _drops, '2 seconds') OR coalesce(cardinality(_creates), 0) = 0 THEN
+    -- A drop waits for readers too, so it may be left for later.
+    IF _drops IS NOT NULL AND pgjoin._lock_briefly(_creates || _drops, '2 seconds') THEN
         RETURN;
     END IF;
-    IF NOT pgjoin._lock_briefly(_creates, '30 seconds') THEN
+    IF cardinality(_creates) > 0 AND NOT pgjoin._lock_briefly(_creates, '30 seconds') THEN
         RAISE EXCEPTION 'a trigger could not be created, since a transaction that has written to its table is still open'
             USING ERRCODE = 'object_in_use', DETAIL = array_to_string(_creates, E';\n'), HINT = 'Try again once that transaction has ended.';
     END IF;

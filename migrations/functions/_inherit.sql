@@ -24,7 +24,7 @@ BEGIN
             WHERE o.relnamespace = _old AND n.relnamespace = _new
             UNION ALL
             SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_list')
+            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
             WHERE o.pronamespace = _old AND n.pronamespace = _new
         ) o (object, acl, owner), aclexplode(o.acl) a
         WHERE a.grantee <> o.owner

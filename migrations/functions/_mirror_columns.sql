@@ -2,7 +2,7 @@
 -- the table has them all.
 CREATE OR REPLACE FUNCTION pgjoin._mirror_columns(_relation text, _columns jsonb)
 RETURNS TABLE (field text, name text, is_id boolean, number smallint, column_type text, value text, key_type text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _table regclass := to_regclass(_relation);
     _type text;
@@ -37,7 +37,7 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch', HINT = format('Declare it as %s.', array_to_string(_suits, ' or '));
         END IF;
         -- As a text, JSON's null differs from SQL's.
-        value := format(CASE _type WHEN 'text' THEN 't.%I::text' WHEN 'jsonb' THEN 'to_jsonb(t.%I)::text' ELSE 't.%I' END, name);
+        value := format(CASE _type WHEN 'text' THEN 't.%I::text' WHEN 'jsonb' THEN 'to_json(t.%I)::text' ELSE 't.%I' END, name);
         key_type := replace(_type, 'double', 'float8');
         RETURN NEXT;
     END LOOP;

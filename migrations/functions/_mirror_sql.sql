@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION pgjoin._mirror_sql(
     _mirror pgjoin._mirrors,
     OUT id_columns text, OUT id_of_row text, OUT identity_of_id text, OUT identity_of_row text, OUT row_has_id text, OUT fields_of_row text,
     OUT unique_columns text, OUT unique_fields text
-) LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH fields AS (
         SELECT * FROM pgjoin._mirror_columns(_mirror.relation, _mirror.columns) WITH ORDINALITY

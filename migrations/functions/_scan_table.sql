@@ -16,7 +16,8 @@ BEGIN
         _mirror.scanned := _mirror.scanned + cardinality(_ids);
         _mirror.scan_seq := CASE WHEN cardinality(_ids) < _limit THEN 0 END;
     ELSE
-        EXECUTE format('SELECT array_agg((SELECT jsonb_object_agg(key, value) FROM json_each(fields::json) WHERE key = ANY ($4)))
+        EXECUTE format('SELECT array_agg((SELECT jsonb_object_agg(key, value) FROM json_each(fields::json) WHERE key = ANY ($4))
+                                         || jsonb_build_object(''_identity'', identity))
                                    FILTER (WHERE fields IS NOT NULL), coalesce(max(seq), $2)
                         FROM (SELECT * FROM pgjoin._mirror_%s WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3) chunk', _mirror.id)
         INTO _ids, _mirror.scan_seq

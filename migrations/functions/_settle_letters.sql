@@ -25,6 +25,10 @@ BEGIN
     ) o
     WHERE p.join_name = _join AND p.partition = o.partition;
 
+    -- A worker may have looked up a row that has now moved. The new generation makes it start afresh.
+    PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins
+    WHERE name = _join AND spec @? '$.inputs[*].locate' AND _outcomes @> '[{"outcome": "sent"}]';
+
     FOR _o IN
         SELECT * FROM jsonb_to_recordset(_outcomes) r
             (partition integer, at timestamptz, id bigint, outcome text, event text, reason text, field text, key jsonb, detail text, elements jsonb)

@@ -13,6 +13,10 @@ BEGIN
         _verdict.skipped := 'it is being read as a whole';
         RETURN _verdict;
     END IF;
+    IF NOT pgjoin._lock_briefly(ARRAY[format('LOCK %s IN ACCESS SHARE MODE', _mirror.relation)], '30 seconds') THEN
+        _verdict.skipped := 'it is being altered';
+        RETURN _verdict;
+    END IF;
     EXECUTE format($sql$
         WITH differing AS (
             SELECT live.fields AS missing, last.fields AS unexpected

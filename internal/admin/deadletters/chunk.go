@@ -54,9 +54,16 @@ func (r *replay) chunk(ctx context.Context, h *history, places []place) error {
 		return err
 	}
 	if !r.options.DryRun {
-		if err := tx.Commit(ctx); err != nil {
+		// Settling may have raised it.
+		var generation int64
+		err := tx.QueryRow(ctx, "SELECT generation FROM pgjoin._joins WHERE name = $1", r.join.Name).Scan(&generation)
+		if err == nil {
+			err = tx.Commit(ctx)
+		}
+		if err != nil {
 			return err
 		}
+		r.join.Generation = generation
 	}
 	r.report = t.report
 	return nil

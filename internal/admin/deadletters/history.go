@@ -100,11 +100,7 @@ func (h *history) readTo(ctx context.Context, positions [][]catalog.Position) er
 		}
 		err := t.readTo(ctx, h.js, furthest(positions[lane]), func(msg catalog.Message, at moment) error {
 			const mostSightings = 20_000
-			elements := h.reader.lanes[lane].message.Split(msg)
-			if elements == nil {
-				elements = []catalog.Message{msg}
-			}
-			for _, element := range elements {
+			for _, element := range h.reader.lanes[lane].message.Elements(msg) {
 				at.Element = element.Element
 				seen = h.sight(seen, lane, element, at, positions[lane])
 			}

@@ -26,6 +26,15 @@ func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
 	if input.Truncates {
 		yieldsTo = []mark{truncated(e.Input)}
 	}
+	if input.Locate != nil && input.Locate.Copies {
+		// A later delete will have found no copy to take.
+		gone := mark{byte(e.Input)}
+		copy(gone[1:], decode.RowDigest(input.Event, e.Fields))
+		if e.Delete {
+			return []mark{gone}, yieldsTo
+		}
+		return nil, append(yieldsTo, gone)
+	}
 	id, named := decode.RowID(input, e)
 	version, keys := decode.Version(input, e), e.Keys
 	if input.Locate != nil && e.ID != nil {

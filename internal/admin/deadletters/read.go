@@ -110,6 +110,9 @@ func namesOnly(spec catalog.Spec) catalog.Spec {
 	spec.Inputs = slices.Clone(spec.Inputs)
 	for i := range spec.Inputs {
 		in := &spec.Inputs[i]
+		if in.Locate != nil && in.Locate.Copies {
+			continue
+		}
 		kept := append([]string{in.Event.Version}, in.Event.ID...)
 		for _, route := range in.Routes {
 			kept = append(kept, route.Key...)

@@ -61,6 +61,7 @@ type place struct {
 	at        time.Time
 	id        int64
 	seq       uint64
+	element   int
 	bytes     int
 }
 
@@ -107,29 +108,28 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if r.reader, err = newReader(ctx, r.pool, r.join); err != nil {
 		return err
 	}
-	// Dead letters that come during the replay are left for the next, unless some have been split.
-	for oldest, split := int64(0), int64(-1); split < r.report.Split && (split < 0 || !r.options.DryRun); {
+	for oldest := int64(0); ; {
 		var newest int64
 		if err := r.pool.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM pgjoin._dead_letters WHERE join_name = $1", r.join.Name).
 			Scan(&newest); err != nil {
 			return err
 		}
-		split = r.report.Split
-		if err := r.between(ctx, oldest, newest); err != nil {
+		split := r.report.Split
+		// Dead letters that come during the replay are left for the next, unless some have been split.
+		if err := r.between(ctx, oldest, newest); err != nil || r.report.Split == split || r.options.DryRun {
 			return err
 		}
 		oldest = newest
 	}
-	return nil
 }
 
 // between replays the dead letters after one id and up to another.
 func (r *replay) between(ctx context.Context, oldest, newest int64) error {
 	for after := (place{}); ; {
 		rows, _ := r.pool.Query(ctx, passSQL, r.join.Name, r.options.Event, string(r.options.Reason), r.options.Since, newest,
-			after.at, after.seq, after.id, passLetters, oldest)
+			after.at, after.seq, after.id, passLetters, oldest, catalog.ElementHeader, after.element)
 		places, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p place, err error) {
-			err = row.Scan(&p.partition, &p.at, &p.id, &p.seq, &p.bytes)
+			err = row.Scan(&p.partition, &p.at, &p.id, &p.seq, &p.element, &p.bytes)
 			return p, err
 		})
 		if err != nil || len(places) == 0 {

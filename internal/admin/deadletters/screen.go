@@ -138,7 +138,7 @@ func (t *transaction) askStoredRows(ctx context.Context, index int, deadLetters 
 func (t *transaction) rowsNamedBy(ctx context.Context, e catalog.Event) (rows []locate.Row, err error) {
 	input := t.join.Spec.Inputs[e.Input]
 	if input.Locate != nil && !input.Locate.Copies && e.ID != nil {
-		rows, err = t.Locate(ctx, e.Input, []locate.Question{{Event: e}})
+		rows, err = t.Locate(ctx, e.Input, []locate.Question{{Event: e}}, time.Time{})
 	}
 	if _, named := decode.RowID(input, e); named {
 		rows = append(rows, locate.RowsOf(decode.PartitioningOf(t.join.Spec), input, e)...)

@@ -101,7 +101,7 @@ func (t *transaction) route(ctx context.Context, deadLetters []*deadLetter) (map
 	// To the locator, these are the first messages of a lane.
 	start := make(locate.Progress, len(positions))
 	locator := locate.New(t.join.Spec, start)
-	if err := locator.Load(ctx, results, start, t.Locate); err != nil {
+	if err := locator.Load(ctx, results, furthest(positions).StreamTime, start, t.Locate); err != nil {
 		return nil, err
 	}
 	batches := map[int]*procedures.Batch{}

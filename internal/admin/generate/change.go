@@ -133,7 +133,7 @@ func (c *Change) classify(feedKey string, forced bool) error {
 		return err
 	}
 	suffices := true
-	if slices.ContainsFunc(structural, shapesOutput) {
+	if slices.ContainsFunc(structural, keepsRows) {
 		shaped := c.from
 		shaped.Select, shaped.Aggregates, shaped.Changes = c.to.Select, c.to.Aggregates, c.to.Changes
 		// With other changes, the new expressions may not fit the old join at all.
@@ -145,7 +145,7 @@ func (c *Change) classify(feedKey string, forced bool) error {
 		if p[0] == "changes" && c.from.Changes.Record != c.to.Changes.Record {
 			key = feedKey
 		}
-		if slices.ContainsFunc(structural, p.overlaps) && (!shapesOutput(p) || !suffices) {
+		if slices.ContainsFunc(structural, p.overlaps) && (!keepsRows(p) || !suffices) {
 			keys = &c.replayed
 		}
 		if !slices.Contains(*keys, key) {
@@ -163,8 +163,8 @@ func (c *Change) classify(feedKey string, forced bool) error {
 	return nil
 }
 
-// shapesOutput reports whether a change leaves the stored rows as they are.
-func shapesOutput(p path) bool {
+// keepsRows reports whether a change leaves the stored rows as they are.
+func keepsRows(p path) bool {
 	return p[0] == "select" || p[0] == "aggregates" || p[0] == "changes" || p[len(p)-1] == "id_scope" && p[len(p)-2] == "event"
 }
 

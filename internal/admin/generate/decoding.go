@@ -43,7 +43,8 @@ func hasLanesByEvent(source definition.Source) bool {
 func bare(join definition.Join, side definition.Side) definition.Event {
 	event := side.Event
 	event.NullValues, event.Protobuf = nil, definition.Protobuf{}
-	// The functions depend on the scope in force, and on the envelope that gives it its default.
+	// The functions depend on the scope in force, and on the envelope that gives it its default. The copy is only compared,
+	// so any text that differs with those will do, as will one name for every table.
 	event.IDScope = definition.IDScope(fmt.Sprint(join.HasPrimaryKey(side), join.HasCopies(side), join.IsCaptured(side)))
 	if event.IsTable() {
 		// A mirror goes on with another table or column, but its rows would not be sent again for another zone.

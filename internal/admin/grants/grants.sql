@@ -88,7 +88,7 @@ WITH joins AS (
     UNION ALL
     SELECT j.nspname, 3, format('EXECUTE ON FUNCTION %s', p.oid::regprocedure)
     FROM joins j JOIN pg_proc p ON p.pronamespace = j.oid
-    WHERE $1 = 'worker' AND p.proname IN ('apply', 'sweep', '_read_feed', '_locate', '_list')
+    WHERE $1 = 'worker' AND p.proname IN ('apply', 'sweep', '_read_feed', '_locate', '_truncate')
        OR $1 = 'operator' AND p.proname IN ('apply', '_verify', '_locate')
        -- Postgres checks a view's functions against whoever reads it.
        OR p.oid IN (SELECT refobjid FROM uses WHERE refclassid = 'pg_proc'::regclass)

@@ -114,14 +114,19 @@ func (r *rebuilding) refuseLoss(ctx context.Context, gaps []string) error {
 	if r.Force {
 		return nil
 	}
+	var streams []string
 	for _, source := range r.next.Spec.Sources {
+		if source.IsBucket() {
+			continue
+		}
+		streams = append(streams, source.Stream)
 		if gap, err := r.replacement(ctx, source.Stream); err != nil {
 			return err
 		} else if gap != "" {
 			gaps = append(gaps, gap)
 		}
 	}
-	rows, _ := r.Pool.Query(ctx, lossesSQL, r.Join, r.next.Name)
+	rows, _ := r.Pool.Query(ctx, lossesSQL, r.Join, r.next.Name, streams)
 	losses, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if gaps = append(gaps, losses...); err != nil || len(gaps) == 0 {
 		return err

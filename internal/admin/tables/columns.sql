@@ -1,4 +1,5 @@
--- The columns of the table $1, each with its type as a field, and whether it is part of the key that identifies a row.
+-- The columns of the table $1, each with its type as a field, whether it is part of the key that identifies a row, and
+-- its own type if that compares otherwise than its field does.
 WITH RECURSIVE typed (number, name, type) AS (
     SELECT attnum, attname, atttypid FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
     UNION ALL
@@ -17,6 +18,7 @@ SELECT name::text, CASE
            WHEN typname IN ('numeric', 'date', 'uuid') THEN typname::text
            WHEN typname = 'bool' THEN 'boolean'
            ELSE 'text' END,
-       number IN (SELECT unnest(numbers) FROM key)
+       number IN (SELECT unnest(numbers) FROM key),
+       CASE WHEN typcategory NOT IN ('A', 'B', 'C', 'N') AND typname !~ '^(text|varchar|name|date|timestamp(tz)?|uuid|jsonb?)$' THEN typname::text ELSE '' END
 FROM typed JOIN pg_type ON oid = type AND typbasetype = 0
 ORDER BY number

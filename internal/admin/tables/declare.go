@@ -28,6 +28,8 @@ var (
 type column struct {
 	Name, Type string
 	IsID       bool
+	// Unlike is the type of a column that does not compare as its text does.
+	Unlike string
 }
 
 // Declare writes the `events` of a definition for tables, from what the database knows of them, and a join to start from.
@@ -77,6 +79,9 @@ func declaration(event string, table definition.Table, columns []column) (string
 		if strings.HasPrefix(c.Name, "_") {
 			// No field's name starts so.
 			c.Type, name = fmt.Sprintf("{type: %s, from: %s}", c.Type, name), yamlName("column"+c.Name)
+		}
+		if c.Unlike != "" {
+			c.Type += fmt.Sprintf("  # %q, which is compared and sorted as plain text here", c.Unlike)
 		}
 		if fmt.Fprintf(&fields, "      %s: %s\n", name, c.Type); c.IsID {
 			id = append(id, name)

@@ -109,8 +109,9 @@ func (c *columns) translate(f *field, column string, v value) (value, error) {
 	case schema.Name == "org.apache.kafka.connect.data.Decimal" && v.isString():
 		return decimalFrom(v.raw, schema.Parameters.Scale)
 	case v.kind == composite && (schema.Name == "io.debezium.data.VariableScaleDecimal" || !described && f.isNumber):
-		members := membersOf(v.raw)
-		return decimalFrom(members["value"], json.Number(members["scale"]))
+		if members := membersOf(v.raw); members["value"] != nil || described {
+			return decimalFrom(members["value"], json.Number(members["scale"]))
+		}
 	case schema.Name == "io.debezium.data.Json" && f.typ == definition.JSONB && v.isString():
 		text, err := v.text(new([]byte))
 		if f.stripNUL {
@@ -136,6 +137,9 @@ func (c *columns) translate(f *field, column string, v value) (value, error) {
 
 // isUnavailable finds the placeholder as text or bytes, alone or inside an array or a map.
 func isUnavailable(v value) bool {
+	if v.kind == absent {
+		return false
+	}
 	for _, quoted := range [...]string{`"` + unavailable + `"`, `"` + unavailableBase64 + `"`, `"` + unavailableUUID + `"`} {
 		if string(v.raw) == quoted || v.kind == composite && bytes.Contains(v.raw, []byte(quoted)) {
 			return true

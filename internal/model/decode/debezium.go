@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 const needsFullIdentity = "; Debezium sends a deleted row's other columns only if its table has REPLICA IDENTITY FULL"
@@ -18,8 +19,10 @@ var filler = regexp.MustCompile(`^(null|false|\[\]|"\{\}"|"?(0+(\.0+)?)?"?|"AA==
 type debezium struct {
 	*Decoder
 	schema, payload, operation, before, after, origin *member
-	columns                                           columns
-	row                                               []byte
+	// collection names the event where a MongoDB change has no table.
+	collection *member
+	columns    columns
+	row        []byte
 }
 
 func newDebezium(d *Decoder) *debezium {
@@ -27,6 +30,7 @@ func newDebezium(d *Decoder) *debezium {
 	return &debezium{
 		Decoder: d, schema: child("schema"), payload: child("payload"),
 		operation: child("op"), before: child("before"), after: child("after"), origin: child("source"),
+		collection: child("source").child("collection"),
 	}
 }
 
@@ -81,7 +85,11 @@ func (z *debezium) change(msg catalog.Message, h headers, schema value) Result {
 		// A logical decoding message belongs to no table.
 		return Result{Ignored: true}
 	}
-	reader, result := z.reader(z.envelopeName(msg, h))
+	name := z.envelopeName(msg, h)
+	if name == "" && z.source.TypeFrom == (definition.TypeFrom{}) {
+		name = string(nameIn(z.collection, &z.scratch))
+	}
+	reader, result := z.reader(name)
 	if reader == nil {
 		return result
 	}
@@ -108,9 +116,9 @@ func (z *debezium) change(msg catalog.Message, h headers, schema value) Result {
 			return Result{Event: catalog.Event{Input: reader.index, Truncate: true}}
 		}
 		return invalid(reader.name, "the table was truncated, but the join still holds its rows; "+
-			"upgrade the join and give the event an id, so that a truncate is applied, and then rebuild it")
+			"a truncate is applied only if the event has an id or `id_scope: stream`, and the join is up to date; rebuild the join then")
 	}
-	return invalid(reader.name, `the op "`+quote([]byte(op))+`" is not c, r, u or d`)
+	return invalid(reader.name, `the op "`+quote([]byte(op))+`" is not c, r, u, d or t`)
 }
 
 // scanRow also takes a row in a string, as MongoDB's connector sends it.
@@ -125,7 +133,13 @@ func (z *debezium) upsert(reader *eventReader, h headers, isUpdate bool) Result 
 	// The copy of a row whose key has become null goes all the same.
 	isOut := result.Rejection != nil && (!reader.copies || !reader.lacksValue(result.Rejection.Field))
 	var old catalog.Event
-	if !isUpdate || isOut || z.deletion(reader, &old).found() {
+	if !isUpdate || isOut {
+		return result
+	}
+	if problem := z.deletion(reader, &old); reader.copies && problem.reason == catalog.Invalid {
+		// The row that it replaces is a dead letter, and both have to be replayed.
+		return reader.reject(problem)
+	} else if problem.found() {
 		return result
 	}
 	switch {
@@ -198,7 +212,11 @@ func (z *debezium) dropUnsent(reader *eventReader) {
 	for i, f := range reader.fields {
 		declared := reader.declared.Fields[i]
 		isStart := filler.Match(f.raw) || string(f.raw) == "1" || bytes.Equal(f.raw, z.columns.types[declared.Column()].Default)
-		keeps := slices.Contains(reader.id, f) || reader.isKey(f) && f.name != reader.declared.Version || f.name == reader.declared.Version && !isStart
+		keeps := reader.isKey(f)
+		if f.name == reader.declared.Version {
+			keeps = !isStart
+		}
+		keeps = keeps || slices.Contains(reader.id, f)
 		if declared.InRow() && !keeps || f.state == fieldInvalid {
 			f.state = fieldAbsent
 		}

@@ -131,6 +131,10 @@ func (d *Decoder) Decode(msg catalog.Message) Result {
 	if len(msg.Body) > maxMessageBytes {
 		h.failure = fmt.Sprintf("the message has %d bytes; the limit is %d", len(msg.Body), maxMessageBytes)
 	}
+	askBody := !declared && h.event == "" && d.name != nil
+	if d.envelope == nil && !declared && !askBody && h.failure == "" {
+		return d.unknown([]byte(name))
+	}
 	if d.splitter != nil && msg.Element == 0 && h.failure == "" {
 		// Split has left it whole, so it is a batch only if that is empty or faulty.
 		if b, isBatch := d.cut(msg, h); isBatch && b.err == nil {
@@ -147,11 +151,6 @@ func (d *Decoder) Decode(msg catalog.Message) Result {
 	if d.envelope != nil && h.failure == "" {
 		return d.envelope.decode(msg, h)
 	}
-	askBody := !declared && h.event == "" && d.name != nil
-	if !declared && !askBody && h.failure == "" {
-		return d.unknown([]byte(name))
-	}
-
 	if problem := d.scan(reader, msg.Body, h); problem.found() {
 		if !declared {
 			name = ""

@@ -152,3 +152,10 @@ func TestDebeziumsEncodingsAreTranslated(t *testing.T) {
 		}
 	}
 }
+
+func TestAPathIntoAColumnMeetsItsPlaceholder(t *testing.T) {
+	d := newDecoder(t, specOf(t, "envelope: debezium", "id: v, fields: {v: {type: bigint, from: doc.0}}"))
+	for doc, want := range map[string]string{`"[7]"`: "7", `"` + unavailable + `"`: `"` + unavailable + `" is Debezium's…`} {
+		expectRead(t, d, message("db", `{"op": "c", "source": {"collection": "e"}, "after": {"doc": `+doc+`}}`), want)
+	}
+}

@@ -105,9 +105,9 @@ func newEventReader(index int, input catalog.Input, from origin) (*eventReader, 
 	return r, nil
 }
 
-// isProtobuf lets such an event be sent as JSON too. Its brace would open a group numbered 15, which proto3 cannot have.
+// isProtobuf lets such an event be sent as JSON too. A brace or a bracket would open a group, which proto3 cannot have.
 func (r *eventReader) isProtobuf(body []byte) bool {
-	return r != nil && r.protobuf != nil && (len(body) == 0 || body[0] != '{')
+	return r != nil && r.protobuf != nil && (len(body) == 0 || body[0] != '{' && body[0] != '[')
 }
 
 func (r *eventReader) field(name string) *field {

@@ -159,6 +159,10 @@ func (f *field) parserFor(isoKeys string) parser {
 func (f *field) readPart(at *place) ([]byte, error) {
 	v := at.value()
 	f.raw, f.state = v.raw, fieldSet
+	if _, captured := f.columns.(*columns); captured && at.column != nil && isUnavailable(at.column.value) {
+		f.raw = at.column.value.raw
+		return nil, errUnavailable
+	}
 	if v.kind == absent {
 		f.state, f.lacks = fieldAbsent, at.literal.name
 		return nil, nil

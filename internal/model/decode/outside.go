@@ -49,6 +49,8 @@ func (o *outside) textIn(msg catalog.Message) (text string, found bool) {
 		return msg.StoredAt.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano), true
 	case o.NATS == definition.Sequence:
 		return strconv.FormatUint(msg.Seq, 10), true
+	case o.NATS == definition.Element:
+		return strconv.Itoa(max(msg.Element, 1)), true
 	case o.NATS == definition.Subject:
 		return msg.Subject, true
 	}

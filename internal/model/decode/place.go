@@ -27,6 +27,8 @@ type place struct {
 	literal *member
 	// steps are the members along the dotted path, if it is one.
 	steps []*member
+	// column is the first of those, if the path starts in the row.
+	column *member
 }
 
 func (r origin) place(from string) place {
@@ -35,12 +37,16 @@ func (r origin) place(from string) place {
 		return p
 	}
 	m := r.row
-	if rest, ok := strings.CutPrefix(from, definition.EnvelopePrefix); ok {
+	rest, isOuter := strings.CutPrefix(from, definition.EnvelopePrefix)
+	if isOuter {
 		m, from = r.message, rest
 	}
 	for name := range strings.SplitSeq(from, ".") {
 		m = m.child(name)
 		p.steps = append(p.steps, m)
+	}
+	if !isOuter {
+		p.column = p.steps[0]
 	}
 	return p
 }

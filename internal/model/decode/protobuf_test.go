@@ -64,6 +64,7 @@ func TestProtobufPathsUnknownFieldsAndBadBytes(t *testing.T) {
 		expectRead(t, d, message("events.e", body), want)
 	}
 	cloud := newDecoder(t, specOf(t, "envelope: cloudevents", event))
+	expectRead(t, cloud, message("events.x", lines, "ce-specversion", "1.0", "ce-type", "e"), `"\n{}\n{}…`)
 	expectRead(t, cloud, message("events.x", full, "ce-specversion", "1.0", "ce-type", "e"), all)
 	expectRead(t, cloud, message("events.x", `{"specversion": "1.0", "type": "e", "data_base64": "`+base64.StdEncoding.EncodeToString([]byte(full))+`"}`), all)
 }

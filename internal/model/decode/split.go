@@ -60,6 +60,14 @@ func (d *Decoder) Split(msg catalog.Message) []catalog.Message {
 	return elements
 }
 
+// Elements is Split, but gives a message that is to be decoded as it is as its own only element.
+func (d *Decoder) Elements(msg catalog.Message) []catalog.Message {
+	if elements := d.Split(msg); elements != nil {
+		return elements
+	}
+	return []catalog.Message{msg}
+}
+
 func (s *splitter) mayHoldSeveral(body []byte) bool {
 	body = bytes.TrimSpace(body)
 	return s.array != nil || len(body) > 0 && (body[0] == '[' || bytes.IndexByte(body, '\n') >= 0)
@@ -67,7 +75,7 @@ func (s *splitter) mayHoldSeveral(body []byte) bool {
 
 func (d *Decoder) cut(msg catalog.Message, h headers) (b batch, isBatch bool) {
 	s := d.splitter
-	if !s.mayHoldSeveral(msg.Body) || h.fromFeed || h.failure != "" || d.readers[d.outerName(msg, h)].isProtobuf(msg.Body) {
+	if !s.mayHoldSeveral(msg.Body) || h.fromFeed || h.failure != "" || d.readerBeforeBody(msg, h).isProtobuf(msg.Body) {
 		return b, false
 	}
 	switch body := bytes.TrimSpace(msg.Body); {
@@ -86,8 +94,21 @@ func (d *Decoder) cut(msg catalog.Message, h headers) (b batch, isBatch bool) {
 	return b, isBatch
 }
 
-// isLines reports whether a body is not one JSON value, but has a line that is an object.
+// readerBeforeBody gives the reader of the event that the subject or the headers name, if they do.
+func (d *Decoder) readerBeforeBody(msg catalog.Message, h headers) *eventReader {
+	if c, ok := d.envelope.(*cloudEvents); ok && c.readAttributes(msg.Header) && c.scanner.scanObject(c.attributes, &c.outer) == nil {
+		return d.readers[c.declaredEnding(c.envelopeName(msg, h))]
+	}
+	return d.readers[d.outerName(msg, h)]
+}
+
+// isLines reports whether a body is not one JSON value, but has a line that is an object. If the first line opens a value, the
+// others may be parts of that.
 func (s *splitter) isLines(body []byte) bool {
+	first, _, _ := bytes.Cut(body, []byte("\n"))
+	if first = bytes.TrimSpace(first); len(first) == 0 || bytes.ContainsAny(first[len(first)-1:], "[{,") {
+		return false
+	}
 	for line := range bytes.Lines(body) {
 		if line[0] == '{' && len(line) < len(body) && bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && s.scanner.scanValue(line, nil) == nil {
 			return s.scanner.scanValue(body, nil) != nil
@@ -126,11 +147,17 @@ func (s *splitter) atPath(body []byte) (b batch) {
 		return batch{err: fmt.Errorf("the message has no array at `%s`, which the source's `split` names: %s", s.path, quote(body))}
 	}
 	b = s.elementsOf(array.raw)
-	if before, after, found := bytes.Cut(body, array.raw); found && len(before)+len(after) < maxOuterBytes {
-		b.outer = slices.Concat(before, []byte("[]"), after)
-	} else if len(s.outer.children) > 0 {
-		b.err = fmt.Errorf("fields are read from round `%s`, so that must be under %d bytes, and not in a string", s.path, maxOuterBytes)
+	if len(s.outer.children) == 0 {
+		return b
 	}
+	// Each dead letter keeps a copy of the rest.
+	start, rest := cap(body)-cap(array.raw), len(body)-len(array.raw)
+	if start < 0 || start > rest || &body[start] != &array.raw[0] || rest >= maxOuterBytes || rest*len(b.bodies) > 4*maxMessageBytes {
+		b.err = fmt.Errorf("fields are read from round `%s`, so that must be under %d bytes, under 64 MiB for all events together, and not in a string",
+			s.path, maxOuterBytes)
+		return b
+	}
+	b.outer = slices.Concat(body[:start], []byte("[]"), body[start+len(array.raw):])
 	return b
 }
 

@@ -19,6 +19,7 @@ var batches = map[string]string{
 	"[\n{\"v\": 1}\n]":                                  "1",
 	"{\n  \"w\": {\"v\": 1}\n":                          "the message is not JSON, or is cut short…",
 	`[{"v": 1}, {"v"`:                                   "the message is not JSON, or is cut short…",
+	"[\n{\"v\": 1},\n{\"v\": 2}\n":                      "the message is not JSON, or is cut short…",
 	`[]`:                                                "ignored",
 }
 

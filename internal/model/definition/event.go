@@ -128,8 +128,8 @@ func readOutside(v value, t Type) (from Outside) {
 	case "header":
 		from.Header = place.headerName()
 	case "nats":
-		from.NATS = choice(place, "", StoredAt, Sequence, Subject)
-		suited := map[Fact][]Type{StoredAt: {Timestamptz, Date, Text}, Sequence: {Bigint, Numeric, Text}, Subject: {Text}}[from.NATS]
+		from.NATS = choice(place, "", StoredAt, Sequence, Element, Subject)
+		suited := map[Fact][]Type{StoredAt: {Timestamptz, Date, Text}, Sequence: {Bigint, Numeric, Text}, Element: {Bigint, Numeric, Text}, Subject: {Text}}[from.NATS]
 		if suited != nil && t != "" && !slices.Contains(suited, t) {
 			place.fail("%s cannot be read as %s; make the field %s", from.NATS, t, words.Alternatives(suited))
 		}

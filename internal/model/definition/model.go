@@ -103,6 +103,8 @@ const (
 	StoredAt Fact = "stored_at"
 	Sequence Fact = "sequence"
 	Subject  Fact = "subject"
+	// Element is an event's place in its message, counted from 1.
+	Element Fact = "element"
 )
 
 // Excel is the format of a spreadsheet's day numbers.

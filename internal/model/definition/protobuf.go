@@ -198,6 +198,8 @@ func checkProtoField(v value, f Field, message protoreflect.MessageDescriptor) {
 			v.fail("%v", err)
 		} else if t == JSONB && f.Type != JSONB && f.Type != "" {
 			v.fail("%s holds several values; make the field jsonb, or give it a `from` that reaches one of them", path)
+		} else if t == Timestamptz && f.Type == Date && f.Timezone != "" {
+			v.fail("a Timestamp gives its day in UTC, whatever the timezone; make the field a timestamptz, and take the day in SQL")
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -19,8 +20,10 @@ type Table struct {
 // String is for people, and SQL for Postgres.
 func (t Table) String() string { return t.Schema + "." + t.Name }
 
-// SQL gives the name in quotes.
-func (t Table) SQL() string { return sqlscan.QuoteName(t.Schema) + "." + sqlscan.QuoteName(t.Name) }
+// SQL gives the name in quotes, without the escapes that a regclass cannot read.
+func (t Table) SQL() string {
+	return `"` + strings.ReplaceAll(t.Schema, `"`, `""`) + `"."` + strings.ReplaceAll(t.Name, `"`, `""`) + `"`
+}
 
 // IsTable reports whether the event's rows are a table's.
 func (e Event) IsTable() bool { return e.Table != Table{} }

@@ -7,6 +7,7 @@ package locate
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
@@ -29,8 +30,8 @@ type Row struct {
 	Time *int64
 }
 
-// Finder answers questions about one input.
-type Finder func(ctx context.Context, input int, asked []Question) ([]Row, error)
+// Finder answers questions about one input. It leaves out the copies and versions that have expired by a stream time.
+type Finder func(ctx context.Context, input int, asked []Question, at time.Time) ([]Row, error)
 
 // Progress has, for each partition, the last place in the lane that it has had.
 type Progress []catalog.Place
@@ -118,12 +119,13 @@ func (l *Locator) Horizon() uint64 {
 }
 
 // Load prepares for results, which are the next to be resolved. committed must have been true before the call. l may be nil.
-func (l *Locator) Load(ctx context.Context, results []decode.Result, committed Progress, find Finder) error {
+func (l *Locator) Load(ctx context.Context, results []decode.Result, at time.Time, committed Progress, find Finder) error {
 	if l == nil {
 		return nil
 	}
 	l.land(committed)
-	if l.coming = nil; l.resolved.Compare(slices.MaxFunc(l.saved, catalog.Place.Compare)) < 0 {
+	l.coming = nil
+	if l.resolved.Compare(slices.MaxFunc(l.saved, catalog.Place.Compare)) < 0 {
 		l.coming = map[versionName]bool{}
 	}
 	asked, order := map[name]*Question{}, make([][]name, len(l.inputs))
@@ -146,14 +148,14 @@ func (l *Locator) Load(ctx context.Context, results []decode.Result, committed P
 		}
 	}
 	for input, names := range order {
-		if err := l.ask(ctx, input, names, asked, committed, find); err != nil {
+		if err := l.ask(input, names, asked, committed, func(questions []Question) ([]Row, error) { return find(ctx, input, questions, at) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[name]*Question, committed Progress, find Finder) error {
+func (l *Locator) ask(input int, names []name, asked map[name]*Question, committed Progress, find func([]Question) ([]Row, error)) error {
 	var questions []Question
 	var entries []*entry
 	var named []name
@@ -161,7 +163,8 @@ func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[na
 		q, e := *asked[n], l.entries[n]
 		if l.inputs[input].Locate.Copies {
 			isStored := func(r row) bool { return committed.has(r.Partition, r.by) }
-			if e.live, e.taken = slices.DeleteFunc(e.live, isStored), slices.DeleteFunc(e.taken, isStored); q.Limit == 0 {
+			e.live, e.taken = slices.DeleteFunc(e.live, isStored), slices.DeleteFunc(e.taken, isStored)
+			if q.Limit == 0 {
 				continue
 			}
 			q.Limit += len(e.taken) + len(e.live)
@@ -171,7 +174,7 @@ func (l *Locator) ask(ctx context.Context, input int, names []name, asked map[na
 	if questions == nil {
 		return nil
 	}
-	found, err := find(ctx, input, questions)
+	found, err := find(questions)
 	known := map[rowName]bool{}
 	for _, e := range entries {
 		for _, r := range slices.Concat(e.live, e.taken) {

@@ -49,7 +49,8 @@ func (l *Locator) Resolve(result *decode.Result, at catalog.Place, clocks [2]int
 	if l == nil {
 		return Outcome{}
 	}
-	if l.resolved = at; result.Event.Truncate {
+	l.resolved = at
+	if result.Event.Truncate {
 		l.truncate(result.Event.Input, at)
 	}
 	events := l.located(result)
@@ -92,19 +93,34 @@ func (r *resolving) meetsFinalRow(e *catalog.Event) bool {
 
 // targets gives the live rows that an event deletes or replaces, in the partitions that have yet to have it.
 func (r *resolving) targets(e *catalog.Event) (found []row) {
-	n, copies := r.nameOf(e), r.input.Locate.Copies
-	if copies && !e.Delete {
-		return nil
+	n := r.nameOf(e)
+	if r.input.Locate.Copies {
+		return r.oneCopy(e, r.entries[n].live)
 	}
-	for _, t := range slices.Backward(r.entries[n].live) {
-		if r.saved.has(t.Partition, r.at) || copies && slices.ContainsFunc(found, func(other row) bool { return other.Route == t.Route }) {
-			continue
-		}
-		if key := r.entries[name{e.Input, true, string(t.Key)}]; key == nil || key.owner == n.text || len(t.ID) > 0 {
+	for _, t := range r.entries[n].live {
+		key := r.entries[name{e.Input, true, string(t.Key)}]
+		isReplaced := key != nil && key.owner != n.text && len(t.ID) == 0
+		if !isReplaced && !r.saved.has(t.Partition, r.at) {
 			found = append(found, t)
 		}
-		if copies && len(found) == len(r.input.Routes) {
-			break
+	}
+	return found
+}
+
+// oneCopy gives a row for each route. Any will do, but the sides of a self-join must lose the same, and so take the least id.
+func (r *resolving) oneCopy(e *catalog.Event, live []row) (found []row) {
+	if !e.Delete {
+		return nil
+	}
+	for route := range r.input.Routes {
+		var best *row
+		for i := len(live) - 1; i >= 0 && (best == nil || len(r.input.Routes) > 1); i-- {
+			if t := &live[i]; t.Route == route && !r.saved.has(t.Partition, r.at) && (best == nil || bytes.Compare(t.ID, best.ID) < 0) {
+				best = t
+			}
+		}
+		if best != nil {
+			found = append(found, *best)
 		}
 	}
 	return found
@@ -129,8 +145,8 @@ func (r *resolving) apply(e *catalog.Event, counts bool) {
 		if !slices.ContainsFunc(stored, t.is) {
 			r.remove(e, t.Row, known)
 		}
-		if t.by = r.at; r.input.Locate.Copies {
-			known.taken = append(known.taken, t)
+		if r.input.Locate.Copies {
+			known.taken = append(known.taken, row{t.Row, r.at})
 		}
 	}
 	known.live = append(r.without(known.live, targets), stored...)
@@ -140,13 +156,14 @@ func (r *resolving) apply(e *catalog.Event, counts bool) {
 		partitions = append(partitions, r.partitioning.Of(key))
 		r.remove(e, Row{Partition: partitions[0], Key: key, ID: e.ID}, known)
 	}
-	if r.use(n, r.at, partitions); r.input.KeyIsIdentity && len(stored) > 0 {
+	r.use(n, r.at, partitions)
+	if r.input.KeyIsIdentity && len(stored) > 0 {
 		r.use(name{e.Input, true, string(stored[0].Key)}, r.at, partitions).owner = n.text
 	}
-	if e.Delete && counts {
-		if r.Verdict = Applied; len(targets) == 0 {
-			r.Verdict = Duplicate
-		}
+	if e.Delete && counts && len(targets) > 0 {
+		r.Verdict = Applied
+	} else if e.Delete && counts {
+		r.Verdict = Duplicate
 	}
 }
 
@@ -221,11 +238,11 @@ func (r *resolving) remove(e *catalog.Event, at Row, known *entry) {
 	r.Deletes = append(r.Deletes, d)
 }
 
-// truncate forgets an input's rows, but for those that later messages have stored in partitions that are ahead.
+// truncate forgets an input's rows and versions, but for those that later messages have stored in partitions that are ahead.
 func (l *Locator) truncate(input int, at catalog.Place) {
 	l.truncated[input] = at
 	for n, e := range l.entries {
-		if n.input != input || len(e.live) == 0 {
+		if n.input != input {
 			continue
 		}
 		if e.live = slices.DeleteFunc(e.live, func(t row) bool { return !l.saved.has(t.Partition, at) }); len(e.live) == 0 {

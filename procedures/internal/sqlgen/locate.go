@@ -71,9 +71,10 @@ func (s *step) finders(shelves []shelf) []Function {
 	return slices.Concat(
 		optional(slices.ContainsFunc(s.Inputs, func(in *input) bool { return in.Moves() || in.Copies() }),
 			function(run("locate", s).sets("bigint[]", "_hashes").sets("bytea", "_image").sets("record", "_given"),
+				run("read ttls", s).sets("record", "_m"),
 				forEach(located, func(sh shelf) string { return either(sh.Copies(), "locate copies", "locate ids") }))),
 		optional(slices.ContainsFunc(s.Inputs, func(in *input) bool { return in.IsCaptured(in.Side) }),
-			function(run("list", s), forEach(those(shelves, func(sh shelf) bool { return sh.IsCaptured(sh.Side) }), func(shelf) string { return "page of rows" }))))
+			function(run("truncate", s), forEach(those(shelves, func(sh shelf) bool { return sh.IsCaptured(sh.Side) }), func(shelf) string { return "page of rows" }))))
 }
 
 // idIndex finds a side's rows in all partitions. It is on an expression so that no other statement can take it.
@@ -95,6 +96,14 @@ func (sh shelf) Hash(fields string) string { return "hash_record_extended(" + sh
 
 // OfQuery says that equal rows share a key, and have no event time.
 func (sh shelf) OfQuery() bool { return sh.side == nil }
+
+// Unexpired says that no TTL has run out for the row `stored`. The newest of a Passive side outlives its TTL.
+func (sh shelf) Unexpired() string {
+	if sh.side.Passive {
+		return "true"
+	}
+	return "(" + row{sh.side, "stored", "_m"}.Deadline() + " <= _now) IS NOT TRUE"
+}
 
 // Time is the column that a cutoff goes by.
 func (sh shelf) Time() string { return either(sh.Cutoff != nil, "stored._t", "NULL::bigint") }

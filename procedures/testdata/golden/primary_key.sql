@@ -640,7 +640,7 @@ $$;
 
 -- Finds the stored rows of one input that the nth of some events names, in whichever partition they are.
 CREATE FUNCTION "primary_key"._locate(
-    _input integer, _keys bytea[], _limits integer[],
+    _input integer, _now timestamptz, _keys bytea[], _limits integer[],
     _moving_events "primary_key"._moving_fields[],
     _b_events "primary_key"._b_fields[]
 ) RETURNS TABLE (n integer, route integer, partition integer, key bytea, id bytea, deleted boolean, version bytea, t bigint)
@@ -649,12 +649,14 @@ DECLARE
     _hashes bigint[];
     _image bytea;
     _given record;
+    _m record;
 BEGIN
+    SELECT least(pending_ttl, state_ttl) AS pending_ttl, state_ttl INTO _m FROM pgjoin._partitions p WHERE join_name = 'primary_key' AND p.partition = 0;
     IF _input = 0 THEN
         _hashes := ARRAY(SELECT hash_record_extended(ROW((given.fields)."id"), 0) FROM (SELECT unnest(_moving_events) AS fields) given);
         RETURN QUERY SELECT * FROM (
             SELECT given.n, 0, stored._part, stored._key, stored._id, stored._deleted,
-                   record_send(ROW((stored._fields)."version")), NULL::bigint
+                   CASE WHEN (stored._at + _m.state_ttl <= _now) IS NOT TRUE THEN record_send(ROW((stored._fields)."version")) END, NULL::bigint
             FROM (SELECT * FROM "primary_key"._moving_rows WHERE hash_record_extended(ROW((_fields)."id"), 0) = ANY (_hashes) OFFSET 0) stored
             FULL JOIN (SELECT unnest(_moving_events) AS fields, generate_series(1, cardinality(_moving_events)) AS n) given ON ROW((stored._fields)."id") = ROW((given.fields)."id") OFFSET 0
         ) matched WHERE matched.n IS NOT NULL AND matched._key IS NOT NULL;

@@ -707,7 +707,7 @@ $$;
 
 -- Finds the stored rows of one input that the nth of some events names, in whichever partition they are.
 CREATE FUNCTION "table_and_bucket"._locate(
-    _input integer, _keys bytea[], _limits integer[],
+    _input integer, _now timestamptz, _keys bytea[], _limits integer[],
     _rows_events "table_and_bucket"._rows_fields[],
     _entries_events "table_and_bucket"._entries_fields[]
 ) RETURNS TABLE (n integer, route integer, partition integer, key bytea, id bytea, deleted boolean, version bytea, t bigint)
@@ -716,7 +716,9 @@ DECLARE
     _hashes bigint[];
     _image bytea;
     _given record;
+    _m record;
 BEGIN
+    SELECT least(pending_ttl, state_ttl) AS pending_ttl, state_ttl INTO _m FROM pgjoin._partitions p WHERE join_name = 'table_and_bucket' AND p.partition = 0;
     IF _input = 1 THEN
         _hashes := ARRAY(SELECT hash_record_extended(ROW((given.fields)."id"), 0) FROM (SELECT unnest(_entries_events) AS fields) given);
         RETURN QUERY SELECT * FROM (
