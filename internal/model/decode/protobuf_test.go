@@ -98,7 +98,11 @@ func FuzzProtobuf(f *testing.F) {
 		testenv.Must(t, new(scanner).scanObject(text, &member{}))
 		want, got := dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
 		// protojson takes no bare NaN, no bad UTF-8 and no key twice.
-		if unmarshal(want) == nil && protojson.Unmarshal(text, got) == nil && !proto.Equal(got, want) {
+		if unmarshal(want) != nil || protojson.Unmarshal(text, got) != nil || proto.Equal(got, want) {
+			return
+		}
+		// JSON has one null, whichever number stood for it.
+		if own, err := protojson.Marshal(want); err == nil && protojson.Unmarshal(own, want) == nil && !proto.Equal(got, want) {
 			t.Fatalf("%s\n got %v\nwant %v", text, got, want)
 		}
 	})

@@ -238,15 +238,12 @@ func (r *resolving) remove(e *catalog.Event, at Row, known *entry) {
 	r.Deletes = append(r.Deletes, d)
 }
 
-// truncate forgets an input's rows and versions, but for those that later messages have stored in partitions that are ahead.
+// truncate forgets an input's versions, and its rows but for those that later messages have stored in partitions that are ahead.
 func (l *Locator) truncate(input int, at catalog.Place) {
 	l.truncated[input] = at
 	for n, e := range l.entries {
-		if n.input != input {
-			continue
-		}
-		if e.live = slices.DeleteFunc(e.live, func(t row) bool { return !l.saved.has(t.Partition, at) }); len(e.live) == 0 {
-			e.version = nil
+		if n.input == input {
+			e.live, e.version = slices.DeleteFunc(e.live, func(t row) bool { return !l.saved.has(t.Partition, at) }), nil
 		}
 	}
 }
