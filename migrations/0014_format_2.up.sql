@@ -2933,6 +2933,12 @@ BEGIN
     IF pgjoin._version_of(_spec, 'functions') = _version THEN
         RETURN;
     END IF;
+    -- The first release takes a message whole or not at all, so it could not go on from there.
+    IF _version = 1 AND EXISTS (SELECT FROM pgjoin._positions WHERE join_name = _join AND within IS NOT NULL) THEN
+        RAISE EXCEPTION '% has applied only some of the events in a message', _join
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Stop publishing messages that hold several events, and let a worker finish those in the stream.';
+    END IF;
     DELETE FROM pgjoin._replaced_functions WHERE join_name = _join AND version = _version RETURNING * INTO _saved;
     IF NOT FOUND THEN
         RAISE EXCEPTION '% has functions % and layout %, and this database holds no functions % for it',

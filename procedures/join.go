@@ -73,7 +73,12 @@ func (j *Join) positions(ctx context.Context, query queryFunc, lane int) ([]cata
 	if err := j.supported(); err != nil {
 		return nil, err
 	}
-	rows, _ := query(ctx, `SELECT epoch, seq, stored_at, stream_time, clock_0, clock_1, quiet, coalesce(within[1], 0), coalesce(within[2], 0)
+	// The first release's joins take messages whole, and may be on its schema, which lacks the column.
+	within := "0, 0"
+	if j.Spec.Versions.Wire > 1 {
+		within = "coalesce(within[1], 0), coalesce(within[2], 0)"
+	}
+	rows, _ := query(ctx, `SELECT epoch, seq, stored_at, stream_time, clock_0, clock_1, quiet, `+within+`
 		FROM pgjoin._positions WHERE join_name = $1 AND lane = $2 ORDER BY partition`, j.Name, lane)
 	positions, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (catalog.Position, error) {
 		var p catalog.Position

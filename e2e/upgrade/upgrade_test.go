@@ -104,6 +104,16 @@ func TestAnUpgradeCanBeUndoneAfterMoreEvents(t *testing.T) {
 	})
 }
 
+func TestAnUpgradeIsNotUndoneHalfwayThroughAMessage(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f format) {
+		d, p := f.restore(t)
+		d.upgrade(p)
+		d.Exec("UPDATE pgjoin._positions SET within = ARRAY[seq + 1, 2] WHERE join_name = 'marked' AND partition = 0")
+		_, err := migrations.Down(t.Context(), d.URL, os.DirFS(p.migrations()), 1)
+		testenv.WantError(t, err, "marked has applied only some of the events in a message", "let a worker finish", "changed nothing")
+	})
+}
+
 func TestAFreshDatabaseGivesTheRowsOfEachRelease(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		p, want := f.unpack(t, projectSuffix), f.rows(t)

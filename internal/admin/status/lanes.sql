@@ -1,5 +1,4 @@
-SELECT lane, stream, subjects, upstream, table_name, rows_read, rows_estimate,
-       owner, position, lag_events, lag_seconds, messages_lost, last_loss, last_error
-FROM pgjoin.lanes LEFT JOIN pgjoin.tables USING (join_name, lane)
+SELECT lane, stream, subjects, upstream, owner, position, lag_events, lag_seconds, messages_lost, last_loss, last_error
+FROM pgjoin.lanes
 WHERE join_name = $1
 ORDER BY lane

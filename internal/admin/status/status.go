@@ -85,9 +85,9 @@ type Lane struct {
 	// Upstream is the join of whose feed a chain's lane reads one partition.
 	Upstream *string `json:"upstream,omitempty"`
 	// Table is set on a lane that reads one, and the counts of its rows while it is being read as a whole.
-	Table        *string  `json:"table,omitempty"`
-	RowsRead     *int64   `json:"rows_read,omitempty"`
-	RowsEstimate *int64   `json:"rows_estimate,omitempty"`
+	Table        *string  `json:"table,omitempty" db:"-"`
+	RowsRead     *int64   `json:"rows_read,omitempty" db:"-"`
+	RowsEstimate *int64   `json:"rows_estimate,omitempty" db:"-"`
 	Owner        *string  `json:"owner"`
 	Position     int64    `json:"position"`
 	LagEvents    *int64   `json:"lag_events"`
@@ -170,6 +170,14 @@ func (j *Join) read(ctx context.Context, db migrations.Querier, spec catalog.Spe
 	for i, lane := range spec.Lanes[:min(len(spec.Lanes), len(j.Lanes))] {
 		if count := spec.SourceOf(lane).Split.Count; count > 0 {
 			j.Lanes[i].Part = new(fmt.Sprintf("part %d of %d", lane.Partition+1, count))
+		}
+		// Only such a lane may ask, since the previous release's schema lacks the view.
+		if shown := &j.Lanes[i]; lane.Mirror != "" {
+			err := db.QueryRow(ctx, "SELECT table_name, rows_read, rows_estimate FROM pgjoin.tables WHERE join_name = $1 AND lane = $2", j.Name, i).
+				Scan(&shown.Table, &shown.RowsRead, &shown.RowsEstimate)
+			if err != nil {
+				return err
+			}
 		}
 	}
 	// Workers cannot record this cause, since they cannot write.
