@@ -23,12 +23,7 @@ type feedWatch struct {
 }
 
 func (w *Worker) watchOf(upstream string) *feedWatch {
-	w.watchesMu.Lock()
-	defer w.watchesMu.Unlock()
-	if w.watches[upstream] == nil {
-		w.watches[upstream] = &feedWatch{upstream: upstream, start: time.Now()}
-	}
-	return w.watches[upstream]
+	return shared(w, w.watches, upstream, &feedWatch{upstream: upstream, start: time.Now()})
 }
 
 // next waits for a poll that begins after the call, so its heads are never behind what the caller has read.

@@ -38,16 +38,6 @@ type tableWatch struct {
 	asked, checked time.Time
 }
 
-// shared gives the entry of one of the worker's maps, which it makes if need be.
-func shared[T tableWatch | atomic.Int64](w *Worker, entries map[string]*T, name string) *T {
-	w.watchesMu.Lock()
-	defer w.watchesMu.Unlock()
-	if entries[name] == nil {
-		entries[name] = new(T)
-	}
-	return entries[name]
-}
-
 // capture gives a recent head, unless there is more to take.
 func (l *tableLog) capture(ctx context.Context) (procedures.MirrorHead, error) {
 	w := l.watch

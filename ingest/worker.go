@@ -188,8 +188,8 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 	}
 	if spec.Mirror != "" {
 		return &tableLog{
-			Mirror: join.MirrorOf(spec), spec: join.Spec, lane: spec, watch: shared(w, w.tableWatches, spec.Mirror),
-			nextPoll: shared(w, w.tablePolls, join.Name), caller: newCaller(w.config.Pool, w.slots), status: status,
+			Mirror: join.MirrorOf(spec), spec: join.Spec, lane: spec, watch: shared(w, w.tableWatches, spec.Mirror, new(tableWatch)),
+			nextPoll: shared(w, w.tablePolls, join.Name, new(atomic.Int64)), caller: newCaller(w.config.Pool, w.slots), status: status,
 		}
 	}
 	return &jetStreamLog{
@@ -213,4 +213,12 @@ func (w *Worker) positions(ctx context.Context, join *procedures.Join, lane int)
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	return join.Positions(ctx, lane)
+}
+
+// shared gives the entry of one of the worker's maps, which is fresh if there was none.
+func shared[T feedWatch | tableWatch | atomic.Int64](w *Worker, entries map[string]*T, name string, fresh *T) *T {
+	w.watchesMu.Lock()
+	defer w.watchesMu.Unlock()
+	entries[name] = cmp.Or(entries[name], fresh)
+	return entries[name]
 }

@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -145,11 +144,7 @@ func TestCapturedChangesEndAsThePlainSelect(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "CREATE TABLE accounts (id bigint, code text, n bigint); CREATE TABLE payments (LIKE accounts);"+
 		"CREATE TABLE ledgers (LIKE accounts); CREATE TABLE notes (LIKE accounts)")
-	yaml := strings.Replace(r.withStream(), "subjects:", "envelope: debezium, subjects:", 1) + capturedEvents
-	for name, join := range capturedJoins {
-		yaml += fmt.Sprintf("  %s: {partitions: 3, %s}\n", name, cmp.Or(join[0], fmt.Sprintf("query: %q", join[1])))
-	}
-	r.deploy(yaml)
+	r.deploy(r.withDebezium() + capturedEvents + declare(capturedJoins))
 	joins, err := procedures.Load(t.Context(), r.Pool)
 	testenv.Must(t, err)
 

@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -33,7 +32,6 @@ events:
 joins:
 `
 
-// Each join is given with the query that it must equal, unless it is that query.
 var shopJoins = map[string][2]string{
 	"spent": {"", "select tier, rate, count(*), sum(total) from orders o left join customers c on c.id = customer left join regions r on r.id = region group by 1, 2"},
 	"pairs": {"kind: equi, how: full, left: {event: customers, key: region}, right: {event: regions, key: id}, select: {c: l.id, tier: l.tier, rate: r.rate}",
@@ -85,11 +83,7 @@ func (r *rig) write(random *rand.Rand, stop <-chan struct{}) {
 func TestJoinsEqualThePlainSelectWhateverIsWrittenAndWhoeverIsKilled(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, shopTables)
-	yaml := r.withStream() + shopEvents
-	for name, join := range shopJoins {
-		yaml += fmt.Sprintf("  %s: {partitions: 3, %s}\n", name, cmp.Or(join[0], fmt.Sprintf("query: %q", join[1])))
-	}
-	r.deploy(yaml)
+	r.deploy(r.withStream() + shopEvents + declare(shopJoins))
 
 	random := rand.New(rand.NewPCG(*seed, 0))
 	for round := range *rounds {

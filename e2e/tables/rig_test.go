@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -34,6 +35,18 @@ func (r *rig) withStream() string {
 	testenv.Stream(r.TB, r.js, jetstream.StreamConfig{Name: r.stream})
 	r.Project.Setenv("NATS_URL=" + testenv.NATS(r.TB))
 	return fmt.Sprintf("sources: {shop: {stream: %s, subjects: [%[1]s.>]}}\n", r.stream)
+}
+
+func (r *rig) withDebezium() string {
+	return strings.Replace(r.withStream(), "subjects:", "envelope: debezium, subjects:", 1)
+}
+
+// declare writes joins that are each given with the query that they must equal, unless they are that query.
+func declare(joins map[string][2]string) (yaml string) {
+	for name, join := range joins {
+		yaml += fmt.Sprintf("  %s: {partitions: 3, %s}\n", name, cmp.Or(join[0], fmt.Sprintf("query: %q", join[1])))
+	}
+	return yaml
 }
 
 func (r *rig) publish(event, body string) {

@@ -32,14 +32,19 @@ func (r *rig) joins(want string, payments ...string) {
 	r.Expect("TABLE j.results ORDER BY 1, 2", want)
 }
 
-const threeOrders = `[{"id": 1, "t": 100}, {"id": 2, "t": 100}, {"id": 3, "t": 100}]`
+// newOrders deploys the join of payments, and publishes three orders.
+func newOrders(t *testing.T, scope, options string) (r *rig, source string) {
+	t.Helper()
+	r = newRig(t, "")
+	source = r.withStream()
+	r.deployPayments(source, scope, options)
+	r.publish("orders", `[{"id": 1, "t": 100}, {"id": 2, "t": 100}, {"id": 3, "t": 100}]`)
+	return r, source
+}
 
 func TestTheScopeOfAnIdChangesInPlace(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
-	source := r.withStream()
-	r.deployPayments(source, "", "partitions: 2")
-	r.publish("orders", threeOrders)
+	r, source := newOrders(t, "", "partitions: 2")
 	r.joins("1|7\n2|7", `{"id": 7, "order_id": 1}`, `{"id": 7, "order_id": 2}`)
 
 	r.deployPayments(source, "id_scope: stream,", "partitions: 2")
@@ -50,9 +55,7 @@ func TestTheScopeOfAnIdChangesInPlace(t *testing.T) {
 
 func TestOfEqualVersionsADeleteWinsAndAMoveDoesNot(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
-	r.deployPayments(r.withStream(), "id_scope: stream, version: v,", "partitions: 2")
-	r.publish("orders", threeOrders)
+	r, _ := newOrders(t, "id_scope: stream, version: v,", "partitions: 2")
 	at := func(order, version int) string {
 		return fmt.Sprintf(`{"id": 7, "order_id": %d, "v": %d}`, order, version)
 	}
@@ -65,9 +68,7 @@ func TestOfEqualVersionsADeleteWinsAndAMoveDoesNot(t *testing.T) {
 
 func TestARowPastTheCutoffStaysAndItsMoveIsLate(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
-	r.deployPayments(r.withStream(), "id_scope: stream,", "partitions: 2, cutoff: 10")
-	r.publish("orders", threeOrders)
+	r, _ := newOrders(t, "id_scope: stream,", "partitions: 2, cutoff: 10")
 	r.joins("1|7\n1|8", `{"id": 7, "order_id": 1, "t": 100}`, `{"id": 8, "order_id": 1, "t": 120}`)
 	r.joins("1|7\n1|8", `{"id": 7, "order_id": 2, "t": 121}`, `{"id": 7, "_op": "delete"}`, `{"id": 8, "order_id": 2, "t": 90}`)
 	r.Expect("SELECT reason, count(*) FROM j.dead_letters GROUP BY 1", "late|3")
@@ -75,10 +76,7 @@ func TestARowPastTheCutoffStaysAndItsMoveIsLate(t *testing.T) {
 
 func TestAReplayedLetterMovesItsRowUnlessThatHasMovedSince(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
-	source := r.withStream()
-	r.deployPayments(source, "id_scope: stream,", "partitions: 2")
-	r.publish("orders", threeOrders)
+	r, source := newOrders(t, "id_scope: stream,", "partitions: 2")
 	r.joins("1|7\n1|9\n3|8", `[{"id": 7, "order_id": 1}, {"id": 8, "order_id": 1}, {"id": 9, "order_id": 1}]`,
 		`{"id": 7, "order_id": 2, "v": "?"}`, `{"id": 8, "order_id": 2, "v": "?"}`, `{"id": 8, "order_id": 3}`, `{"id": 9, "v": "?", "_op": "delete"}`)
 	r.deployPayments(source, `id_scope: stream, null_values: ["?"],`, "partitions: 2")
@@ -89,7 +87,7 @@ func TestAReplayedLetterMovesItsRowUnlessThatHasMovedSince(t *testing.T) {
 func TestADeleteFindsItsRowWhateverDebeziumPutsInTheOtherColumns(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
-	r.deployPayments(strings.Replace(r.withStream(), "subjects:", "envelope: debezium, subjects:", 1), "version: v,", "partitions: 2, cutoff: 10")
+	r.deployPayments(r.withDebezium(), "version: v,", "partitions: 2, cutoff: 10")
 	change := func(table, op, row string) string {
 		return fmt.Sprintf(`{"op": %q, "source": {"table": %q}, %q: %s}`, op, table, map[string]string{"c": "after", "d": "before"}[op], row)
 	}
@@ -101,10 +99,7 @@ func TestADeleteFindsItsRowWhateverDebeziumPutsInTheOtherColumns(t *testing.T) {
 
 func TestAWorkerLooksAgainForARowThatAReplayHasMoved(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
-	source := r.withStream()
-	r.deployPayments(source, "id_scope: stream,", "partitions: 2")
-	r.publish("orders", threeOrders)
+	r, source := newOrders(t, "id_scope: stream,", "partitions: 2")
 	r.joins("1|7", `{"id": 7, "order_id": 1}`, `{"id": 7, "order_id": 2, "v": "?"}`)
 	r.deployPayments(source, `id_scope: stream, null_values: ["?"],`, "partitions: 2")
 	r.Start("worker")
@@ -124,7 +119,7 @@ func TestAWorkerLooksAgainForARowThatAReplayHasMoved(t *testing.T) {
 func TestReplayKeepsTheOrderOfElementsAndOfCopies(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
-	yaml := strings.Replace(r.withStream(), "subjects:", "envelope: debezium, subjects:", 1) + `
+	yaml := r.withDebezium() + `
 events: {notes: {fields: {n: bigint}}, last: {id: id, fields: {id: bigint, n: bigint, bad: bigint}}}
 joins: {j: {query: "select n from notes union all select n from last"}}`
 	r.deploy(yaml)

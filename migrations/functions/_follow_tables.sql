@@ -15,7 +15,7 @@ BEGIN
     -- A new reader must not start while versions are being removed.
     PERFORM FROM pgjoin._mirrors ORDER BY id FOR UPDATE;
     FOR _wanted IN
-        SELECT DISTINCT ON (lane ->> 'mirror') lane ->> 'mirror' AS name, event ->> 'name' AS event,
+        SELECT DISTINCT ON (lane ->> 'mirror') lane ->> 'mirror' AS name,
                format('%I.%I', event #>> '{table,schema}', event #>> '{table,name}') AS relation,
                (SELECT jsonb_agg(jsonb_build_object('field', f ->> 'name', 'column', coalesce(f #>> '{from,0}', f ->> 'name'),
                                                     'type', f ->> 'type', 'is_id', event -> 'id' ? (f ->> 'name')))

@@ -26,7 +26,7 @@ func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
 	if input.Truncates {
 		yieldsTo = []mark{truncated(e.Input)}
 	}
-	if input.Locate != nil && input.Locate.Copies {
+	if input.Copies() {
 		// A later delete will have found no copy to take.
 		gone := mark{byte(e.Input)}
 		copy(gone[1:], decode.RowDigest(input.Event, e.Fields))
@@ -37,7 +37,7 @@ func marks(input catalog.Input, e catalog.Event) (leaves, yieldsTo []mark) {
 	}
 	id, named := decode.RowID(input, e)
 	version, keys := decode.Version(input, e), e.Keys
-	if input.Locate != nil && e.ID != nil {
+	if input.Moves() && e.ID != nil {
 		// Its row is the same under every key.
 		id, keys = e.ID, [2][]byte{{}}
 	}

@@ -110,7 +110,7 @@ func namesOnly(spec catalog.Spec) catalog.Spec {
 	spec.Inputs = slices.Clone(spec.Inputs)
 	for i := range spec.Inputs {
 		in := &spec.Inputs[i]
-		if in.Locate != nil && in.Locate.Copies {
+		if in.Copies() {
 			continue
 		}
 		kept := append([]string{in.Event.Version}, in.Event.ID...)

@@ -137,7 +137,7 @@ func (t *transaction) askStoredRows(ctx context.Context, index int, deadLetters 
 // rowsNamedBy says where an event's row is, or would be if it were stored.
 func (t *transaction) rowsNamedBy(ctx context.Context, e catalog.Event) (rows []locate.Row, err error) {
 	input := t.join.Spec.Inputs[e.Input]
-	if input.Locate != nil && !input.Locate.Copies && e.ID != nil {
+	if input.Moves() && e.ID != nil {
 		rows, err = t.Locate(ctx, e.Input, []locate.Question{{Event: e}}, time.Time{})
 	}
 	if _, named := decode.RowID(input, e); named {

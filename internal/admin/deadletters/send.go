@@ -99,9 +99,9 @@ func (t *transaction) route(ctx context.Context, deadLetters []*deadLetter) (map
 		}
 	}
 	// To the locator, these are the first messages of a lane.
-	start := make(locate.Progress, len(positions))
+	start, now := make(locate.Progress, len(positions)), furthest(positions)
 	locator := locate.New(t.join.Spec, start)
-	if err := locator.Load(ctx, results, furthest(positions).StreamTime, start, t.Locate); err != nil {
+	if err := locator.Load(ctx, results, now.StreamTime, start, t.Locate); err != nil {
 		return nil, err
 	}
 	batches := map[int]*procedures.Batch{}
@@ -110,7 +110,7 @@ func (t *transaction) route(ctx context.Context, deadLetters []*deadLetter) (map
 		return batches[partition]
 	}
 	for i, l := range deadLetters {
-		outcome := locator.Resolve(&results[i], catalog.Place{Seq: uint64(i + 1)}, furthest(positions).Clocks)
+		outcome := locator.Resolve(&results[i], catalog.Place{Seq: uint64(i + 1)}, now.Clocks)
 		add := func(part locate.Part, counts bool) {
 			at, batch := positions[part.Partition], batchOf(part.Partition)
 			batch.Events = append(batch.Events, &procedures.Event{

@@ -39,7 +39,7 @@ func (s *Session) createTables(ctx context.Context) error {
 		// Another event may declare other columns of it.
 		for _, f := range event.Fields {
 			sql += fmt.Sprintf("ALTER TABLE %s ADD IF NOT EXISTS %s %s%s;", event.Table.SQL(), sqlscan.QuoteName(f.Column()),
-				strings.Replace(string(f.Type), "double", "float8", 1), map[bool]string{true: " NOT NULL"}[slices.Contains(event.ID, f.Name)])
+				f.Type.SQL(), map[bool]string{true: " NOT NULL"}[slices.Contains(event.ID, f.Name)])
 		}
 		if _, err := s.Pool.Exec(ctx, sql+fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s)", event.Table.SQL(), idColumns(event))); err != nil {
 			return fmt.Errorf("create table %s: %w", event.Table, err)

@@ -100,6 +100,12 @@ type Input struct {
 	Truncates bool `json:"truncates,omitempty"`
 }
 
+// Moves reports whether the input's rows are looked up by their id.
+func (in Input) Moves() bool { return in.Locate != nil && !in.Locate.Copies }
+
+// Copies reports whether they are looked up by all their fields.
+func (in Input) Copies() bool { return in.Locate != nil && in.Locate.Copies }
+
 // Locate says how rows are looked up.
 type Locate struct {
 	// Copies says that they have no id, and are named by all their fields.

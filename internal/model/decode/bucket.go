@@ -4,7 +4,7 @@ import "github.com/pgjoin/pgjoin/internal/model/catalog"
 
 // The headers of an entry that has gone: by a delete or a purge, or by the server's doing, as when it has expired.
 const (
-	OperationHeader = "KV-Operation"
+	operationHeader = "KV-Operation"
 	markerHeader    = "Nats-Marker-Reason"
 )
 
@@ -16,7 +16,7 @@ func (b bucket) decode(msg catalog.Message, h headers) Result {
 	if reader == nil {
 		return result
 	}
-	gone := len(msg.Header[OperationHeader])+len(msg.Header[markerHeader]) > 0
+	gone := len(msg.Header[operationHeader])+len(msg.Header[markerHeader]) > 0
 	if !gone {
 		if problem := b.scan(reader, msg.Body, h); problem.found() {
 			result = reject(reader.name, problem)

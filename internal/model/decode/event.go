@@ -57,9 +57,9 @@ func (f fault) found() bool { return f.reason != "" }
 
 func newEventReader(index int, input catalog.Input, from origin) (*eventReader, error) {
 	event := input.Event
-	r := &eventReader{index: index, name: event.Name, needsTime: input.NeedsTime, keyIsIdentity: input.KeyIsIdentity}
-	if r.primaryKey, r.truncates, r.declared = input.PrimaryKey, input.Truncates, event; input.Locate != nil {
-		r.moves, r.copies = !input.Locate.Copies, input.Locate.Copies
+	r := &eventReader{
+		index: index, name: event.Name, declared: event, needsTime: input.NeedsTime, keyIsIdentity: input.KeyIsIdentity,
+		primaryKey: input.PrimaryKey, truncates: input.Truncates, moves: input.Moves(), copies: input.Copies(),
 	}
 	for _, declared := range event.Fields {
 		f, err := newField(declared, event.NullValues, from)

@@ -104,12 +104,8 @@ func specOf(t testing.TB, source, event string) catalog.Spec {
 
 // readAll gives each event of a message as the JSON of its fields, or as the cause of its dead letter.
 func readAll(d *Decoder, msg catalog.Message) string {
-	elements := d.Split(msg)
-	if elements == nil {
-		elements = []catalog.Message{msg}
-	}
 	var lines []string
-	for _, element := range elements {
+	for _, element := range d.Elements(msg) {
 		switch result := d.Decode(element); {
 		case result.Ignored:
 			lines = append(lines, "ignored")

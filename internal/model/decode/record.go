@@ -90,7 +90,7 @@ func RowID(input catalog.Input, e catalog.Event) ([]byte, bool) {
 
 // Version gives an event's, or nil.
 func Version(input catalog.Input, e catalog.Event) []byte {
-	if input.Event.Version == "" || input.Locate != nil && input.Locate.Copies {
+	if input.Event.Version == "" || input.Copies() {
 		return nil
 	}
 	return FieldValue(input, e, input.Event.Version)

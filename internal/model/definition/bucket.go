@@ -25,11 +25,7 @@ func (p *parser) attachBucket(e *Event, o object) {
 		v.fail("%q cannot name a bucket; use letters, digits, - and _", bucket)
 	}
 	o.need("id", "name the field that holds an entry's key")
-	for _, key := range []string{"source", "version"} {
-		if v := o.get(key); v.present() {
-			v.failKey("does not go with bucket; remove it")
-		}
-	}
+	o.forbid("does not go with bucket; remove it", "source", "version")
 	e.Bucket, e.Source = bucket, "$KV."+e.Name
 	subjects := []string{"$KV." + bucket + ".>"}
 	p.sources = append(p.sources, Source{

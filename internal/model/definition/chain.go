@@ -123,11 +123,7 @@ func checkChain(j Join, o object) bool {
 		if j.Unrevised {
 			o.get("revise").fail("false %s; remove it", cause)
 		}
-		for _, key := range []string{"cutoff", "delay"} {
-			if v := o.get(key); v.present() {
-				v.failKey("%s; %s", cause, fix)
-			}
-		}
+		o.forbid(cause+"; "+fix, "cutoff", "delay")
 		if j.Left.Event.Name == j.Right.Event.Name && j.Left.Upstream != j.Right.Upstream {
 			o.get("right").fail("two different inputs would both be called %s; rename one of them", j.Left.Event.Name)
 		}

@@ -55,7 +55,7 @@ func (p *parser) readEvent(o object) Event {
 	default:
 		e.Source = p.attach(o)
 	}
-	source := (&File{Sources: p.sources}).SourceOf(e)
+	source := sourceOf(p.sources, e)
 	message := p.readProtobuf(&e, o.get("protobuf"), source)
 	if o.get("protobuf").present() && !o.get("fields").present() {
 		e.Fields = protoFields(message)

@@ -115,6 +115,15 @@ func (o object) need(key, fix string) value {
 	return v
 }
 
+// forbid reports each of keys that is present.
+func (o object) forbid(cause string, keys ...string) {
+	for _, key := range keys {
+		if v := o.get(key); v.present() {
+			v.failKey("%s", cause)
+		}
+	}
+}
+
 // only returns the one of keys that is present, or reports that there are none or several.
 func (o object) only(keys ...string) (value, bool) {
 	var found []value

@@ -129,6 +129,14 @@ const (
 	JSONB       Type = "jsonb"
 )
 
+// SQL is the type as Postgres spells it.
+func (t Type) SQL() string {
+	if t == Double {
+		return "double precision"
+	}
+	return string(t)
+}
+
 // Expr is SQL written by the user.
 type Expr struct {
 	SQL string `json:"sql"`
@@ -317,8 +325,10 @@ func (f *File) EventNames() (names []string) {
 }
 
 // SourceOf gives the source that an event comes from.
-func (f *File) SourceOf(event Event) Source {
-	for _, source := range f.Sources {
+func (f *File) SourceOf(event Event) Source { return sourceOf(f.Sources, event) }
+
+func sourceOf(sources []Source, event Event) Source {
+	for _, source := range sources {
 		if source.Name == event.Source {
 			return source
 		}

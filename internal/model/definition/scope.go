@@ -29,7 +29,7 @@ func readIDScope(v value, e Event, source Source) IDScope {
 
 // IsCaptured reports whether a side's events are Debezium's.
 func (j Join) IsCaptured(side Side) bool {
-	return side.Upstream.Join == "" && (&File{Sources: j.Sources}).SourceOf(side.Event).Envelope == Debezium
+	return side.Upstream.Join == "" && sourceOf(j.Sources, side.Event).Envelope == Debezium
 }
 
 // HasPrimaryKey reports whether a side's id names one row among all, whatever its join key.

@@ -64,11 +64,7 @@ func readTable(o object) (table Table) {
 		}
 	}
 	o.need("id", "name the table's primary key")
-	for _, key := range []string{"source", "version", "null_values", "protobuf", "bucket"} {
-		if v := o.get(key); v.present() {
-			v.failKey("is for messages, and does not go with table; remove it")
-		}
-	}
+	o.forbid("is for messages, and does not go with table; remove it", "source", "version", "null_values", "protobuf", "bucket")
 	return table
 }
 

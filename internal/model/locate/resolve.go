@@ -167,9 +167,7 @@ func (r *resolving) apply(e *catalog.Event, counts bool) {
 	}
 }
 
-func (t row) is(other row) bool {
-	return t.Route == other.Route && bytes.Equal(t.Key, other.Key) && bytes.Equal(t.ID, other.ID)
-}
+func (t row) is(other row) bool { return t.name() == other.name() }
 
 // without takes the targets out of a name's rows. Of a row with an id, only those in partitions that are ahead remain.
 func (r *resolving) without(live, targets []row) []row {

@@ -18,6 +18,9 @@ func (in *input) Moves() bool {
 		slices.ContainsFunc(in.sides(), func(s *side) bool { return slices.ContainsFunc(s.Key, outsideID) })
 }
 
+// located reports whether a worker has to look up the input's rows.
+func (in *input) located() bool { return in.Moves() || in.Copies() }
+
 // LaterWins reports whether a row may come back with the version of its delete, as it does within one transaction.
 func (in *input) LaterWins() bool { return in.IsCaptured(in.Side) && in.HasPrimaryKey(in.Side) }
 
@@ -34,7 +37,7 @@ func (in *input) describeIdentity(to *catalog.Input) {
 	to.PrimaryKey, to.LaterWins = in.HasPrimaryKey(in.Side), in.LaterWins()
 	// A row that goes by its arrival number cannot be deleted.
 	to.Truncates = in.IsCaptured(in.Side) && (in.Identified() || len(in.sides()) == 1 && in.Reader().Single)
-	if in.Moves() || in.Copies() {
+	if in.located() {
 		to.Locate = &catalog.Locate{Copies: in.Copies(), Cutoff: in.Cutoff}
 	}
 }
@@ -67,9 +70,9 @@ func (s *step) finders(shelves []shelf) []Function {
 	forEach := func(shelves []shelf, name func(shelf) string) Statement {
 		return each(shelves, func(sh shelf) Statement { return run(name(sh), sh) })
 	}
-	located := those(shelves, func(sh shelf) bool { return sh.Moves() || sh.Copies() })
+	located := those(shelves, shelf.located)
 	return slices.Concat(
-		optional(slices.ContainsFunc(s.Inputs, func(in *input) bool { return in.Moves() || in.Copies() }),
+		optional(slices.ContainsFunc(s.Inputs, (*input).located),
 			function(run("locate", s).sets("bigint[]", "_hashes").sets("bytea", "_image").sets("record", "_given"),
 				run("read ttls", s).sets("record", "_m"),
 				forEach(located, func(sh shelf) string { return either(sh.Copies(), "locate copies", "locate ids") }))),
@@ -79,7 +82,7 @@ func (s *step) finders(shelves []shelf) []Function {
 
 // idIndex finds a side's rows in all partitions. It is on an expression so that no other statement can take it.
 func (s *side) idIndex() []Index {
-	return optional(s.Moves() || s.Copies(), Index{On: "(" + s.shelf().Hash("_fields") + ")"})
+	return optional(s.located(), Index{On: "(" + s.shelf().Hash("_fields") + ")"})
 }
 
 // Name is a record of the fields that name a row.

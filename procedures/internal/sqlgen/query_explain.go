@@ -70,7 +70,7 @@ func (n *node) explained() explainedTable {
 	}
 	for i, label := range labels(t.Key.Columns()) {
 		part := t.Key.Parts[i]
-		e.Key = append(e.Key, explainedPart{label, only(part.Exact, sqlType(definition.Type(part.Same[0].Type))), part.Same.Names("")})
+		e.Key = append(e.Key, explainedPart{label, only(part.Exact, definition.Type(part.Same[0].Type).SQL()), part.Same.Names("")})
 	}
 	for i, label := range labels(n.Node.Columns) {
 		e.Columns[n.Node.Columns[i].Name] = label

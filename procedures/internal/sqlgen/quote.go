@@ -61,13 +61,6 @@ func interval(d time.Duration) string {
 	return fmt.Sprintf("%d microseconds", d.Microseconds())
 }
 
-func sqlType(t definition.Type) string {
-	if t == definition.Double {
-		return "double precision"
-	}
-	return string(t)
-}
-
 // plus spells the addition of a span of event time, or nothing for zero.
 func plus(t definition.Ticks) string {
 	switch {

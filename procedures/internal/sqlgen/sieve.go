@@ -11,7 +11,7 @@ import (
 // sieve gives the tests of the side's `where` that a worker can make, or nil. An event that is filtered deletes the row that
 // it corrects, so where events can do that, only a test of what names the row rules one out.
 func (s *side) sieve() *catalog.Sieve {
-	if s.Versioned() || s.Upstream.Join != "" || s.Moves() || s.Copies() {
+	if s.Versioned() || s.Upstream.Join != "" || s.located() {
 		return nil
 	}
 	naming := slices.Concat(s.Key, optional(!s.Single, s.Event.ID...))

@@ -28,7 +28,7 @@ func init() {
 		"literals": literals,
 		"quoted":   dollarQuote,
 		"sql":      userSQL,
-		"sqlType":  sqlType,
+		"sqlType":  definition.Type.SQL,
 		"plus":     plus,
 		"minus":    func(t definition.Ticks) string { return plus(-t) },
 	}).ParseFS(templateFiles, "templates/*"))
