@@ -72,6 +72,7 @@ var places = map[string]string{
 	"aggregate": join(`{kind: equi, aggregates: {a: ?}}`),
 	"value":     join(`{kind: equi, aggregates: {a: {values: {v: ?}}}}`),
 	"changes":   join(`{kind: equi, changes: ?}`),
+	"into":      join(`{kind: equi, into: ?}`),
 	"ttl":       join(`{kind: equi, ttl: ?}`),
 
 	"source.envelope":      `{sources: {s: {envelope: ?}}}`,

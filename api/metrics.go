@@ -37,6 +37,10 @@ var (
 		"Changes that have yet to be published to NATS.", []string{"join"}, nil)
 	feedFailing = prometheus.NewDesc("pgjoin_feed_failing",
 		"Whether publishing a join's changes has an error, which pgjoin.feeds shows.", []string{"join"}, nil)
+	targetBacklog = prometheus.NewDesc("pgjoin_into_backlog",
+		"Changes that have yet to be written to an into table.", []string{"join", "table"}, nil)
+	targetFailing = prometheus.NewDesc("pgjoin_into_failing",
+		"Whether an into table has an error or has refused rows, which pgjoin.into_tables shows.", []string{"join", "table"}, nil)
 )
 
 // NewRegistry returns a registry that reports on the process itself.
@@ -72,7 +76,7 @@ type ledgerCollector struct {
 
 func (*ledgerCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		ledgerUp, ledgerRead, ledgerOutcomes, deadLettersWritten, pendingRows, feedBacklog, feedFailing,
+		ledgerUp, ledgerRead, ledgerOutcomes, deadLettersWritten, pendingRows, feedBacklog, feedFailing, targetBacklog, targetFailing,
 	} {
 		out <- desc
 	}
@@ -86,7 +90,7 @@ func (c *ledgerCollector) Collect(out chan<- prometheus.Metric) {
 	ledgers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[status.Ledger])
 	if err == nil {
 		// Pending rows come last, since only they can wait for a lock on a join's tables.
-		err = errors.Join(c.collectLedgers(ctx, out, ledgers), c.collectFeeds(ctx, out), c.collectPending(ctx, out, ledgers))
+		err = errors.Join(c.collectLedgers(ctx, out, ledgers), c.collectFeeds(ctx, out), c.collectTargets(ctx, out), c.collectPending(ctx, out, ledgers))
 	}
 	out <- truthGauge(ledgerUp, err == nil)
 }
@@ -114,6 +118,15 @@ func (c *ledgerCollector) collectFeeds(ctx context.Context, out chan<- prometheu
 	for _, feed := range feeds {
 		out <- prometheus.MustNewConstMetric(feedBacklog, prometheus.GaugeValue, float64(feed.Backlog), feed.Join)
 		out <- truthGauge(feedFailing, feed.LastError != nil, feed.Join)
+	}
+	return err
+}
+
+func (c *ledgerCollector) collectTargets(ctx context.Context, out chan<- prometheus.Metric) error {
+	targets, err := status.Targets(ctx, c.pool)
+	for _, t := range targets {
+		out <- prometheus.MustNewConstMetric(targetBacklog, prometheus.GaugeValue, float64(t.Backlog), t.Join, t.Table)
+		out <- truthGauge(targetFailing, len(t.Faults()) > 0, t.Join, t.Table)
 	}
 	return err
 }

@@ -130,6 +130,14 @@ func (a *auditor) look(state jetstream.StreamState, last uint64, caughtUp bool) 
 	return lost
 }
 
+// lookedTo is the last sequence that the last look may have counted as lost.
+func (a *auditor) lookedTo() uint64 {
+	if a.exact {
+		return a.passed
+	}
+	return a.Head
+}
+
 // needsHoles reports whether look would gain from the list of the sequences deleted from the stream's middle.
 func (a *auditor) needsHoles(state jetstream.StreamState) bool {
 	const longestList = 100_000

@@ -39,10 +39,13 @@ type draining struct {
 	ended bool
 	// feedEnds are the rows up to which the feed has to be published.
 	feedEnds []uint64
+	// written counts the `into` tables that are finished, and deadline is the next one's.
+	written  int
+	deadline time.Time
 }
 
 // Drain returns once every lane of every unpaused join, whoever owns it, has reached what its stream held at the start.
-// It also waits until the feeds that go to NATS are published that far.
+// It also waits until the feeds that go to NATS are published that far, and the `into` tables written.
 // A chain starts when the joins that it reads are finished, so it gets all that they made of their input.
 // Drain takes its share of the lanes meanwhile, with or without Run. It waits out faults that may pass, and fails on
 // one that an operator has to fix.
@@ -120,6 +123,9 @@ func (w *Worker) unfinished(ctx context.Context, joins []*draining, opts DrainOp
 		var done bool
 		if err == nil && len(d.goals) == 0 {
 			done, err = w.published(ctx, d, opts)
+		}
+		if done {
+			done, err = w.written(ctx, d)
 		}
 		if !done {
 			left = append(left, d)

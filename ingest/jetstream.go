@@ -21,6 +21,8 @@ type jetStreamLog struct {
 	spec   catalog.Lane
 	// firstLane loads the positions of a split source's lane 0.
 	firstLane func(context.Context) ([]catalog.Position, error)
+	// erased counts the messages after one sequence and up to another that an erasure has deleted.
+	erased func(ctx context.Context, stream string, after, until uint64) (uint64, error)
 	// timers says that something waits for stream time to pass.
 	timers bool
 	// tick is the time between two looks at the stream.
@@ -66,14 +68,14 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 	}
 	// A hold on stream time must be in place before the first message.
 	r.completeUntil(info, true)
-	r.record(info, r.cursor.puller.pendingAtStart, false)
+	r.record(ctx, info, r.cursor.puller.pendingAtStart, false)
 	r.backlog = r.cursor.puller.pendingAtStart > backlogRows
 	r.cursor.isPrivate.Store(false)
 
 	err = r.run(ctx)
 	if r.auditor.exact && r.auditor.skipped > 0 {
 		// The positions may already be past these gaps, and then no later reader would see them.
-		r.record(r.seen, 0, false)
+		r.record(context.WithoutCancel(ctx), r.seen, 0, false)
 	}
 	return err
 }

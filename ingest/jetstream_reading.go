@@ -184,7 +184,7 @@ func (r *reading) look(ctx context.Context) error {
 	}
 
 	at, known := r.completeUntil(info, behind)
-	r.record(info, unread, !behind)
+	r.record(ctx, info, unread, !behind)
 	if known && !behind {
 		r.sink.CaughtUp(at)
 	}
@@ -230,10 +230,19 @@ func (r *reading) withHoles(ctx context.Context, info *jetstream.StreamInfo) (*j
 	return streamInfo(ctx, r.stream, jetstream.WithDeletedDetails(true))
 }
 
-func (r *reading) record(info *jetstream.StreamInfo, unread uint64, caughtUp bool) {
+func (r *reading) record(ctx context.Context, info *jetstream.StreamInfo, unread uint64, caughtUp bool) {
 	r.seen = info
+	after := r.auditor.passedBefore
+	lost := r.auditor.look(info.State, r.last, caughtUp)
 	// A bucket drops each entry that another has replaced.
-	if lost := r.auditor.look(info.State, r.last, caughtUp); lost > 0 && !r.source.IsBucket() {
+	if lost > 0 && !r.source.IsBucket() {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		// If they cannot be counted, erased messages are reported with the rest.
+		erased, _ := r.erased(ctx, r.source.Stream, after, r.auditor.lookedTo())
+		lost -= min(erased, lost)
+	}
+	if lost > 0 && !r.source.IsBucket() {
 		r.status.lose(r.auditor.audit, lost, r.auditor.describe(r.source.Stream, lost))
 	}
 	r.status.looked(r.auditor.audit, info.TimeStamp, unread)

@@ -45,6 +45,8 @@ type lane struct {
 	restShare float64
 	// failedAt is when an event last failed, in Unix nanoseconds.
 	failedAt atomic.Int64
+	// until is the last message to read, or zero.
+	until uint64
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -61,6 +63,11 @@ func (l *lane) run(ctx context.Context) {
 	}
 	if l.id.Lane == 0 && l.join.Publishes() && l.worker.config.JetStream != nil {
 		chores.Go(func() { (&relay{lane: l}).run(ctx) })
+	}
+	for _, target := range l.join.Targets() {
+		if l.id.Lane == 0 {
+			chores.Go(func() { l.keepTarget(ctx, target) })
+		}
 	}
 
 	backoff, faults := minBackoff, 0
@@ -93,6 +100,9 @@ func (l *lane) run(ctx context.Context) {
 // session reads from the saved positions until something fails. It was healthy if every partition committed.
 func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	log := l.worker.logOf(l.join, l.id.Lane, l.status)
+	if l.until > 0 {
+		log = boundedLog{log, l}
+	}
 	saved, err := l.worker.positions(ctx, l.join, l.id.Lane)
 	if err != nil {
 		return false, err
@@ -163,10 +173,11 @@ func (l *lane) expectsFailures() bool {
 }
 
 // rest is zero where something waits for the lane's stream time that its forecasts know nothing of: a timer that another
-// lane or another step set, one in a chain, or the swap of a rebuild.
+// lane or another step set, one in a chain, an `into` table, or the swap of a rebuild.
 func (l *lane) rest() time.Duration {
 	spec := l.join.Spec
-	if spec.Timers && (len(spec.Lanes) > 1 || spec.Rounds() > 0) || l.join.PassesTime || strings.HasSuffix(l.join.Name, procedures.NextSuffix) {
+	if spec.Timers && (len(spec.Lanes) > 1 || spec.Rounds() > 0) || l.join.PassesTime || spec.TargetsNeedTime() ||
+		strings.HasSuffix(l.join.Name, procedures.NextSuffix) {
 		return 0
 	}
 	return time.Duration(float64(l.worker.rest()) * l.restShare)

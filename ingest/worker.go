@@ -197,7 +197,7 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 		firstLane: func(ctx context.Context) ([]catalog.Position, error) {
 			return w.positions(ctx, join, lane-spec.Partition)
 		},
-		timers: join.Spec.Timers, tick: tickOf(join.Spec),
+		erased: join.ErasedMessages, timers: join.Spec.Timers, tick: tickOf(join.Spec),
 		margin: w.config.Margin, replicatedMargin: w.config.ReplicatedMargin, status: status,
 	}
 }

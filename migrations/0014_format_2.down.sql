@@ -351,6 +351,57 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._fail(pgjoin._moment,text,jsonb,jsonb,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._heartbeat(_worker text, _lease interval, _connected boolean, _reports jsonb)
+ RETURNS TABLE(join_name text, generation bigint, lane integer, owned boolean)
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET lock_timeout TO '1s'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+#variable_conflict use_column
+DECLARE
+    _lanes integer;
+    _held integer;
+    _wanted integer;
+BEGIN
+    -- A heartbeat that a crash loses is repeated, so it need not wait for the disk.
+    PERFORM set_config('synchronous_commit', 'off', true);
+    PERFORM pgjoin._lock_leases();
+
+    INSERT INTO pgjoin._workers (id, expires_at, connected) VALUES (_worker, clock_timestamp() + _lease, _connected)
+    ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, connected = excluded.connected;
+    DELETE FROM pgjoin._workers WHERE expires_at < now();
+    IF _reports <> '[]' THEN
+        PERFORM pgjoin._report(_worker, _reports);
+    END IF;
+
+    DELETE FROM pgjoin._leases l USING pgjoin._joins j
+    WHERE j.name = l.join_name AND l.lane >= jsonb_array_length(j.spec -> 'lanes');
+    INSERT INTO pgjoin._leases (join_name, lane)
+    SELECT j.name, n FROM pgjoin._joins j, generate_series(0, jsonb_array_length(j.spec -> 'lanes') - 1) n
+    WHERE NOT EXISTS (SELECT FROM pgjoin._leases l WHERE l.join_name = j.name AND l.lane = n);
+
+    SELECT count(*), count(*) FILTER (WHERE owner = _worker) INTO _lanes, _held FROM pgjoin._leases;
+    _wanted := pgjoin._share(_worker, _lanes) - _held;
+    IF _wanted > 0 THEN
+        UPDATE pgjoin._leases SET owner = _worker, stuck = false
+        WHERE (join_name, lane) IN (
+            SELECT join_name, lane FROM pgjoin._leases WHERE owner IS NULL ORDER BY join_name, lane LIMIT _wanted);
+    ELSIF _wanted < 0 THEN
+        UPDATE pgjoin._leases SET owner = NULL
+        WHERE (join_name, lane) IN (
+            SELECT join_name, lane FROM pgjoin._leases WHERE owner = _worker ORDER BY lane DESC, join_name LIMIT -_wanted);
+    END IF;
+
+    RETURN QUERY
+    SELECT l.join_name, j.generation, l.lane, l.owner IS NOT DISTINCT FROM _worker
+    FROM pgjoin._leases l JOIN pgjoin._joins j ON j.name = l.join_name;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._heartbeat(text,interval,boolean,jsonb) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._inherit(_join text)
  RETURNS void
  LANGUAGE plpgsql
@@ -504,6 +555,26 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._prepare_expiry(text,regclass,text,text,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._register(_join text, _spec jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _generation bigint := nextval('pgjoin._generations');
+    _last integer := (_spec ->> 'partitions')::integer - 1;
+BEGIN
+    INSERT INTO pgjoin._joins (name, generation, spec) VALUES (_join, _generation, _spec);
+
+    INSERT INTO pgjoin._partitions (join_name, partition, generation, arrivals)
+    SELECT _join, p, _generation, p::bigint << 52 FROM generate_series(0, _last) p;
+
+    INSERT INTO pgjoin._positions (join_name, partition, lane, inputs)
+    SELECT _join, p, l.n - 1, ARRAY(SELECT jsonb_array_elements_text(l.lane -> 'inputs')::integer)
+    FROM generate_series(0, _last) p, jsonb_array_elements(_spec -> 'lanes') WITH ORDINALITY l (lane, n);
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._register(text,jsonb) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._retry_due(_join text, _event text, _keys bytea[], _fields jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -614,6 +685,20 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._run_file(text,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._set_paused(_join text, _paused boolean)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+BEGIN
+    PERFORM pgjoin._set_spec(_join, (SELECT spec FROM pgjoin._joins WHERE name = _join));
+    UPDATE pgjoin._joins SET paused = _paused WHERE name = _join;
+    UPDATE pgjoin._leases SET lag_events = NULL, last_error = NULL, stuck = false WHERE join_name = _join;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._set_paused(text,boolean) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -714,6 +799,23 @@ BEGIN
 END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._spread(text) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._stage(_join text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF (SELECT read FROM pgjoin.ledger WHERE join_name = _join) = 0 THEN
+        PERFORM pgjoin._swap(_join);
+        DELETE FROM pgjoin._leases WHERE join_name = _join;
+    ELSE
+        PERFORM pgjoin._inherit(_join);
+        PERFORM pgjoin._set_paused(_join || '__next', true);
+    END IF;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._stage(text) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION pgjoin._swap(_join text)
  RETURNS void
@@ -879,6 +981,25 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._unpublished(text,uuid,integer,integer) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._unregister(_join text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF EXISTS (SELECT FROM pgjoin._joins WHERE spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('upstream', _join))) THEN
+        RAISE EXCEPTION 'another join reads %', _join
+            USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop the joins that read it first.';
+    END IF;
+    DELETE FROM pgjoin._expiry WHERE join_name = _join;
+    DELETE FROM pgjoin._dead_letters WHERE join_name = _join;
+    DELETE FROM pgjoin._positions WHERE join_name = _join;
+    DELETE FROM pgjoin._partitions WHERE join_name = _join;
+    DELETE FROM pgjoin._joins WHERE name = _join;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._unregister(text) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._written_since(_join text, _event text, _keys bytea[], _ids bytea[], _times timestamp with time zone[])
  RETURNS SETOF bigint
  LANGUAGE plpgsql
@@ -898,6 +1019,40 @@ BEGIN
 END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._written_since(text,text,bytea[],bytea[],timestamp with time zone[]) FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin.distribute()
+ RETURNS void
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog'
+AS $function$
+DECLARE
+    _name text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
+        RAISE EXCEPTION 'this database does not have the citus extension'
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run CREATE EXTENSION citus, and add the nodes.';
+    END IF;
+    PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true);
+    IF NOT pgjoin._is_distributed('pgjoin._partitions') THEN
+        -- Citus copies a type over a connection of its own, which would not see a schema that a view had brought
+        -- along in this transaction. This sends the schemas ahead.
+        FOR _name IN SELECT name FROM pgjoin._joins LOOP
+            EXECUTE format('CREATE FUNCTION %1$I._probe() RETURNS boolean RETURN true; DROP FUNCTION %1$I._probe', _name);
+        END LOOP;
+        -- Every batch starts at this table, so none is under way once it is locked.
+        LOCK pgjoin._partitions IN EXCLUSIVE MODE;
+        PERFORM create_distributed_table('pgjoin._partitions', 'partition', colocate_with => 'none');
+        FOREACH _name IN ARRAY '{pgjoin._positions,pgjoin._dead_letters,pgjoin._expiry}'::text[] LOOP
+            PERFORM create_distributed_table(_name, 'partition', colocate_with => 'pgjoin._partitions');
+        END LOOP;
+    END IF;
+    PERFORM pgjoin._spread('pgjoin');
+    FOR _name IN SELECT name FROM pgjoin._joins ORDER BY name LOOP
+        PERFORM pgjoin._distribute(_name);
+    END LOOP;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin.distribute() FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION pgjoin.explain(join_name text, VARIADIC key text[] DEFAULT '{}'::text[])
  RETURNS SETOF pgjoin.explanation
@@ -978,17 +1133,24 @@ $function$;
 REVOKE ALL ON FUNCTION pgjoin.set_ttl(text,text,text) FROM PUBLIC;
 
 DROP FUNCTION
+    pgjoin._add_outputs(text,text),
+    pgjoin._additions(text),
     pgjoin._admit_worker(),
     pgjoin._adopt_functions(text,jsonb,jsonb),
+    pgjoin._adopt_table(text,text),
     pgjoin._after(interval,timestamp with time zone),
     pgjoin._after(timestamp with time zone,interval),
+    pgjoin._amend_feed(text),
     pgjoin._append_feed(pgjoin._moment,text,pgjoin._feed_row[]),
     pgjoin._batch_deadlines(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean),
+    pgjoin._begin_alter(text),
     pgjoin._begin_batch(text,integer,pgjoin._batch,bigint[],bigint[],integer,integer),
     pgjoin._begin_migration(integer),
     pgjoin._begin_query(text,integer,pgjoin._batch,bigint[],bigint[],integer,integer),
     pgjoin._begin_upgrade(text),
+    pgjoin._blank_history(),
     pgjoin._busy_keys(anyarray,anyarray,pgjoin._deadline[],bigint[]),
+    pgjoin._call_apply(text,integer,text[],integer,text,text[]),
     pgjoin._cancel_out(anyarray),
     pgjoin._capture(text,boolean),
     pgjoin._capture_sql(pgjoin._mirrors),
@@ -998,41 +1160,83 @@ DROP FUNCTION
     pgjoin._check_upgrade(text,integer,integer,integer),
     pgjoin._checked(text,jsonb[],text),
     pgjoin._columns_by_name(text,regclass,regclass),
+    pgjoin._columns_of(text,text),
+    pgjoin._constant(text,text),
+    pgjoin._copy_frozen(text,jsonb,jsonb),
+    pgjoin._copy_grants(regclass,regclass),
+    pgjoin._copy_input(text,jsonb,jsonb,integer,integer,integer),
+    pgjoin._copy_leases(text,integer[]),
+    pgjoin._copy_progress(text,integer[],integer,integer,boolean),
+    pgjoin._copy_rows(text,integer[],integer[],boolean),
     pgjoin._date_values(text,text),
     pgjoin._drop_date_indexes(text),
+    pgjoin._drop_expressions(text),
     pgjoin._drop_functions(text),
+    pgjoin._drop_outputs(text,text[]),
     pgjoin._due_in(pgjoin._moment,pgjoin._batch,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone,timestamp with time zone),
     pgjoin._end_batch(pgjoin._moment,pgjoin._batch,integer[],integer[],integer[],integer[]),
     pgjoin._end_of(pgjoin._batch,pgjoin._moment),
     pgjoin._end_query_sweep(pgjoin._moment,timestamp with time zone,boolean),
+    pgjoin._end_seeding(text),
     pgjoin._ending(pgjoin._moment,pgjoin._moment,text,boolean),
+    pgjoin._erase(text,text,text,text,boolean),
+    pgjoin._erase_found(text,pgjoin._found[],text,text,boolean),
+    pgjoin._erase_from_chains(pgjoin._erased_ranges,boolean),
+    pgjoin._erase_from_sides(text,integer,text[]),
+    pgjoin._erase_from_tables(text,integer,text[],integer[]),
+    pgjoin._erase_letters(bigint[]),
+    pgjoin._erase_traces(text,text,text),
     pgjoin._explain_rows(text,text,jsonb,text,jsonb),
     pgjoin._explain_steps(text,text[],jsonb[]),
+    pgjoin._feed_difference(text,integer,bigint,timestamp with time zone,text,boolean),
     pgjoin._feed_record(anyelement,jsonb),
     pgjoin._fence_workers(),
+    pgjoin._field_names(text),
+    pgjoin._find_elsewhere(text,text,text),
+    pgjoin._find_fed(text,pgjoin._erased_ranges),
+    pgjoin._find_history(text,integer,text,text[],text[],pgjoin._erased_ranges[]),
+    pgjoin._find_value(text,text,text),
+    pgjoin._finish_alter(text,jsonb),
     pgjoin._finish_key(text,regtype),
     pgjoin._finish_tables(text),
     pgjoin._finish_upgrade(text,jsonb),
     pgjoin._first_and_last(anyarray,bigint[]),
+    pgjoin._fit_target(pgjoin._targets),
     pgjoin._fits(text,integer),
     pgjoin._fixed_moment(anyelement),
     pgjoin._fixed_moment(text),
     pgjoin._follow_tables(),
+    pgjoin._follow_targets(text),
     pgjoin._free_rows(pgjoin._moment,text,integer,text,timestamp with time zone,timestamp with time zone),
     pgjoin._freeze_results(pgjoin._moment,text,bigint[],timestamp with time zone[]),
+    pgjoin._function_grants(text),
     pgjoin._generated_functions(text),
     pgjoin._generated_types(text),
+    pgjoin._gone_from_feed(pgjoin._erased_ranges),
+    pgjoin._grant_statements(text,aclitem[],oid),
+    pgjoin._has_column(regclass,text),
+    pgjoin._has_lost_rows(text),
+    pgjoin._held_columns(text,jsonb),
+    pgjoin._holding(jsonb,text,integer,integer),
+    pgjoin._holdings(text),
     pgjoin._identify_replicas(regclass[]),
     pgjoin._index_dates(text),
     pgjoin._is_level(text,bigint),
     pgjoin._json_nulls(text[]),
+    pgjoin._keep_additions(text,text,text[]),
+    pgjoin._keep_cutoff(text),
+    pgjoin._key_family(regtype),
+    pgjoin._key_test(jsonb,text,text),
     pgjoin._limit_versions(bigint),
     pgjoin._locator(bytea,integer),
     pgjoin._lock_briefly(text[],interval),
+    pgjoin._lock_found(text,pgjoin._found[]),
+    pgjoin._lock_now(text,integer),
     pgjoin._mark(double precision),
     pgjoin._mark(interval),
     pgjoin._mark(money),
     pgjoin._mark(numeric),
+    pgjoin._mark_history(text,text,text,interval,boolean),
     pgjoin._mark_swept(pgjoin._moment,timestamp with time zone,integer,integer),
     pgjoin._mean(double precision,bigint),
     pgjoin._mean(interval,bigint),
@@ -1041,6 +1245,11 @@ DROP FUNCTION
     pgjoin._mirror_columns(text,jsonb),
     pgjoin._mirror_passed(pgjoin._mirrors),
     pgjoin._mirror_sql(pgjoin._mirrors),
+    pgjoin._note_erased_messages(text,bigint[]),
+    pgjoin._note_keys(),
+    pgjoin._note_late(pgjoin._moment,jsonb[]),
+    pgjoin._note_own_objects(text),
+    pgjoin._note_returns(pgjoin._moment,bytea[],jsonb),
     pgjoin._oldest_in_table(integer,pgjoin._expiring),
     pgjoin._oldest_rows(pgjoin._moment,text,timestamp with time zone,timestamp with time zone,integer),
     pgjoin._on_undo(text,text),
@@ -1051,13 +1260,25 @@ DROP FUNCTION
     pgjoin._read_as(text),
     pgjoin._read_mirror(text,bigint,bigint,integer),
     pgjoin._read_progress(pgjoin._moment,integer,integer),
+    pgjoin._refresh_keys(pgjoin._targets,pgjoin._target_pieces,jsonb[],timestamp with time zone),
     pgjoin._refresh_mirror(pgjoin._mirrors,jsonb[]),
+    pgjoin._refresh_target(pgjoin._targets,timestamp with time zone,boolean),
+    pgjoin._replace_view(text,text,text),
+    pgjoin._repoint_views(text,text[]),
     pgjoin._report_expired(pgjoin._moment,anyarray,text,text,text[]),
     pgjoin._report_rows(pgjoin._moment,text,text,pgjoin._failure[]),
     pgjoin._resync(text),
+    pgjoin._resync_target(text,text),
+    pgjoin._row_test(text,jsonb,text,text),
+    pgjoin._same_key(text[],text,text,boolean),
+    pgjoin._save_feed(text),
     pgjoin._save_progress(pgjoin._moment,pgjoin._progress,boolean),
     pgjoin._scan_table(pgjoin._mirrors,integer),
+    pgjoin._scan_target(pgjoin._targets,pgjoin._target_pieces,integer),
+    pgjoin._seed_chunk(text,integer,bigint),
+    pgjoin._seed_range(pgjoin._moment,text,bigint,bigint),
     pgjoin._settings(),
+    pgjoin._settle(text),
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
     pgjoin._spell_step_key(text,jsonb,text[]),
@@ -1076,36 +1297,48 @@ DROP FUNCTION
     pgjoin._summand(numeric),
     pgjoin._summand(real),
     pgjoin._summand(smallint),
+    pgjoin._sweep_departures(pgjoin._moment,integer),
     pgjoin._sweep_feed(pgjoin._moment,bigint,integer),
     pgjoin._sweep_results(pgjoin._moment,integer),
     pgjoin._tables_of(text),
+    pgjoin._target_sql(pgjoin._targets),
+    pgjoin._tick(text,integer),
     pgjoin._trials(anyarray,anyelement,anyelement),
     pgjoin._try_suspects(anyarray,text[],pgjoin._moment,text,bigint[],boolean),
     pgjoin._tune_functions(text),
     pgjoin._undo_upgrade(text,integer),
     pgjoin._upgrade_view(text,text,text),
     pgjoin._use_settings(text),
+    pgjoin._value_test(text,regtype,text),
     pgjoin._verify_mirror(text),
     pgjoin._version_of(jsonb,text),
-    pgjoin._view_query(regclass);
+    pgjoin._view_query(regclass),
+    pgjoin._view_statement(regclass,text),
+    pgjoin._views_on(regclass[]),
+    pgjoin._want_rows(text),
+    pgjoin._write_keys(pgjoin._targets,pgjoin._target_pieces,jsonb[],boolean,timestamp with time zone,anyarray),
+    pgjoin._write_target(text,text,boolean,boolean);
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
 
-DROP VIEW pgjoin.tables;
-DROP TABLE pgjoin._replaced_functions, pgjoin._mirrors, pgjoin._written_ids;
-DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure, pgjoin._verdict;
+DROP VIEW pgjoin.tables, pgjoin.into_tables, pgjoin.refused_rows, pgjoin.after_expiry;
+DROP TABLE pgjoin._replaced_functions, pgjoin._mirrors, pgjoin._written_ids, pgjoin._targets, pgjoin._stale_keys, pgjoin._held_keys;
+DROP TABLE pgjoin._erased_ranges, pgjoin._erased_changes, pgjoin._erased_messages;
+ALTER TABLE pgjoin._joins DROP own_objects, DROP seeding, DROP erased;
+DROP TYPE pgjoin._deadline, pgjoin._progress, pgjoin._failure, pgjoin._verdict, pgjoin._target_pieces, pgjoin._found;
 -- It stands in a block because Citus would otherwise send its nodes the whole file.
 DO $$ BEGIN
     ALTER TABLE pgjoin._partitions DROP CONSTRAINT _partitions_pkey;
     ALTER TABLE pgjoin._partitions ADD CONSTRAINT _partitions_pkey PRIMARY KEY (join_name, partition);
     ALTER TABLE pgjoin._partitions
         DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era,
-        DROP sent, DROP freed, DROP taken, DROP hop_times;
+        DROP sent, DROP freed, DROP taken, DROP hop_times,
+        DROP after_expiry, DROP after_expiry_at, DROP after_expiry_key, DROP late_0, DROP late_1;
     ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
     ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
     ALTER TABLE pgjoin._positions DROP era, DROP within;
     ALTER TYPE pgjoin._moment
         DROP ATTRIBUTE pending_swept, DROP ATTRIBUTE state_swept, DROP ATTRIBUTE results_swept,
-        DROP ATTRIBUTE changes_ttl, DROP ATTRIBUTE dead_letters_ttl, DROP ATTRIBUTE era;
+        DROP ATTRIBUTE changes_ttl, DROP ATTRIBUTE dead_letters_ttl, DROP ATTRIBUTE era, DROP ATTRIBUTE late_0, DROP ATTRIBUTE late_1;
 END $$;

@@ -61,6 +61,19 @@ DO $$ BEGIN
         ADD sent bigint NOT NULL DEFAULT 0, ADD freed bigint NOT NULL DEFAULT 0, ADD taken bigint[], ADD hop_times timestamptz[];
 END $$;
 
+-- The events that came after rows of their key had expired, with the time and the key of the last.
+-- An event of an input is late if its time is not after `late_0` or `late_1`, which a change of the cutoff sets.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._partitions
+        ADD after_expiry bigint NOT NULL DEFAULT 0, ADD after_expiry_at timestamptz, ADD after_expiry_key jsonb, ADD late_0 bigint, ADD late_1 bigint;
+    ALTER TYPE pgjoin._moment ADD ATTRIBUTE late_0 bigint, ADD ATTRIBUTE late_1 bigint;
+END $$;
+
+CREATE VIEW pgjoin.after_expiry AS
+SELECT join_name, sum(after_expiry)::bigint AS events, max(after_expiry_at) AS last_at,
+       (array_agg(after_expiry_key ORDER BY after_expiry_at DESC NULLS LAST))[1] AS last_key
+FROM pgjoin._partitions GROUP BY join_name;
+
 -- A partition that has had only some elements of the next message is `within` that: it has its sequence, and their count.
 DO $$ BEGIN
     ALTER TABLE pgjoin._positions ADD within bigint[];
@@ -172,7 +185,82 @@ FROM pgjoin._joins j
 CROSS JOIN jsonb_array_elements(j.spec -> 'lanes') WITH ORDINALITY d (lane, n)
 JOIN pgjoin._mirrors m ON m.name = d.lane ->> 'mirror';
 
--- `pgjoin status` reads these two beside pgjoin.lanes, so the roles that may read that may read them.
+-- A target is one of the user's tables that is kept equal to a view of a join.
+CREATE TABLE pgjoin._targets (
+    id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    join_name  text NOT NULL REFERENCES pgjoin._joins ON DELETE CASCADE,
+    relation   text NOT NULL,
+    -- The table's name in SQL.
+    table_name text NOT NULL,
+    key        text[] NOT NULL,
+    moves      boolean NOT NULL,
+    -- Nothing is written until the join's stream time has passed this.
+    starts_at  timestamptz,
+    -- A scan goes through the keys of the view, and then through those of the table. It is null between scans.
+    scanning   text CHECK (scanning IN ('view', 'table')),
+    scan_after json,
+    -- When the refused keys are next tried.
+    retry_at   timestamptz NOT NULL DEFAULT '-infinity',
+    last_error text,
+    UNIQUE (join_name, relation)
+);
+
+-- The keys under which a target's view may have changed, as a JSON array for each statement that wrote to its table.
+CREATE TABLE pgjoin._stale_keys (
+    target integer NOT NULL, id bigint GENERATED ALWAYS AS IDENTITY, size integer NOT NULL, keys json NOT NULL, PRIMARY KEY (target, id)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+ALTER TABLE pgjoin._stale_keys ALTER keys SET STORAGE EXTERNAL;
+
+-- The keys that could not be written. One with a cause was refused `at` that time. One without may be on its way between two
+-- partitions, and waits until stream time has passed `at`.
+CREATE TABLE pgjoin._held_keys (
+    target integer NOT NULL REFERENCES pgjoin._targets ON DELETE CASCADE, key jsonb NOT NULL, at timestamptz NOT NULL, cause text
+);
+CREATE INDEX ON pgjoin._held_keys USING hash (key);
+CREATE INDEX ON pgjoin._held_keys (target, (cause IS NULL), at);
+ALTER TABLE pgjoin._held_keys REPLICA IDENTITY FULL;
+
+CREATE TYPE pgjoin._target_pieces AS (view text, columns text, "values" text, assignments text, differs text, key text, typed_key text);
+
+CREATE VIEW pgjoin.into_tables AS
+SELECT join_name, relation, table_name, scanning IS NOT NULL AS comparing,
+       (SELECT coalesce(sum(size), 0) FROM pgjoin._stale_keys WHERE target = t.id) + held.waiting AS backlog, held.refused, last_error
+FROM pgjoin._targets t,
+LATERAL (SELECT count(*) - count(cause) AS waiting, count(cause) AS refused FROM pgjoin._held_keys WHERE target = t.id) held;
+
+CREATE VIEW pgjoin.refused_rows AS
+SELECT join_name, relation, table_name, h.key, cause FROM pgjoin._targets t JOIN pgjoin._held_keys h ON target = t.id WHERE cause IS NOT NULL;
+
+-- The indexes and triggers that a join's own migration made, as pgjoin._additions labels them.
+ALTER TABLE pgjoin._joins ADD own_objects text[] NOT NULL DEFAULT '{}';
+
+-- A successor that is to start from its join's stored rows has `wanted` them, has `copied` them, or is `done` with them.
+ALTER TABLE pgjoin._joins ADD seeding text CHECK (seeding IN ('wanted', 'copied', 'done'));
+
+-- Whether rows have been erased from the join whose messages may still be in its streams.
+ALTER TABLE pgjoin._joins ADD erased boolean NOT NULL DEFAULT false;
+
+-- A row of one of a join's tables, which is the nth that its spec describes.
+CREATE TYPE pgjoin._found AS (holding integer, part integer, place tid);
+
+-- The stretches of a feed that an erasure has written, with the numbers of the rows that it took, until their history is found.
+CREATE TABLE pgjoin._erased_ranges (
+    join_name text NOT NULL REFERENCES pgjoin._joins ON DELETE CASCADE, partition integer NOT NULL,
+    after bigint NOT NULL, until bigint NOT NULL, rows bigint[]
+);
+
+-- The rows of a feed that are to be blanked, once they are `due` and its readers have passed the `last`.
+CREATE TABLE pgjoin._erased_changes (
+    join_name text NOT NULL REFERENCES pgjoin._joins ON DELETE CASCADE, partition integer NOT NULL,
+    seqs bigint[] NOT NULL, last bigint NOT NULL, due timestamptz NOT NULL
+);
+ALTER TABLE pgjoin._erased_ranges REPLICA IDENTITY FULL;
+ALTER TABLE pgjoin._erased_changes REPLICA IDENTITY FULL;
+
+-- The messages that an erasure has deleted, which no lane and no rebuild should miss.
+CREATE TABLE pgjoin._erased_messages (stream text, seq bigint, PRIMARY KEY (stream, seq));
+
+-- `pgjoin status` reads these beside pgjoin.lanes, so the roles that may read that may read them.
 DO $$
 DECLARE
     _role text;
@@ -182,13 +270,53 @@ BEGIN
         FROM pg_class, aclexplode(relacl)
         WHERE oid = 'pgjoin.lanes'::regclass AND privilege_type = 'SELECT' AND grantee <> relowner
     LOOP
-        EXECUTE 'GRANT SELECT ON pgjoin.warnings, pgjoin.tables TO ' || _role;
+        EXECUTE 'GRANT SELECT ON pgjoin.warnings, pgjoin.tables, pgjoin.into_tables, pgjoin.after_expiry, pgjoin._erased_messages TO ' || _role;
     END LOOP;
 END
 $$;
 
 -- BEGIN FUNCTIONS. `go test ./migrations -update` writes this part from the files in functions/.
 SET LOCAL check_function_bodies = off;
+
+-- Adds the columns of a query to a join's results. Its readers wait from here until the commit.
+CREATE OR REPLACE FUNCTION pgjoin._add_outputs(_join text, _query text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _column text;
+BEGIN
+    -- A reader locks the view and then its table, and so does this.
+    EXECUTE coalesce('LOCK ' || to_regclass(format('%I.results', _join)), '');
+    FOREACH _column IN ARRAY pgjoin._columns_of(_join, _query) LOOP
+        EXECUTE format('ALTER TYPE %1$I._output ADD ATTRIBUTE %2$s', _join, _column);
+        EXECUTE format('ALTER TYPE %1$I._delta ADD ATTRIBUTE %2$s', _join, _column);
+        EXECUTE format('ALTER TABLE IF EXISTS %1$I._results ADD %2$s', _join, _column);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._add_outputs FROM PUBLIC;
+
+-- The indexes, triggers and places in publications that a join's schema holds, but for those that pgjoin adds after the join has
+-- been made. Two with one `shape` do the same.
+CREATE OR REPLACE FUNCTION pgjoin._additions(_join text) RETURNS TABLE (relation name, label text, shape text)
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    WITH relations AS (SELECT oid, relname FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(_join)))
+    SELECT r.relname, 'index ' || quote_ident(c.relname), concat(indisunique, regexp_replace(definition, ' WITH \(.*?\)|__next', '', 'g'))
+    FROM relations r JOIN pg_index ON indrelid = r.oid JOIN pg_class c ON c.oid = indexrelid,
+    regexp_replace(pg_get_indexdef(indexrelid), '^.*? USING ', '') definition
+    WHERE definition !~ '^btree \(+(_part,|~ _hash|hash_record_extended)'
+    UNION ALL
+    SELECT r.relname, 'trigger ' || quote_ident(tgname), replace(pg_get_triggerdef(t.oid), '__next', '')
+    FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgfoid <> 'pgjoin._note_keys'::regproc
+    UNION ALL
+    SELECT r.relname, 'publication ' || quote_ident(pubname), pubname
+    FROM relations r JOIN pg_publication_rel ON prrelid = r.oid JOIN pg_publication p ON p.oid = prpubid
+    UNION ALL
+    -- The catalog of published schemas came with PostgreSQL 15.
+    SELECT NULL, 'publication ' || quote_ident(pubname), pubname
+    FROM pg_depend ours JOIN pg_depend theirs USING (classid, objid) JOIN pg_publication p ON p.oid = theirs.refobjid
+    WHERE ours.refclassid = 'pg_namespace'::regclass AND ours.refobjid = to_regnamespace(quote_ident(_join))
+      AND theirs.refclassid = 'pg_publication'::regclass
+$$;
 
 -- Refuses the heartbeat of a worker that is older than the schema. Only a heartbeat tells a worker a join's generation,
 -- and every batch must name that, so such a worker applies nothing.
@@ -246,6 +374,17 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._adopt_functions FROM PUBLIC;
 
+-- Makes a table that an upgrade has added the join's own, whoever runs the migration.
+CREATE OR REPLACE FUNCTION pgjoin._adopt_table(_join text, _name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %I.%I OWNER TO %s', _join, _name, (SELECT nspowner::regrole FROM pg_namespace WHERE nspname = _join));
+    UPDATE pgjoin._joins SET own_objects = own_objects || ARRAY(SELECT label FROM pgjoin._additions(_join) WHERE relation = _name) WHERE name = _join;
+    PERFORM pgjoin._distribute_tables(_join);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._adopt_table FROM PUBLIC;
+
 -- The time at which `now() - at` equals a span. Intervals compare as if a month had 30 days and a day 24 hours.
 CREATE OR REPLACE FUNCTION pgjoin._after(at timestamptz, span interval) RETURNS timestamptz
 LANGUAGE sql STABLE
@@ -256,6 +395,17 @@ LANGUAGE sql STABLE
 RETURN (SELECT CASE WHEN extract(day FROM base + months) < extract(day FROM base)
                     THEN date_trunc('month', base + months) + interval '1 month -1 microsecond' ELSE base + months END
         FROM date_trunc('month', span) months, LATERAL (SELECT at + (span - months) AS base) moved);
+
+-- Adds to a join's feed the rows that differ from those that _save_feed has kept.
+CREATE OR REPLACE FUNCTION pgjoin._amend_feed(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._feed_difference(_join, partition, feed_seq, stream_time, 'relation, identity, fields FROM pgjoin._saved_feed WHERE part = $1', true)
+    FROM pgjoin._all_partitions() WHERE join_name = _join;
+    DROP TABLE pgjoin._saved_feed;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._amend_feed FROM PUBLIC;
 
 -- Adds changes of one relation to a partition's feed.
 CREATE OR REPLACE FUNCTION pgjoin._append_feed(_moment pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
@@ -297,6 +447,18 @@ BEGIN
         WHERE deadline > _first.now AND deadline <= _last.now);
 END
 $$;
+
+-- Holds back a join's workers for a change in place.
+CREATE OR REPLACE FUNCTION pgjoin._begin_alter(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._require_rebuilt(_join);
+    PERFORM pgjoin._lock_join(_join);
+    -- Whoever writes to a target locks its row, and then the view.
+    PERFORM FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._begin_alter FROM PUBLIC;
 
 -- Locks the partition and moves the lane's position. It refuses a batch in another wire form than the join's functions read.
 CREATE OR REPLACE FUNCTION pgjoin._begin_batch(
@@ -371,6 +533,31 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._begin_upgrade FROM PUBLIC;
 
+-- Blanks the marked rows of the feeds whose readers have had them, and lists the joins in which others still wait. A blank row keeps
+-- its place, since a reader would take a gap for a loss.
+CREATE OR REPLACE FUNCTION pgjoin._blank_history() RETURNS SETOF text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+DECLARE
+    _mark record;
+BEGIN
+    FOR _mark IN SELECT ctid AS place, * FROM pgjoin._erased_changes WHERE due <= now() FOR UPDATE SKIP LOCKED LOOP
+        CONTINUE WHEN _mark.last > pgjoin._feed_read(_mark.join_name, _mark.partition);
+        BEGIN
+            IF to_regclass(format('%I._changes', _mark.join_name)) IS NOT NULL THEN
+                EXECUTE format($sql$UPDATE %I._changes SET diff = 0, relation = '_erased', identity = '', fields = '{}'
+                                    WHERE _part = $1 AND seq = ANY ($2)$sql$, _mark.join_name) USING _mark.partition, _mark.seqs;
+            END IF;
+            DELETE FROM pgjoin._erased_changes WHERE ctid = _mark.place;
+        EXCEPTION WHEN lock_not_available THEN
+            -- A migration or a sweep has the rows, and a later call will do.
+            EXIT;
+        END;
+    END LOOP;
+    RETURN QUERY SELECT DISTINCT join_name FROM pgjoin._erased_changes ORDER BY 1;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._blank_history FROM PUBLIC;
+
 -- The keys in which one side's changes correct a row again and again, for _merge_corrections. It leaves out a key that has a
 -- deadline, since a result would then freeze with some version in between, and one in which a change is suspected of failing,
 -- so that the change is tried with the version that it really meets.
@@ -389,6 +576,30 @@ BEGIN
               WHERE ((c).arrival IN (SELECT unnest(_suspects))) IS TRUE) busy);
 END
 $$;
+
+-- Calls a join's apply where a locked partition stands, and says whether it has more to do. `_events` has a query for each
+-- input that has some, and `_further` has named arguments, after a comma, which may use `_texts` as $4.
+CREATE OR REPLACE FUNCTION pgjoin._call_apply(
+    _join text, _partition integer, _events text[] DEFAULT '{}', _count integer DEFAULT 0, _further text DEFAULT '', _texts text[] DEFAULT NULL
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _j pgjoin._joins := (SELECT j FROM pgjoin._joins j WHERE name = _join);
+    _p pgjoin._positions;
+    _outcome integer[];
+BEGIN
+    SELECT * INTO _p FROM pgjoin._positions WHERE join_name = _join AND partition = _partition AND lane = 0;
+    EXECUTE format('SELECT %I.apply($1, $2, %s, _wire => %s, _careful => true, _from_element => $3, _to_element => $3%s)', _join,
+                   (SELECT string_agg(coalesce(_events[n], 'NULL'), ', ' ORDER BY n) FROM generate_series(1, jsonb_array_length(_j.spec -> 'inputs')) n),
+                   pgjoin._version_of(_j.spec, 'wire'), _further)
+    INTO _outcome
+    USING _partition, ROW(_j.generation, CASE WHEN _j.spec ? 'query' THEN -1 ELSE 0 END, NULL, _p.epoch, _p.seq, _p.epoch, _p.seq, _p.stored_at,
+                          nullif(_p.stream_time, '-infinity'), _p.clock_0, _p.clock_1, _p.quiet, _count, 0, 0, false, '{}', '{}')::pgjoin._batch,
+          _p.within, _texts;
+    RETURN _outcome[2] > 0;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._call_apply FROM PUBLIC;
 
 -- Leaves out a retraction and an emission that differ only in their sign. `_deltas` hold at most one of each for a result.
 CREATE OR REPLACE FUNCTION pgjoin._cancel_out(_deltas anyarray) RETURNS anyarray
@@ -529,6 +740,7 @@ DECLARE
     _from regclass;
     _to regclass;
 BEGIN
+    PERFORM pgjoin._keep_additions(_join, _next);
     PERFORM pgjoin._lock_join(_join);
     FOREACH _table IN ARRAY _tables LOOP
         _from := format('%I.%I', _join, _table);
@@ -544,9 +756,11 @@ BEGIN
     UPDATE pgjoin._dead_letters SET join_name = _next WHERE join_name = _join;
     UPDATE pgjoin._partitions n
     SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
-         stream_time, pending_horizon, state_horizon, results_horizon, calls, era) =
+         stream_time, pending_horizon, state_horizon, results_horizon, calls, era,
+         after_expiry, after_expiry_at, after_expiry_key, late_0, late_1) =
         (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
-         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era)
+         o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era,
+         o.after_expiry, o.after_expiry_at, o.after_expiry_key, o.late_0, o.late_1)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END
@@ -749,6 +963,8 @@ BEGIN
         SELECT _m.join_name, _part, r.at, r.event, r.reason, r.field, r.key, r.detail,
                _batch.lane, _batch.stream, _batch.epoch, r.seq, (r.message).subject, (r.message).headers, (r.message).body
         FROM unnest(_batch.rejects) r;
+        -- One that is late by a cutoff names its time field.
+        PERFORM pgjoin._note_late(_m, array_agg(r.key)) FROM unnest(_batch.rejects) r WHERE r.reason = 'late' AND r.field IS NULL;
     END IF;
 
     UPDATE pgjoin._partitions
@@ -794,6 +1010,37 @@ BEGIN
 END
 $$;
 
+-- The columns of a query, as a table or a type would declare them.
+CREATE OR REPLACE FUNCTION pgjoin._columns_of(_schema text, _query text) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _columns text[];
+BEGIN
+    EXECUTE format('CREATE VIEW %I._probe AS %s', _schema, _query);
+    SELECT array_agg(concat(quote_ident(attname), ' ', format_type(atttypid, atttypmod),
+                            ' COLLATE ' || nullif(attcollation, typcollation)::regcollation) ORDER BY attnum)
+    INTO _columns
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = format('%I._probe', _schema)::regclass;
+    EXECUTE format('DROP VIEW %I._probe', _schema);
+    RETURN _columns;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._columns_of FROM PUBLIC;
+
+-- A text as a constant of a type, or null if it is no value of that type that can be compared.
+CREATE OR REPLACE FUNCTION pgjoin._constant(_value text, _type text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _constant text := quote_literal(_value) || '::' || _type;
+BEGIN
+    EXECUTE format('SELECT %1$s = %1$s', _constant);
+    RETURN _constant;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR undefined_function THEN
+    RETURN NULL;
+END
+$$;
+
 -- Gives a successor its join's feed, followed by the rows in which the two differ.
 CREATE OR REPLACE FUNCTION pgjoin._continue_feed(_join text) RETURNS void
 LANGUAGE plpgsql SET timezone = 'UTC' SET extra_float_digits = 1 AS $$
@@ -802,7 +1049,6 @@ DECLARE
     _had boolean := to_regclass(format('%I._changes', _join)) IS NOT NULL;
     -- A chain knows a row by its identity, so for it a row with a new identity is a change too.
     _chained boolean := EXISTS (SELECT FROM pgjoin._feed_readers WHERE upstream = _join);
-    _p record;
     _count bigint;
     _view text;
 BEGIN
@@ -834,29 +1080,215 @@ BEGIN
         EXECUTE format('TRUNCATE %I._changes', _next);
     END IF;
 
-    FOR _p IN
-        SELECT n.partition, n.stream_time, CASE WHEN _had THEN o.feed_seq ELSE 0 END AS last
-        FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
-        WHERE n.join_name = _next
-    LOOP
-        EXECUTE format($sql$
-            INSERT INTO %1$I._changes
-            SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
-            FROM (
-                SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
-                FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
-                      FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
-                      LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
-            ) compared
-            WHERE copies = 1$sql$,
-            _next, CASE WHEN _had THEN format('UNION ALL SELECT -1, * FROM %I._fed_rows($1)', _join) END)
-        USING _p.partition, _p.last, _p.stream_time, _chained;
-        GET DIAGNOSTICS _count = ROW_COUNT;
-        UPDATE pgjoin._partitions SET feed_seq = _p.last + _count WHERE join_name = _next AND partition = _p.partition;
-    END LOOP;
+    PERFORM pgjoin._feed_difference(_next, n.partition, CASE WHEN _had THEN o.feed_seq ELSE 0 END, n.stream_time,
+                                    CASE WHEN _had THEN format('* FROM %I._fed_rows($1)', _join) END, _chained)
+    FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
+    WHERE n.join_name = _next;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._continue_feed FROM PUBLIC;
+
+-- Puts by a join's frozen results, with the columns of its successor's, and returns how many there are. A column whose expression
+-- is new is null.
+CREATE OR REPLACE FUNCTION pgjoin._copy_frozen(_join text, _old jsonb, _new jsonb) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    _seed text := format('%I._seed_results', _join || '__next');
+    _results jsonb := pgjoin._holding(_old, 'results');
+    _self integer := (jsonb_array_length(_old -> 'inputs') = 1)::integer;
+    _count bigint := 0;
+BEGIN
+    EXECUTE format('CREATE TABLE %s (_n bigint, _part integer, LIKE %I._delta, PRIMARY KEY (_part, _n))', _seed, _join || '__next');
+    IF _results IS NULL THEN
+        RETURN 0;
+    END IF;
+    EXECUTE (
+        SELECT format('INSERT INTO %s (_n, _part, %s) SELECT row_number() OVER (ORDER BY _part, _l), _part, %s FROM (
+                       SELECT DISTINCT ON (_l, _r%7$s) * FROM (
+                           SELECT * FROM %4$I._results r WHERE _l > 0 AND NOT EXISTS (SELECT 1 FROM %4$I.%5$I WHERE _part = r._part AND _row = r._l)
+                           UNION ALL
+                           SELECT * FROM %4$I._results r WHERE _r > 0 AND NOT EXISTS (SELECT 1 FROM %4$I.%6$I WHERE _part = r._part AND _row = r._r)
+                       ) either) frozen',
+                      _seed, string_agg(quote_ident(name), ', '), string_agg(quote_ident(source), ', '), _join,
+                      pgjoin._holding(_old, 'rows') ->> 'table', pgjoin._holding(_old, 'rows', 1 - _self, _self) ->> 'table',
+                      CASE WHEN pgjoin._has_column(format('%I._results', _join)::regclass, '_from') THEN ', _from' END)
+        FROM (SELECT name, name FROM unnest('{_l,_r,_from,_key}'::text[]) name
+              WHERE pgjoin._has_column(_seed::regclass, name) AND pgjoin._has_column(format('%I._results', _join)::regclass, name)
+              UNION ALL
+              SELECT new.key, min(old.key)
+              FROM jsonb_each(pgjoin._holding(_new, 'results') -> 'outputs') new JOIN jsonb_each(_results -> 'outputs') old USING (value)
+              GROUP BY new.key) columns (name, source));
+    GET DIAGNOSTICS _count = ROW_COUNT;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_frozen FROM PUBLIC;
+
+-- Gives a table or a view the grants of another, and each column those of the one with its name.
+CREATE OR REPLACE FUNCTION pgjoin._copy_grants(_from regclass, _to regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _grant text;
+BEGIN
+    FOR _grant IN
+        SELECT pgjoin._grant_statements(format('ON %s', _to), relacl, relowner) FROM pg_class WHERE oid = _from
+        UNION ALL
+        SELECT pgjoin._grant_statements(format('(%I) ON %s', attname, _to), o.attacl, relowner)
+        FROM pg_class JOIN pg_attribute o ON o.attrelid = oid JOIN pg_attribute n USING (attname) WHERE oid = _from AND n.attrelid = _to
+    LOOP
+        EXECUTE _grant;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_grants FROM PUBLIC;
+
+-- Puts by the rows of one of a join's inputs on a route, with the fields that its successor has for them. They are numbered by
+-- partition and key. A kind's row counts only its expired partners, and a query's gets the key by which the successor routes it.
+CREATE OR REPLACE FUNCTION pgjoin._copy_input(_join text, _old jsonb, _new jsonb, _source integer, _input integer, _route integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _next text := _join || '__next';
+    _holding jsonb := pgjoin._holding(_old, 'rows', _source, _route);
+    _table regclass := format('%I.%I', _join, _holding ->> 'table');
+    _seed text := format('%I._seed_%s_%s', _next, _input, _route);
+    _wanted jsonb := _new -> 'inputs' -> _input;
+    _type regclass := format('%I.%I', _next, '_' || (_wanted #>> '{event,name}') || '_fields');
+    _is_left boolean := _input = 0 AND _route = 0;
+    _columns text;
+    _bytes text;
+    _rows text;
+BEGIN
+    SELECT format('ROW(%s)::%s AS _fields', string_agg(format('%s::%s', coalesce((
+               SELECT CASE WHEN type = atttypid THEN value ELSE value || '::text' END FROM pgjoin._held_columns(_join, _holding) WHERE names[1] = attname LIMIT 1
+           ), 'NULL'), atttypid::regtype), ', ' ORDER BY attnum), _type)
+    INTO _columns FROM pg_attribute WHERE attrelid = _type AND NOT attisdropped;
+    SELECT concat(_columns, ', ', string_agg(CASE WHEN pgjoin._has_column(_table, name) THEN 'stored.' || name ELSE otherwise END || ' AS ' || name, ', '))
+    INTO _columns
+    FROM (VALUES ('_deleted', 'false', true), ('_seq', 'stored._row', false), ('_since', 'stored._at', false), ('_t', 'NULL::bigint', false),
+                 ('_met', 'true', false), ('_held', 'false', false), ('_partner_t', 'NULL', false), ('_partner_id', 'NULL', false),
+                 ('_partner', 'NULL::bigint', false), ('_matches', '0', false), ('_row', '', false), ('_at', '', false)) c (name, otherwise, of_query)
+    WHERE of_query OR NOT _new ? 'query';
+    _rows := format('(SELECT _part, _key, _id, %s FROM %s stored) stored', _columns, _table);
+
+    IF _new ? 'query' THEN
+        SELECT string_agg(format('pgjoin._key((_fields).%I)', name), ' || ') INTO _bytes FROM jsonb_array_elements_text(_wanted #> '{routes,0,key}') name;
+        -- The keys of a feed's rows and of copies have a part that only the stored ones show.
+        IF _wanted ? 'locate' OR _bytes IS NULL AND _wanted ? 'upstream' THEN
+            _rows := 'SELECT * FROM ' || _rows;
+        ELSE
+            _rows := format('SELECT _part, pgjoin._locator(_bytes, _part) AS _key, _id, _deleted, _fields
+                             FROM (SELECT %s AS _bytes, _id, _deleted, _fields FROM %s) keyed, pgjoin._partition_of(_bytes, %s) _part',
+                            coalesce(_bytes, '_id'), _rows, _new -> 'partitions');
+        END IF;
+    ELSE
+        -- A pair that the filter hid has left no result, but a row that is matched in a key without others has had one.
+        _rows := format($sql$
+            SELECT _part, _key, _id, _row, _seq, _at, _since, _t, _met, _deleted, _held, _fields, gone AS _matches,
+                   CASE WHEN gone > 0 THEN _partner END AS _partner, CASE WHEN gone > 0 THEN _partner_t::bigint END AS _partner_t,
+                   CASE WHEN gone > 0 THEN _partner_id::bytea END AS _partner_id
+            FROM %s
+            LEFT JOIN (SELECT %2$I AS _row, count(*) AS pairs FROM %3$I._seed_results WHERE _l > 0 AND _r > 0 GROUP BY 1) frozen USING (_row)
+            LEFT JOIN (SELECT DISTINCT _part, _key, true AS present FROM %4$I.%5$I) others USING (_part, _key),
+            LATERAL (SELECT coalesce(pairs, (_matches > 0 AND present IS NULL)::integer)::integer AS gone) counted$sql$,
+            _rows, CASE WHEN _is_left THEN '_l' ELSE '_r' END, _next, _join,
+            (SELECT h ->> 'table' FROM jsonb_array_elements(_old -> 'tables') h WHERE h ->> 'role' = 'rows' AND h <> _holding));
+    END IF;
+    EXECUTE format('CREATE TABLE %s AS SELECT row_number() OVER (ORDER BY _part, _key, _id) AS _n, * FROM (%s) seeds', _seed, _rows);
+    EXECUTE format('ALTER TABLE %s ADD PRIMARY KEY (_part, _n)', _seed);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_input FROM PUBLIC;
+
+-- Tells the lanes of a successor what those of its join know of their streams, so that they take no discarded message for a loss
+-- which the join has read. `_lanes` is as for _copy_rows.
+CREATE OR REPLACE FUNCTION pgjoin._copy_leases(_join text, _lanes integer[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._lock_leases();
+    DELETE FROM pgjoin._leases WHERE join_name = _join || '__next';
+    INSERT INTO pgjoin._leases (join_name, lane, lost, last_loss, audit)
+    SELECT _join || '__next', n - 1, lost, last_loss, audit FROM pgjoin._leases JOIN unnest(_lanes) WITH ORDINALITY lanes (lane, n) USING (lane)
+    WHERE join_name = _join;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_leases FROM PUBLIC;
+
+-- Gives a successor its join's positions, ledger and dead letters. With other numbers of partitions, all of the join's stand at
+-- one place. `_retries` leaves out the dead letters of stored rows that failed, since those rows are tried again.
+CREATE OR REPLACE FUNCTION pgjoin._copy_progress(_join text, _lanes integer[], _from_count integer, _to_count integer, _retries boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _next text := _join || '__next';
+    _o record;
+    _retried bigint;
+BEGIN
+    INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, field, key, detail, lane, stream, epoch, seq, subject, headers, body, fields)
+    SELECT _next, partition % _to_count, at, event, reason, field, key, detail, array_position(_lanes, lane) - 1, stream, epoch, seq, subject, headers, body, fields
+    FROM pgjoin._dead_letters
+    WHERE join_name = _join AND (lane IS NULL OR lane = ANY (_lanes)) AND NOT (_retries AND reason = 'failed') ORDER BY id;
+
+    FOR _o IN SELECT * FROM pgjoin._partitions WHERE join_name = _join LOOP
+        SELECT count(body) INTO _retried FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND _retries AND reason = 'failed';
+        UPDATE pgjoin._partitions
+        SET read = read + _o.read, applied = applied + _o.applied + _retried, duplicate = duplicate + _o.duplicate, filtered = filtered + _o.filtered,
+            ignored = ignored + _o.ignored, rejected = rejected + _o.rejected - _retried, once_applied = once_applied + _o.once_applied,
+            once_rejected = once_rejected + _o.once_rejected + _retried, after_expiry = after_expiry + _o.after_expiry
+        WHERE join_name = _next AND partition = _o.partition % _to_count;
+    END LOOP;
+    FOR _part IN 0 .. _to_count - 1 LOOP
+        SELECT * INTO _o FROM pgjoin._partitions WHERE join_name = _join AND partition = _part % _from_count;
+        UPDATE pgjoin._partitions
+        SET (arrivals, stream_time, pending_horizon, state_horizon, results_horizon, after_expiry_at, after_expiry_key, late_0, late_1) =
+            (CASE WHEN _part < _from_count THEN _o.arrivals ELSE arrivals END, _o.stream_time, _o.pending_horizon, _o.state_horizon,
+             _o.results_horizon, _o.after_expiry_at, _o.after_expiry_key, _o.late_0, _o.late_1)
+        WHERE join_name = _next AND partition = _part;
+        FOR _o IN
+            SELECT p.*, n - 1 AS new_lane FROM (SELECT * FROM pgjoin._positions WHERE join_name = _join AND partition = _part % _from_count) p
+            JOIN unnest(_lanes) WITH ORDINALITY lanes (lane, n) USING (lane)
+        LOOP
+            UPDATE pgjoin._positions SET (epoch, seq, within, stored_at, stream_time, clock_0, clock_1, quiet) =
+                (_o.epoch, _o.seq, _o.within, _o.stored_at, _o.stream_time, _o.clock_0, _o.clock_1, _o.quiet)
+            WHERE join_name = _next AND partition = _part AND lane = _o.new_lane;
+        END LOOP;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_progress FROM PUBLIC;
+
+-- Puts by, for a successor, what its join has stored, and gives it the join's place in the stream. Call it in one snapshot.
+-- `_inputs` and `_lanes` have the number of the join's for each of the successor's, or -1. It returns how many frozen results there are.
+CREATE OR REPLACE FUNCTION pgjoin._copy_rows(_join text, _inputs integer[], _lanes integer[], _keeps_frozen boolean) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog SET extra_float_digits = 1 SET datestyle = 'ISO' SET intervalstyle = 'postgres' AS $$
+DECLARE
+    _next text := _join || '__next';
+    _old jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _new jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _next);
+    _frozen bigint;
+BEGIN
+    UPDATE pgjoin._joins SET seeding = 'copied' WHERE name = _next AND seeding = 'wanted' AND paused;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION '% was resumed, replaced or filled meanwhile', _next USING ERRCODE = 'PJ002';
+    END IF;
+    IF NOT _new ? 'query' THEN
+        _frozen := pgjoin._copy_frozen(_join, _old, _new);
+    END IF;
+    PERFORM pgjoin._copy_input(_join, _old, _new, source, (input - 1)::integer, route)
+    FROM unnest(_inputs) WITH ORDINALITY inputs (source, input),
+    generate_series(0, jsonb_array_length(_new #> ARRAY['inputs', (input - 1)::text, 'routes']) - 1) route
+    WHERE source >= 0;
+    IF _frozen > 0 AND _keeps_frozen THEN
+        INSERT INTO pgjoin._expiry (join_name, partition, subject, at, rows) SELECT _next, partition, subject, at, rows FROM pgjoin._expiry WHERE join_name = _join;
+    ELSIF _frozen > 0 THEN
+        EXECUTE format('TRUNCATE %I._seed_results', _next);
+    END IF;
+    IF to_regclass(format('%I._departures', _join)) IS NOT NULL AND to_regclass(format('%I._departures', _next)) IS NOT NULL THEN
+        EXECUTE format('INSERT INTO %I._departures SELECT * FROM %I._departures', _next, _join);
+    END IF;
+    PERFORM pgjoin._copy_progress(_join, _lanes, (_old ->> 'partitions')::integer, (_new ->> 'partitions')::integer, _new ? 'query');
+    RETURN coalesce(_frozen, 0);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._copy_rows FROM PUBLIC;
 
 -- Counts a join's pending rows at a bounded cost. If its tables hold more than `_exact` rows, Postgres's running
 -- estimate of those stands in. A custom join has only its view, so its count stops at `_exact`.
@@ -891,17 +1323,8 @@ REVOKE ALL ON FUNCTION pgjoin._count_pending FROM PUBLIC;
 -- Creates a composite type with the columns of a query.
 CREATE OR REPLACE FUNCTION pgjoin._create_type(_schema text, _name text, _query text) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    _columns text;
 BEGIN
-    EXECUTE format('CREATE VIEW %I._probe AS %s', _schema, _query);
-    SELECT string_agg(concat(quote_ident(attname), ' ', format_type(atttypid, atttypmod),
-                             ' COLLATE ' || nullif(attcollation, typcollation)::regcollation), ', ' ORDER BY attnum)
-    INTO _columns
-    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-    WHERE attrelid = format('%I._probe', _schema)::regclass;
-    EXECUTE format('DROP VIEW %I._probe', _schema);
-    EXECUTE format('CREATE TYPE %I.%I AS (%s)', _schema, _name, _columns);
+    EXECUTE format('CREATE TYPE %I.%I AS (%s)', _schema, _name, array_to_string(pgjoin._columns_of(_schema, _query), ', '));
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._create_type FROM PUBLIC;
@@ -973,19 +1396,25 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._drop_date_indexes FROM PUBLIC;
 
+-- Drops those of a join's functions whose parsed bodies depend on the attributes of its types.
+CREATE OR REPLACE FUNCTION pgjoin._drop_expressions(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _functions text := (SELECT string_agg(f::text, ', ') FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f
+                        WHERE prosqlbody IS NOT NULL AND pronargs > 0);
+BEGIN
+    EXECUTE coalesce('DROP FUNCTION ' || _functions, '');
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._drop_expressions FROM PUBLIC;
+
 -- Drops a join's generated functions and their types, and returns the grants that the functions had.
 CREATE OR REPLACE FUNCTION pgjoin._drop_functions(_join text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-    _grants jsonb;
+    _grants jsonb := pgjoin._function_grants(_join);
     _functions text;
 BEGIN
-    SELECT jsonb_agg(jsonb_build_object(
-        'function', p.proname, 'grantable', a.is_grantable, 'grantee', coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')))
-    INTO _grants
-    FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f, aclexplode(p.proacl) a
-    WHERE a.grantee <> p.proowner;
-
     -- A hand-written join's own functions may depend on emit and expire, so those are only ever replaced.
     SELECT string_agg(f::text, ', ') INTO _functions
     FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f
@@ -996,6 +1425,25 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._drop_functions FROM PUBLIC;
+
+-- Drops columns of a join's results, unless an index of the user's would go with them.
+CREATE OR REPLACE FUNCTION pgjoin._drop_outputs(_join text, _names text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _name text;
+BEGIN
+    PERFORM pgjoin._keep_additions(_join, _labels => ARRAY(
+        SELECT 'index ' || quote_ident(relname)
+        FROM pg_attribute JOIN pg_depend ON (refobjid, refobjsubid) = (attrelid, attnum) JOIN pg_class c ON (classid, objid) = (c.tableoid, c.oid)
+        WHERE attrelid = to_regclass(format('%I._results', _join)) AND attname = ANY (_names)));
+    FOREACH _name IN ARRAY _names LOOP
+        EXECUTE format('ALTER TABLE IF EXISTS %I._results DROP %I', _join, _name);
+        EXECUTE format('ALTER TYPE %I._delta DROP ATTRIBUTE %I', _join, _name);
+        EXECUTE format('ALTER TYPE %I._output DROP ATTRIBUTE %I', _join, _name);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._drop_outputs FROM PUBLIC;
 
 -- The milliseconds of stream time from a batch's end until something of its partition expires or is emitted, which are negative
 -- if that is overdue. It takes the earliest date under each TTL, and the first `_timer`.
@@ -1088,6 +1536,18 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._end_query_sweep FROM PUBLIC;
 
+-- Removes what a successor needed in order to start from stored rows.
+CREATE OR REPLACE FUNCTION pgjoin._end_seeding(_next text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog SET client_min_messages = warning AS $$
+BEGIN
+    EXECUTE format('DROP FUNCTION IF EXISTS %I._seed', _next);
+    EXECUTE coalesce('DROP TABLE ' || (SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
+                                       WHERE oid = ANY (pgjoin._tables_of(_next)) AND relname ~ '^_seed_(results|\d+_\d)$'), '');
+    UPDATE pgjoin._joins SET seeding = CASE WHEN seeding <> 'wanted' THEN 'done' END WHERE name = _next;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._end_seeding FROM PUBLIC;
+
 -- The ranges of dates of the rows that a TTL ends between two moments. With `_groups`, it adds that of the rows which the
 -- sweeper has not reached, and whose keys' groups may go between the two.
 CREATE OR REPLACE FUNCTION pgjoin._ending(_first pgjoin._moment, _last pgjoin._moment, _ttl text, _groups boolean DEFAULT false)
@@ -1107,6 +1567,206 @@ BEGIN
     END IF;
 END
 $$;
+
+-- Erases a chunk of what _find_value has found, and what came of it, and lists how many rows that took from other joins.
+-- It gives up on a lock well within deadlock_timeout, so that it holds no partition for long, and loses any deadlock.
+CREATE OR REPLACE FUNCTION pgjoin._erase(_join text, _chunk text, _field text, _value text, _stays_in_stream boolean)
+RETURNS TABLE (join_name text, label text, rows bigint)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off
+SET lock_timeout = '400ms' SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 1 AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM pgjoin._erase_found(_join, _chunk::pgjoin._found[], _field, _value, _stays_in_stream);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase FROM PUBLIC;
+
+-- The work of _erase. Without a field it takes the rows as they are given, and lists them too.
+CREATE OR REPLACE FUNCTION pgjoin._erase_found(_join text, _found pgjoin._found[], _field text, _value text, _stays_in_stream boolean)
+RETURNS TABLE (join_name text, label text, rows bigint)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _parts integer[] := pgjoin._lock_found(_join, _found);
+    _heads bigint[] := ARRAY(SELECT feed_seq FROM pgjoin._all_partitions() WHERE join_name = _join ORDER BY partition);
+    _part integer;
+    _conditions text[];
+    _numbers bigint[];
+    _range pgjoin._erased_ranges;
+BEGIN
+    -- The write also makes a rebuild start again whose copy of the rows has an earlier snapshot.
+    UPDATE pgjoin._joins SET erased = erased OR _stays_in_stream WHERE name IN (_join, _join || '__next');
+    IF EXISTS (SELECT FROM pgjoin._joins WHERE name = _join || '__next' AND seeding = 'copied') THEN
+        RAISE EXCEPTION '% is being rebuilt from a copy of its rows; let `pgjoin rebuild %` finish first', _join, _join
+            USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+
+    FOR _part IN SELECT DISTINCT part FROM unnest(_found) ORDER BY 1 LOOP
+        -- A row may have changed since it was found, and another may have taken its place.
+        SELECT array_agg(format('stored.ctid = ANY (%L::tid[])%s AND (%s)', ARRAY(SELECT place FROM unnest(_found) f WHERE (f.holding, part) = (number, _part)),
+                                CASE WHEN h.holding ->> 'role' <> 'own' THEN ' AND stored._part + 0 = ' || _part END,
+                                CASE WHEN _field IS NULL THEN 'true' ELSE coalesce(pgjoin._row_test(_join, h.holding, _field, _value), 'false') END)
+                         ORDER BY number)
+        INTO _conditions FROM pgjoin._holdings(_join) h;
+        IF _spec ? 'query' OR NOT _spec ? 'tables' THEN
+            PERFORM pgjoin._erase_from_tables(_join, _part, _conditions, ARRAY(SELECT DISTINCT holding FROM unnest(_found) WHERE part = _part));
+        ELSE
+            _numbers := _numbers || pgjoin._erase_from_sides(_join, _part, _conditions);
+        END IF;
+    END LOOP;
+    RETURN QUERY SELECT _join, label, count(*) FROM unnest(_found) f JOIN pgjoin._holdings(_join) ON number = f.holding WHERE _field IS NULL GROUP BY label;
+    IF NOT _spec ? 'feed' THEN
+        RETURN;
+    END IF;
+
+    PERFORM pgjoin._settle(_join);
+    FOR _range IN
+        SELECT _join, partition, _heads[partition + 1], feed_seq, _numbers FROM pgjoin._all_partitions()
+        WHERE join_name = _join AND partition = ANY (_parts) ORDER BY partition
+    LOOP
+        IF _range.until > _range.after OR _numbers IS NOT NULL THEN
+            INSERT INTO pgjoin._erased_ranges SELECT _range.*;
+            RETURN QUERY SELECT * FROM pgjoin._erase_from_chains(_range, _stays_in_stream);
+        END IF;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_found FROM PUBLIC;
+
+-- Erases, from the joins that read a feed, the rows that a stretch of it retracts. They would delete those by themselves, but only
+-- an erasure also takes their frozen results and their history. It is refused while a chain has yet to read what came before.
+CREATE OR REPLACE FUNCTION pgjoin._erase_from_chains(_range pgjoin._erased_ranges, _stays_in_stream boolean)
+RETURNS TABLE (join_name text, label text, rows bigint)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    _chain record;
+    _lags boolean;
+    _found pgjoin._found[];
+BEGIN
+    FOR _chain IN
+        SELECT name, paused, (SELECT min(seq) FROM pgjoin._all_positions() p WHERE (p.join_name, p.lane) = (r.join_name, r.lane)) AS seq
+        FROM pgjoin._feed_readers r JOIN pgjoin._joins ON name = r.join_name
+        WHERE (upstream, partition) = (_range.join_name, _range.partition) AND spec ? 'tables' ORDER BY name
+    LOOP
+        IF NOT _chain.paused THEN
+            EXECUTE format('SELECT EXISTS (SELECT 1 FROM %I._changes WHERE _part = $1 AND seq > $2 AND seq <= $3 AND identity = ANY ($4))', _range.join_name)
+            INTO _lags USING _range.partition, _chain.seq, _range.after, ARRAY(SELECT identity FROM pgjoin._gone_from_feed(_range));
+            IF _lags THEN
+                RAISE EXCEPTION '% has yet to read rows that are to be erased', _chain.name USING ERRCODE = 'PJ001';
+            END IF;
+        END IF;
+        _found := pgjoin._find_fed(_chain.name, _range);
+        CONTINUE WHEN _found IS NULL;
+        -- The rows may move within their tables until they are locked.
+        PERFORM pgjoin._lock_found(_chain.name, _found);
+        RETURN QUERY SELECT * FROM pgjoin._erase_found(_chain.name, pgjoin._find_fed(_chain.name, _range), NULL, NULL, _stays_in_stream);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_from_chains FROM PUBLIC;
+
+-- Has a join of one of the kinds erase the rows of each of its tables that meet a condition, and returns their numbers.
+CREATE OR REPLACE FUNCTION pgjoin._erase_from_sides(_join text, _part integer, _conditions text[]) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _found jsonb;
+    _numbers bigint[];
+BEGIN
+    EXECUTE (SELECT format('SELECT jsonb_build_object(%s)', string_agg(
+                        format('%L, (SELECT array_agg(ROW(stored.*)::text)::text FROM %s stored WHERE %s)', holding ->> 'table', relation, _conditions[number]), ', '))
+             FROM pgjoin._holdings(_join))
+    INTO _found;
+    EXECUTE format('SELECT %I._erase($1, $2, $3)', _join) INTO _numbers USING _part, pgjoin._lock_now(_join, _part), _found;
+    RETURN _numbers;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_from_sides FROM PUBLIC;
+
+-- Erases the rows that meet a condition from some tables of a query, or of a hand-written join. An input's rows are deleted by events.
+CREATE OR REPLACE FUNCTION pgjoin._erase_from_tables(_join text, _part integer, _conditions text[], _numbers integer[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _h record;
+    _keys bytea[];
+    _ids bytea[];
+    _events text[];
+    _count integer := 0;
+    _leftovers text[] := '{}';
+    _sql text;
+    _changes text[];
+BEGIN
+    FOR _h IN SELECT *, coalesce((holding ->> 'input')::integer, 0) AS input FROM pgjoin._holdings(_join) WHERE number = ANY (_numbers) ORDER BY number LOOP
+        IF _h.holding ? 'record' THEN
+            EXECUTE format('SELECT array_agg(_key), array_agg(_id) FROM %s stored WHERE %s', _h.relation, _conditions[_h.number]) INTO _keys, _ids;
+            _sql := format('unnest(%L::bytea[], %L::bytea[]) given (key, id)', _keys, _ids);
+            _events[_h.input + 1] := format(
+                'ARRAY(SELECT ROW(%s + row_number() OVER (ORDER BY key, id), NULL, %L, true, false, key, id, NULL, NULL, false)::%I.%I FROM %s ORDER BY key, id)',
+                _count, (pgjoin._lock_now(_join, _part)).latest, _join, '_' || (
+                    SELECT spec #>> ARRAY['inputs', _h.input::text, 'event', 'name'] FROM pgjoin._joins WHERE name = _join) || '_event', _sql);
+            _count := _count + coalesce(cardinality(_keys), 0);
+            -- A delete leaves a row's version behind, and is refused if it needs expired rows.
+            _leftovers := _leftovers || format('DELETE FROM %s USING %s WHERE _part = %s AND _key = ANY (ARRAY[key]) AND _id = ANY (ARRAY[id])',
+                                               _h.relation, _sql, _part);
+        ELSIF _h.holding ->> 'role' = 'own' THEN
+            EXECUTE format('DELETE FROM %s stored WHERE %s', _h.relation, _conditions[_h.number]);
+        ELSE
+            -- A change has the table's columns, but for the date and the partition.
+            EXECUTE format('WITH gone AS (DELETE FROM %s stored WHERE %s RETURNING stored.*) SELECT array_agg(ROW(-1, %s)::text) FROM gone',
+                           _h.relation, _conditions[_h.number],
+                           (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = _h.relation AND attnum > 2))
+            INTO _changes;
+            -- The mark says that the table has lost rows. Its id tells it from that of an expiry.
+            EXECUTE format($sql$INSERT INTO %1$I._forgotten SELECT 'infinity', $1, $2, '', ''
+                                WHERE NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '')$sql$, _join)
+            USING _part, (_h.holding ->> 'node')::integer;
+            IF _h.holding ? 'retracts' THEN
+                PERFORM pgjoin._call_apply(_join, _part, _further => format(', _erased_node => %s, _erased => $4', _h.holding -> 'node'), _texts => _changes);
+            END IF;
+        END IF;
+    END LOOP;
+    IF _count > 0 THEN
+        PERFORM pgjoin._call_apply(_join, _part, _events, _count);
+        FOREACH _sql IN ARRAY _leftovers LOOP
+            EXECUTE _sql;
+        END LOOP;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_from_tables FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._erase_letters(_ids bigint[]) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM pgjoin._dead_letters WHERE id = ANY (_ids)
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_letters FROM PUBLIC;
+
+-- Removes a value from what a join notes about keys and faults: the keys whose rows have gone, the last late key, and its lanes' errors.
+CREATE OR REPLACE FUNCTION pgjoin._erase_traces(_join text, _field text, _value text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _notes regclass := to_regclass(format('%I.%s', _join, CASE WHEN _spec ? 'query' THEN '_forgotten' ELSE '_departures' END));
+    _test text;
+BEGIN
+    SELECT string_agg(concat('(', test, ')', ' AND node = ' || (holding ->> 'node')), ' OR ') INTO _test
+    FROM pgjoin._holdings(_join), LATERAL (
+        SELECT pgjoin._key_test(holding -> 'key', _field, _value)
+        UNION ALL
+        SELECT 'position(pgjoin._key(' || pgjoin._constant(_value, type::text) || ') IN _id) > 0'
+        FROM pgjoin._held_columns(_join, holding)
+        WHERE _spec ? 'query' AND holding ? 'record' AND _field = ANY (names)
+          AND _spec #> ARRAY['inputs', coalesce(holding ->> 'input', '0'), 'event', 'id'] ? names[1]) tests (test)
+    WHERE test IS NOT NULL;
+    IF _notes IS NOT NULL AND _test IS NOT NULL THEN
+        EXECUTE format('DELETE FROM %s stored WHERE %s', _notes, _test);
+    END IF;
+    UPDATE pgjoin._partitions SET after_expiry_key = NULL
+    WHERE join_name = _join AND strpos(after_expiry_key::text, btrim(to_json(_value)::text, '"')) > 0;
+    UPDATE pgjoin._leases SET last_error = replace(last_error, _value, '(erased)') WHERE join_name = _join AND strpos(last_error, _value) > 0;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._erase_traces FROM PUBLIC;
 
 -- Puts into words what a join's _explain found out about a key's rows. Each side is a JSON array of facts, which are a stored
 -- row's own columns and those below. A fact that does not apply to a join is left out.
@@ -1258,6 +1918,32 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._fail FROM PUBLIC;
 
+-- Has a partition's feed go on after `_last` with the rows in which the join differs from those `_before`, which is a query without
+-- its first word, or null. With `_by_identity`, a row that has only another identity differs too.
+CREATE OR REPLACE FUNCTION pgjoin._feed_difference(
+    _join text, _partition integer, _last bigint, _stream_time timestamptz, _before text, _by_identity boolean
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _count bigint;
+BEGIN
+    EXECUTE format($sql$
+        INSERT INTO %1$I._changes
+        SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
+        FROM (
+            SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
+            FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
+                  FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
+                  LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
+        ) compared
+        WHERE copies = 1$sql$, _join, 'UNION ALL SELECT -1, ' || _before)
+    USING _partition, _last, _stream_time, _by_identity;
+    GET DIAGNOSTICS _count = ROW_COUNT;
+    UPDATE pgjoin._partitions SET feed_seq = _last + _count WHERE join_name = _join AND partition = _partition;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._feed_difference FROM PUBLIC;
+
 -- A row of a feed as a value of the type of `_row`, which is null.
 CREATE OR REPLACE FUNCTION pgjoin._feed_record(_row anyelement, _fields jsonb) RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
@@ -1267,7 +1953,7 @@ BEGIN
     IF _nulls IS NOT NULL THEN
         -- jsonb_populate_record would read them as SQL's null, but leaves alone a column that it is not given.
         _row := (SELECT '(' || string_agg(CASE WHEN _nulls ? attname THEN 'null' ELSE '' END, ',' ORDER BY attnum) || ')'
-                 FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
+                 FROM pg_attribute WHERE NOT attisdropped AND attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(_row)));
         _fields := _fields - ARRAY(SELECT jsonb_array_elements_text(_nulls));
     END IF;
     RETURN jsonb_populate_record(_row, _fields);
@@ -1290,6 +1976,144 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._fence_workers FROM PUBLIC;
+
+-- The names of all the fields and columns that a join has.
+CREATE OR REPLACE FUNCTION pgjoin._field_names(_join text) RETURNS SETOF text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT unnest(names) FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding)
+    UNION
+    SELECT jsonb_path_query(spec, '$.inputs[*].event.fields[*].name') #>> '{}' FROM pgjoin._joins WHERE name = _join
+$$;
+REVOKE ALL ON FUNCTION pgjoin._field_names FROM PUBLIC;
+
+-- Counts the rows in which a join has a text under another name than the field's, and those of the user's tables that have it in the field.
+CREATE OR REPLACE FUNCTION pgjoin._find_elsewhere(_join text, _field text, _value text) RETURNS TABLE (label text, field text, rows bigint, is_source boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    _search record;
+    _counts bigint[];
+BEGIN
+    FOR _search IN
+        SELECT label, relation::text, array_agg(names[1] ORDER BY value) AS names, array_agg(test ORDER BY value) AS tests, false AS is_source
+        FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding), pgjoin._value_test(value, type, _value) test
+        WHERE _field <> ALL (names) AND test IS NOT NULL AND type = ANY ('{text,varchar,uuid,text[],jsonb}'::regtype[]) GROUP BY label, relation
+        UNION ALL
+        SELECT m.relation, 'pgjoin._mirror_' || m.id, ARRAY[_field], ARRAY[format('fields::json ->> %L = %L', _field, _value)], true
+        FROM pgjoin._mirrors m, pgjoin._joins j
+        WHERE j.name = _join AND j.spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', m.name))
+          AND m.columns @> jsonb_build_array(jsonb_build_object('field', _field))
+    LOOP
+        EXECUTE format('SELECT ARRAY[count(*) FILTER (WHERE %s)] FROM %s stored', array_to_string(_search.tests, '), count(*) FILTER (WHERE '), _search.relation)
+        INTO _counts;
+        RETURN QUERY SELECT _search.label, name, count, _search.is_source FROM unnest(_search.names, _counts) found (name, count) WHERE count > 0;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._find_elsewhere FROM PUBLIC;
+
+-- Finds a chain's copies of the rows that a stretch of a feed retracts for good.
+CREATE OR REPLACE FUNCTION pgjoin._find_fed(_join text, _range pgjoin._erased_ranges) RETURNS pgjoin._found[]
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    _found pgjoin._found[];
+BEGIN
+    -- An id is stored as the worker shortens it. Some tables have an index on the key and the id as one value.
+    EXECUTE (
+        SELECT format($sql$
+            WITH gone AS MATERIALIZED (
+                SELECT input, key, second_key, CASE WHEN length(id) > 13 THEN '\x02'::bytea || substr(sha256(id), 1, 12) ELSE id END AS id
+                FROM %I._read_feed(($1).join_name, ($1).partition, ($1).after, (($1).until - ($1).after)::integer)
+                WHERE seq IN (SELECT seq FROM pgjoin._gone_from_feed($1)))
+            SELECT array_agg(found) FROM (%s) every$sql$, _join, string_agg(format(
+                'SELECT ROW(%s, _part, place)::pgjoin._found AS found FROM gone, unnest(pgjoin._stored_keys(%s, $2)) stored_key, LATERAL (
+                     SELECT _part, ctid AS place FROM %s WHERE _key = stored_key AND _id = id AND _key || _id = stored_key || id OFFSET 0) stored
+                 WHERE input = %s',
+                number, CASE WHEN holding ? 'route' THEN 'second_key' ELSE 'key' END, relation, coalesce(holding ->> 'input', '0')), ' UNION ALL '))
+        FROM pgjoin._holdings(_join) WHERE holding ? 'record')
+    INTO _found USING _range, (SELECT (spec ->> 'partitions')::integer FROM pgjoin._joins WHERE name = _join);
+    RETURN _found;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._find_fed FROM PUBLIC;
+
+-- Finds, in a partition of a feed, the unmarked rows that have one of a value's `_spellings` in a field. It adds the retractions that
+-- have it under one of the field's other `_names`, that an erasure made in the `_ranges`, or that are of the same rows as those.
+-- Each of these goes with an addition of its row, so that the feed adds up as before.
+CREATE OR REPLACE FUNCTION pgjoin._find_history(
+    _join text, _part integer, _field text, _names text[], _spellings text[], _ranges pgjoin._erased_ranges[]
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _has CONSTANT text := 'fields ->> %1$L = ANY ($2) OR fields -> %1$L @> to_jsonb($2[1])';
+    _seqs bigint[];
+BEGIN
+    -- The identity of a kind's result starts with the numbers of its two rows.
+    EXECUTE format($sql$
+        WITH changes AS NOT MATERIALIZED (
+            SELECT *, %2$s AS has_value FROM %1$I._changes WHERE _part = $1 AND seq NOT IN (SELECT unnest($3))
+        ), suspects AS MATERIALIZED (
+            SELECT seq, relation, fields, diff, has_value FROM changes
+            WHERE has_value OR %3$s OR seq <= (SELECT max(until) FROM unnest($4)) AND (
+                seq IN (SELECT generate_series(after + 1, until) FROM unnest($4))
+                OR identity IN (SELECT identity FROM unnest($4) r, pgjoin._gone_from_feed(r))
+                OR relation = 'results' AND (substr(identity, 1, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))
+                                             OR substr(identity, 9, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))))
+        ), retracted AS MATERIALIZED (
+            SELECT relation, fields, count(*) AS copies, max(seq) AS last FROM suspects WHERE diff < 0 AND has_value IS NOT TRUE GROUP BY 1, 2
+        )
+        SELECT array_agg(seq) FROM (
+            SELECT seq FROM suspects WHERE diff < 0 OR has_value
+            UNION ALL
+            SELECT seq FROM (
+                SELECT seq, copies, row_number() OVER (PARTITION BY relation, fields ORDER BY seq IN (SELECT seq FROM suspects) DESC, seq DESC) AS nth
+                FROM changes JOIN retracted USING (relation, fields) WHERE diff > 0 AND seq < last) added
+            WHERE nth <= copies) marked$sql$,
+        _join, format(_has, _field), (SELECT coalesce(string_agg(format(_has, name), ' OR '), 'false') FROM unnest(_names) name WHERE name <> _field))
+    INTO _seqs USING _part, _spellings, ARRAY(SELECT unnest(seqs) FROM pgjoin._erased_changes WHERE join_name = _join AND partition = _part), _ranges;
+    RETURN _seqs;
+END
+$$;
+
+-- Finds a join's rows that have a value in a field, and takes no lock. It gives them in chunks for _erase, with the label of each row.
+-- Only the lowest `stage` should be erased before the next search, since a query's later rows mostly go with its inputs. A row that
+-- has no stage cannot be erased: it is worked out from stored rows, and goes only with those.
+CREATE OR REPLACE FUNCTION pgjoin._find_value(_join text, _field text, _value text) RETURNS TABLE (stage integer, labels text[], chunk text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    _limit CONSTANT integer := 200;
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _is_whole boolean := _spec ? 'query' AND NOT pgjoin._has_lost_rows(_join)
+        AND jsonb_array_length(jsonb_path_query_array(_spec, '$.tables[*].record')) = jsonb_array_length(_spec -> 'inputs');
+    _searches text;
+BEGIN
+    SELECT string_agg(format('SELECT %L::integer, %s, %L::text, %s, %s, ctid FROM %s stored WHERE %s',
+               CASE WHEN NOT _spec ? 'query' OR holding ? 'record' THEN 0 WHEN NOT _is_whole THEN number END, number, label,
+               CASE WHEN holding ->> 'role' = 'own' THEN '0' ELSE '_part' END,
+               CASE WHEN holding ->> 'role' <> 'own' AND pgjoin._has_column(relation, '_key') THEN '_key' ELSE 'NULL::bytea' END, relation, test),
+           ' UNION ALL ')
+    INTO _searches FROM pgjoin._holdings(_join), pgjoin._row_test(_join, holding, _field, _value) test WHERE test IS NOT NULL;
+    IF _searches IS NOT NULL THEN
+        RETURN QUERY EXECUTE format(
+            'SELECT stage, array_agg(label), array_agg(ROW(holding, part, place)::pgjoin._found)::text
+             FROM (SELECT *, (row_number() OVER (PARTITION BY stage, part ORDER BY key, holding) - 1) / $1 AS chunk
+                   FROM (%s) found (stage, holding, label, part, key, place)) numbered
+             GROUP BY stage, part, chunk ORDER BY stage, chunk, part', _searches) USING _limit;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._find_value FROM PUBLIC;
+
+-- Puts the functions to work that a change in place has replaced.
+CREATE OR REPLACE FUNCTION pgjoin._finish_alter(_join text, _spec jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    PERFORM pgjoin._adopt_functions(_join, _spec, pgjoin._function_grants(_join));
+    -- A cached plan does not notice that a type has another attribute. Any write to a schema's entry makes every session plan afresh.
+    EXECUTE (SELECT format('GRANT USAGE ON SCHEMA %I TO %s', _join, nspowner::regrole) FROM pg_namespace WHERE nspname = _join);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._finish_alter FROM PUBLIC;
 
 -- Fails unless rows can be sent to their partitions by a hash of the fields of `_key`, which is a type.
 -- It makes a varchar a bpchar, since a comparison with one of those takes no notice of trailing spaces.
@@ -1365,6 +2189,28 @@ BEGIN
         WHERE neighbour IS NULL);
 END
 $$;
+
+-- Creates a target's table with the columns of its view, or adds those that it lacks.
+CREATE OR REPLACE FUNCTION pgjoin._fit_target(_target pgjoin._targets) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _table regclass := to_regclass(_target.table_name);
+    _owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'pgjoin._targets'::regclass);
+    _missing text[] := ARRAY(
+        SELECT format('%I %s', attname, format_type(atttypid, atttypmod)) FROM pg_attribute v
+        WHERE attrelid = format('%I.%I', _target.join_name, _target.relation)::regclass AND attnum > 0
+          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = v.attname)
+        ORDER BY attnum);
+BEGIN
+    IF _table IS NULL THEN
+        EXECUTE format('CREATE TABLE %s (%s, PRIMARY KEY (%s)); ALTER TABLE %1$s OWNER TO %4$s', _target.table_name, array_to_string(_missing, ', '),
+                       (SELECT string_agg(quote_ident(name), ', ') FROM unnest(_target.key) name), _owner);
+    ELSIF _missing <> '{}' THEN
+        EXECUTE format('ALTER TABLE %s ADD %s', _table, array_to_string(_missing, ', ADD '));
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._fit_target FROM PUBLIC;
 
 -- Fails if a value is too long for an index, which would otherwise refuse the whole batch.
 CREATE OR REPLACE FUNCTION pgjoin._fits(value text, bytes integer) RETURNS boolean
@@ -1472,6 +2318,63 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._follow_tables FROM PUBLIC;
 
+-- Starts and stops keeping the tables that a join's spec names, and has each compared with its view as a whole.
+-- It creates a table that is missing, and adds the columns that one lacks.
+CREATE OR REPLACE FUNCTION pgjoin._follow_targets(_join text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _starts_at timestamptz := (SELECT max(starts_at) FROM pgjoin._targets WHERE join_name = _join);
+    _wanted record;
+    _target pgjoin._targets;
+    _sql pgjoin._target_pieces;
+    _statement text;
+    _has_rows boolean;
+BEGIN
+    DELETE FROM pgjoin._stale_keys WHERE target IN (SELECT id FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE);
+    DELETE FROM pgjoin._targets WHERE join_name = _join;
+    FOR _statement IN
+        SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+        WHERE tgfoid = 'pgjoin._note_keys'::regproc AND tgrelid = ANY (pgjoin._tables_of(_join))
+    LOOP
+        EXECUTE _statement;
+    END LOOP;
+
+    FOR _wanted IN
+        SELECT *, "table" ->> 'schema' AS schema, format('%I.%I', "table" ->> 'schema', "table" ->> 'name') AS table_name
+        FROM jsonb_to_recordset(_spec -> 'into') t (relation text, "table" jsonb, key text[], source text, columns text[], moves boolean)
+    LOOP
+        IF pgjoin._is_distributed('pgjoin._partitions') THEN
+            RAISE EXCEPTION 'joins.%: into needs triggers on the join''s tables, which Citus does not allow', _join
+                USING ERRCODE = 'feature_not_supported', HINT = 'Read the view, or follow the join''s feed.';
+        END IF;
+        INSERT INTO pgjoin._targets (join_name, relation, table_name, key, moves, scanning)
+        VALUES (_join, _wanted.relation, _wanted.table_name, _wanted.key, _wanted.moves IS TRUE, 'view') RETURNING * INTO _target;
+        IF to_regnamespace(quote_ident(_wanted.schema)) IS NULL THEN
+            EXECUTE format('CREATE SCHEMA %I', _wanted.schema);
+        END IF;
+        PERFORM pgjoin._fit_target(_target);
+        _sql := pgjoin._target_sql(_target);
+        EXECUTE format('EXPLAIN INSERT INTO %s (%s) SELECT %s FROM %s _v', _target.table_name, _sql.columns, _sql.values, _sql.view);
+
+        -- A join that has yet to read its stream would empty the table, only to fill it again.
+        EXECUTE format('SELECT EXISTS (TABLE %s)', _target.table_name) INTO _has_rows;
+        UPDATE pgjoin._targets SET starts_at = coalesce(_starts_at, (SELECT now() FROM pgjoin.ledger WHERE join_name = _join AND read = 0))
+        WHERE id = _target.id AND _has_rows;
+
+        FOR _statement IN
+            SELECT format('CREATE TRIGGER %I AFTER %s ON %I.%I REFERENCING %s FOR EACH STATEMENT EXECUTE FUNCTION pgjoin._note_keys(%s, %s)',
+                          '_into_' || operation, operation, _join, _wanted.source, tables, _target.id,
+                          (SELECT string_agg(format('%L, %L', stored, shown), ', ') FROM unnest(_wanted.columns, _wanted.key) k (stored, shown)))
+            FROM (VALUES ('insert', 'NEW TABLE _new'), ('update', 'OLD TABLE _old NEW TABLE _new'), ('delete', 'OLD TABLE _old')) o (operation, tables)
+        LOOP
+            EXECUTE _statement;
+        END LOOP;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._follow_targets FROM PUBLIC;
+
 -- Deletes the rows of a query's table that are dated between two dates, and returns how many went. `_marks` says what is remembered of
 -- each in the table _forgotten, under the number of its `_node`: its 'id', its 'key' or 'nothing'.
 CREATE OR REPLACE FUNCTION pgjoin._free_rows(
@@ -1500,7 +2403,7 @@ BEGIN
         SELECT DISTINCT $6, $1, $2, key, CASE WHEN $5 = 'id' THEN id END FROM unnest($3, $4) gone (key, id) WHERE $5 <> 'nothing'
         UNION ALL
         SELECT 'infinity', $1, $2, '', NULL
-        WHERE $3 IS NOT NULL AND NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '')$sql$, _moment.join_name)
+        WHERE $3 IS NOT NULL AND NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '' AND _id IS NULL)$sql$, _moment.join_name)
     USING _moment.part, _node, _keys, _ids, _marks, pgjoin._dated(_moment.now);
     RETURN coalesce(cardinality(_keys), 0);
 END
@@ -1523,14 +2426,24 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._freeze_results FROM PUBLIC;
 
+-- The grants on a join's generated functions, as _adopt_functions takes them.
+CREATE OR REPLACE FUNCTION pgjoin._function_grants(_join text) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_agg(jsonb_build_object(
+        'function', p.proname, 'grantable', a.is_grantable, 'grantee', coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')))
+    FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f, aclexplode(p.proacl) a
+    WHERE a.grantee <> p.proowner
+$$;
+
 -- The functions in a join's schema that pgjoin wrote, in any release. The others are the user's.
 CREATE OR REPLACE FUNCTION pgjoin._generated_functions(_join text) RETURNS SETOF regprocedure
 LANGUAGE sql STABLE AS $$
     SELECT oid FROM pg_proc
     WHERE pronamespace = quote_ident(_join)::regnamespace
       AND ('pgjoin._moment'::regtype = ANY (proargtypes)
-           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_truncate', '_project', '_match')
-           OR proname LIKE '\_%\_passes')
+           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_truncate', '_project', '_match',
+                         '_cutoff', '_delay', '_emit_after')
+           OR proname ~ '^_.*_(passes|rest)$')
     ORDER BY oid
 $$;
 
@@ -1541,6 +2454,136 @@ LANGUAGE sql STABLE AS $$
     WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind = 'c'
       AND (relname IN ('_change', '_pair', '_outcome') OR relname LIKE '\_%\_event')
     ORDER BY oid
+$$;
+
+-- The rows that a stretch of a feed retracts for good.
+CREATE OR REPLACE FUNCTION pgjoin._gone_from_feed(_range pgjoin._erased_ranges) RETURNS TABLE (identity bytea, seq bigint)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'SELECT identity, max(seq) FROM %I._changes WHERE _part = $1 AND seq > $2 AND seq <= $3
+         GROUP BY relation, identity HAVING max(seq) = max(seq) FILTER (WHERE diff < 0)', _range.join_name)
+    USING _range.partition, _range.after, _range.until;
+END
+$$;
+
+-- The statements that grant on an object what another has granted to anyone but its owner.
+CREATE OR REPLACE FUNCTION pgjoin._grant_statements(_object text, _acl aclitem[], _owner oid) RETURNS SETOF text
+LANGUAGE sql STABLE AS $$
+    SELECT format('GRANT %s %s TO %s%s', privilege_type, _object, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                  CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM aclexplode(_acl) WHERE grantee <> _owner
+$$;
+
+CREATE OR REPLACE FUNCTION pgjoin._has_column(_table regclass, _name text) RETURNS boolean
+LANGUAGE sql STABLE RETURN EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = _name);
+
+-- Says whether a join may have had rows that it no longer stores, other than those that were deleted or erased.
+CREATE OR REPLACE FUNCTION pgjoin._has_lost_rows(_join text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _lost boolean := false;
+BEGIN
+    IF _spec ? 'query' THEN
+        EXECUTE format($sql$SELECT EXISTS (SELECT 1 FROM %I._forgotten WHERE _key = '' AND _id IS NULL AND node = ANY ($1))$sql$, _join) INTO _lost
+        USING ARRAY(SELECT jsonb_path_query(_spec, '$.tables[*] ? (@.role == "rows").node')::integer);
+        RETURN _lost;
+    END IF;
+    IF to_regclass(format('%I._departures', _join)) IS NOT NULL THEN
+        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %I._departures WHERE _expired > 0)', _join) INTO _lost;
+    END IF;
+    RETURN _lost OR _spec @? '$.tables[*].forgets' OR EXISTS (SELECT 1 FROM pgjoin._expiry WHERE join_name = _join)
+        OR EXISTS (SELECT 1 FROM pgjoin._dead_letters WHERE join_name = _join AND reason = 'expired');
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._has_lost_rows FROM PUBLIC;
+
+-- Renews a worker's leases, takes or gives up lanes until it has its share, and lists every lane.
+CREATE OR REPLACE FUNCTION pgjoin._heartbeat(_worker text, _lease interval, _connected boolean, _reports jsonb)
+RETURNS TABLE (join_name text, generation bigint, lane integer, owned boolean)
+LANGUAGE plpgsql SECURITY DEFINER
+SET lock_timeout = '1s' SET jit = off SET plan_cache_mode = force_generic_plan SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+DECLARE
+    _lanes integer;
+    _held integer;
+    _wanted integer;
+BEGIN
+    -- A heartbeat that a crash loses is repeated, so it need not wait for the disk.
+    PERFORM set_config('synchronous_commit', 'off', true);
+    IF EXISTS (SELECT FROM pgjoin._erased_changes) THEN
+        PERFORM pgjoin._blank_history();
+    END IF;
+    PERFORM pgjoin._lock_leases();
+
+    INSERT INTO pgjoin._workers (id, expires_at, connected) VALUES (_worker, clock_timestamp() + _lease, _connected)
+    ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, connected = excluded.connected;
+    DELETE FROM pgjoin._workers WHERE expires_at < now();
+    IF _reports <> '[]' THEN
+        PERFORM pgjoin._report(_worker, _reports);
+    END IF;
+
+    DELETE FROM pgjoin._leases l USING pgjoin._joins j
+    WHERE j.name = l.join_name AND l.lane >= jsonb_array_length(j.spec -> 'lanes');
+    INSERT INTO pgjoin._leases (join_name, lane)
+    SELECT j.name, n FROM pgjoin._joins j, generate_series(0, jsonb_array_length(j.spec -> 'lanes') - 1) n
+    WHERE NOT EXISTS (SELECT FROM pgjoin._leases l WHERE l.join_name = j.name AND l.lane = n);
+
+    SELECT count(*), count(*) FILTER (WHERE owner = _worker) INTO _lanes, _held FROM pgjoin._leases;
+    _wanted := pgjoin._share(_worker, _lanes) - _held;
+    IF _wanted > 0 THEN
+        UPDATE pgjoin._leases SET owner = _worker, stuck = false
+        WHERE (join_name, lane) IN (
+            SELECT join_name, lane FROM pgjoin._leases WHERE owner IS NULL ORDER BY join_name, lane LIMIT _wanted);
+    ELSIF _wanted < 0 THEN
+        UPDATE pgjoin._leases SET owner = NULL
+        WHERE (join_name, lane) IN (
+            SELECT join_name, lane FROM pgjoin._leases WHERE owner = _worker ORDER BY lane DESC, join_name LIMIT -_wanted);
+    END IF;
+
+    RETURN QUERY
+    SELECT l.join_name, j.generation, l.lane, l.owner IS NOT DISTINCT FROM _worker
+    FROM pgjoin._leases l JOIN pgjoin._joins j ON j.name = l.join_name;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._heartbeat FROM PUBLIC;
+
+-- The values in a row `stored` of one of the tables that a join's spec describes, each with its type and the user's names for it.
+-- If a field comes twice, the first has its value.
+CREATE OR REPLACE FUNCTION pgjoin._held_columns(_join text, _holding jsonb) RETURNS TABLE (value text, type regtype, names text[])
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    WITH columns AS (SELECT * FROM pg_attribute WHERE attrelid = format('%I.%I', _join, _holding ->> 'table')::regclass)
+    SELECT format('stored.%I', attname), atttypid, ARRAY(SELECT jsonb_array_elements_text(names.value))
+    FROM columns JOIN jsonb_each(_holding -> 'names') names ON key = attname
+    UNION ALL
+    SELECT format('(stored.%I).%I', record.attname, field.attname), field.atttypid,
+           field.attname::text || ARRAY(SELECT jsonb_array_elements_text(_holding -> 'aliases' -> field.attname::text))
+    FROM columns record JOIN pg_type t ON t.oid = record.atttypid JOIN pg_attribute field ON field.attrelid = t.typrelid AND NOT field.attisdropped
+    WHERE record.attname = _holding ->> 'record'
+$$;
+
+-- The description of a join's table of one role, which for 'rows' has those of an input on a route.
+CREATE OR REPLACE FUNCTION pgjoin._holding(_spec jsonb, _role text, _input integer DEFAULT 0, _route integer DEFAULT 0) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT h FROM jsonb_array_elements(_spec -> 'tables') h
+        WHERE h ->> 'role' = _role AND coalesce((h ->> 'input')::integer, 0) = _input AND coalesce((h ->> 'route')::integer, 0) = _route LIMIT 1);
+
+-- The tables in which a join may have a field, as its spec describes them, each with a label for a person. A hand-written join has
+-- all its own.
+CREATE OR REPLACE FUNCTION pgjoin._holdings(_join text) RETURNS TABLE (number integer, holding jsonb, relation regclass, label text)
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT n::integer, h, format('%I.%I', _join, h ->> 'table')::regclass,
+           coalesce(h ->> 'view', CASE WHEN h ->> 'role' = 'rows' THEN spec #>> ARRAY['inputs', coalesce(h ->> 'input', '0'), 'event', 'name']
+                                       ELSE 'other steps' END)
+    FROM pgjoin._joins, jsonb_array_elements(spec -> 'tables') WITH ORDINALITY holdings (h, n) WHERE name = _join
+    UNION ALL
+    SELECT (row_number() OVER (ORDER BY c.oid DESC))::integer,
+           jsonb_build_object('table', relname, 'role', 'own', 'names',
+                              (SELECT jsonb_object_agg(attname, ARRAY[attname]) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)),
+           c.oid, relname
+    FROM pgjoin._joins JOIN pg_class c ON relnamespace = quote_ident(name)::regnamespace
+    WHERE name = _join AND NOT spec ? 'tables' AND relkind = 'r' AND relname NOT IN ('_changes', '_expiring')
 $$;
 
 -- Without a replica identity, a table that is in a publication would refuse every UPDATE and DELETE.
@@ -1592,28 +2635,16 @@ DECLARE
     _p pgjoin._partitions;
 BEGIN
     FOR _grant IN
-        SELECT format('GRANT %s %s TO %s%s', a.privilege_type, o.object,
-                      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
-                      CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
-        FROM (
-            SELECT format('ON SCHEMA %I', _next), nspacl, nspowner FROM pg_namespace WHERE oid = _old
-            UNION ALL
-            SELECT format('ON %s', n.oid::regclass), o.relacl, o.relowner
-            FROM pg_class o JOIN pg_class n ON n.relname = o.relname WHERE o.relnamespace = _old AND n.relnamespace = _new
-            UNION ALL
-            SELECT format('(%I) ON %s', oa.attname, n.oid::regclass), oa.attacl, o.relowner
-            FROM pg_class o JOIN pg_class n ON n.relname = o.relname
-            JOIN pg_attribute oa ON oa.attrelid = o.oid JOIN pg_attribute na ON na.attrelid = n.oid AND na.attname = oa.attname
-            WHERE o.relnamespace = _old AND n.relnamespace = _new
-            UNION ALL
-            SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
-            WHERE o.pronamespace = _old AND n.pronamespace = _new
-        ) o (object, acl, owner), aclexplode(o.acl) a
-        WHERE a.grantee <> o.owner
+        SELECT pgjoin._grant_statements(format('ON SCHEMA %I', _next), nspacl, nspowner) FROM pg_namespace WHERE oid = _old
+        UNION ALL
+        SELECT pgjoin._grant_statements(format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner)
+        FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
+        WHERE o.pronamespace = _old AND n.pronamespace = _new
     LOOP
         EXECUTE _grant;
     END LOOP;
+    PERFORM pgjoin._copy_grants(o.oid, n.oid)
+    FROM pg_class o JOIN pg_class n USING (relname) WHERE o.relnamespace = _old AND n.relnamespace = _new;
 
     SELECT * INTO _p FROM pgjoin._partitions WHERE join_name = _join AND partition = 0;
     PERFORM pgjoin._lock_join(_next);
@@ -1650,6 +2681,65 @@ REVOKE ALL ON FUNCTION pgjoin._is_level FROM PUBLIC;
 CREATE OR REPLACE FUNCTION pgjoin._json_nulls(_columns text[]) RETURNS jsonb
 LANGUAGE sql STABLE
 RETURN coalesce(jsonb_set('{}', '{_json_nulls}', to_jsonb(nullif(array_remove(_columns, NULL), '{}'))), '{}');
+
+-- Fails if the user has added something to a join that would go with its tables and views, unless the `_successor` has the same.
+-- With `_labels`, only those would go.
+CREATE OR REPLACE FUNCTION pgjoin._keep_additions(_join text, _successor text DEFAULT NULL, _labels text[] DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _lost text;
+BEGIN
+    SELECT string_agg(format('%s on %I%s', label, _join, '.' || quote_ident(relation)), ', ' ORDER BY label, relation) INTO _lost
+    FROM pgjoin._additions(_join) own, pgjoin._joins j
+    WHERE j.name = _join AND label <> ALL (j.own_objects) AND label !~ '^index _index_' AND (_labels IS NULL OR label = ANY (_labels))
+      AND NOT EXISTS (SELECT FROM pgjoin._additions(_successor) next WHERE (next.relation, next.shape) IS NOT DISTINCT FROM (own.relation, own.shape))
+      -- A successor takes the feed's table over.
+      AND (relation IN ('_changes', 'changes') AND to_regclass(quote_ident(_successor) || '._changes') IS NOT NULL) IS NOT TRUE;
+    IF _lost IS NOT NULL THEN
+        RAISE EXCEPTION 'this change would drop what you have added to %: %', _join, _lost
+            USING ERRCODE = 'dependent_objects_still_exist',
+                  HINT = 'Declare an index under `indexes`, and put a trigger or a publication on an `into` table. Those last through every change. '
+                         'Then remove yours from the join, and try again.';
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._keep_additions FROM PUBLIC;
+
+-- Notes up to which time each input's events are late now, so that they stay late if the join's cutoff is raised.
+CREATE OR REPLACE FUNCTION pgjoin._keep_cutoff(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _cutoff bigint;
+    _m pgjoin._moment;
+    _late bigint[];
+BEGIN
+    IF to_regproc(format('%I._cutoff', _join)) IS NULL THEN
+        RETURN;
+    END IF;
+    EXECUTE format('SELECT %I._cutoff()', _join) INTO _cutoff;
+    FOR _part IN 0 .. (SELECT (spec ->> 'partitions')::integer - 1 FROM pgjoin._joins WHERE name = _join) LOOP
+        _m := pgjoin._lock_now(_join, _part);
+        _late := ARRAY[greatest(_m.late_0, pgjoin._behind(_m.clock_0, _cutoff)), greatest(_m.late_1, pgjoin._behind(_m.clock_1, _cutoff))];
+        UPDATE pgjoin._partitions SET late_0 = _late[1], late_1 = _late[2] WHERE join_name = _join AND partition = _part;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._keep_cutoff FROM PUBLIC;
+
+-- The same for two types if a key keeps its meaning when it goes from one to the other.
+CREATE OR REPLACE FUNCTION pgjoin._key_family(_type regtype) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN _type = ANY ('{smallint,integer,bigint}'::regtype[]) THEN 'integer' WHEN _type = 'varchar'::regtype THEN 'text' ELSE _type::text END;
+
+-- The condition that the key of a row `stored` holds a field's value. For a key of several parts it may also hold where another
+-- part has that value. It is null if the key has no such field.
+CREATE OR REPLACE FUNCTION pgjoin._key_test(_key jsonb, _field text, _value text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT string_agg(format(CASE jsonb_array_length(_key) WHEN 1 THEN 'stored._key = pgjoin._locator(pgjoin._key(%s), stored._part)'
+                                                           ELSE 'position(pgjoin._key(%s) IN substr(stored._key, 2)) > 0' END, constant), ' OR ')
+    FROM jsonb_array_elements(_key) part, pgjoin._constant(_value, coalesce(part ->> 'type', 'text')) constant
+    WHERE part -> 'names' ? _field AND constant IS NOT NULL
+$$;
 
 -- Each change of a row within one transaction has to step over the versions that the earlier ones left. A worker answers this
 -- error by halving the batch.
@@ -1698,7 +2788,7 @@ BEGIN
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
            min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
-           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era
+           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era, _p.late_0, _p.late_1
     INTO _m
     FROM pgjoin._positions
     WHERE join_name = _join AND partition = _part AND era = _p.era;
@@ -1729,6 +2819,35 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._lock_briefly FROM PUBLIC;
 
+-- Locks the partitions whose feeds erasing some of a join's rows may write to, and returns them. A query that passes rows between
+-- partitions is brought to rest, so that what its feed gets next is the erasure's alone.
+CREATE OR REPLACE FUNCTION pgjoin._lock_found(_join text, _found pgjoin._found[]) RETURNS integer[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _parts integer[] := ARRAY(SELECT DISTINCT part FROM unnest(_found) ORDER BY 1);
+BEGIN
+    IF _spec @? '$.query.hops ? (@ > 0)' AND _spec ? 'feed' OR NOT _spec ? 'tables' THEN
+        _parts := ARRAY(SELECT generate_series(0, (_spec ->> 'partitions')::integer - 1));
+    END IF;
+    PERFORM pgjoin._lock_now(_join, part) FROM unnest(_parts) part;
+    IF _spec ? 'feed' THEN
+        PERFORM pgjoin._settle(_join);
+    END IF;
+    RETURN _parts;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._lock_found FROM PUBLIC;
+
+-- Locks a partition of a join, whatever its generation.
+CREATE OR REPLACE FUNCTION pgjoin._lock_now(_join text, _partition integer) RETURNS pgjoin._moment
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN pgjoin._lock(_join, _partition, (SELECT generation FROM pgjoin._joins WHERE name = _join), _lane => -1);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._lock_now FROM PUBLIC;
+
 -- What a sum cannot undo by subtraction: the scale that a value gives it, and a NaN or an infinity. A sum of marks counts the
 -- values of each sort in twelve digits of its own: scale n at 10^(-12n), NaN at 10^12, and the infinities at 10^24 and 10^36.
 CREATE OR REPLACE FUNCTION pgjoin._mark(x numeric) RETURNS numeric
@@ -1740,6 +2859,39 @@ CREATE OR REPLACE FUNCTION pgjoin._mark(x double precision) RETURNS numeric
 LANGUAGE sql IMMUTABLE RETURN CASE WHEN x - x <> 0 THEN pgjoin._mark(x::numeric) END;
 CREATE OR REPLACE FUNCTION pgjoin._mark(x interval) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
 CREATE OR REPLACE FUNCTION pgjoin._mark(x money) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
+
+-- Finds the rows of a join's feed that have a value in a column, and the history of the rows that have been erased, and returns how
+-- many are new. Unless `_is_trial`, it marks them to be blanked after the `_grace`.
+CREATE OR REPLACE FUNCTION pgjoin._mark_history(_join text, _field text, _value text, _grace interval, _is_trial boolean) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off SET work_mem = '64MB' AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _names text[];
+    _spellings text[];
+    _ranges pgjoin._erased_ranges[];
+    _seqs bigint[];
+    _count bigint := 0;
+BEGIN
+    IF NOT _spec ? 'feed' THEN
+        RETURN 0;
+    END IF;
+    SELECT array_agg(DISTINCT name), array_agg(DISTINCT pgjoin._constant(_value, type::text)) INTO _names, _spellings
+    FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding), unnest(names) name WHERE _field = ANY (names);
+    EXECUTE (SELECT format('SELECT ARRAY[$1%s]', string_agg(', to_jsonb(' || constant || $sql$) #>> '{}'$sql$, '')) FROM unnest(_spellings) constant)
+    INTO _spellings USING _value;
+
+    FOR _part IN 0 .. (_spec ->> 'partitions')::integer - 1 LOOP
+        WITH taken AS (DELETE FROM pgjoin._erased_ranges r WHERE join_name = _join AND partition = _part AND NOT _is_trial RETURNING r)
+        SELECT array_agg(r) INTO _ranges FROM taken;
+        _seqs := pgjoin._find_history(_join, _part, _field, _names, _spellings, _ranges);
+        _count := _count + coalesce(cardinality(_seqs), 0);
+        INSERT INTO pgjoin._erased_changes SELECT _join, _part, _seqs, max(seq), clock_timestamp() + _grace FROM unnest(_seqs) seq
+        HAVING count(*) > 0 AND NOT _is_trial;
+    END LOOP;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._mark_history FROM PUBLIC;
 
 -- Notes how far a sweep got, and returns what it has to report. `_until` is the last date of the stored rows that it
 -- reached, and `_count` is how much it freed. It may have left something if that is `_limit` or more.
@@ -1905,6 +3057,65 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._mirror_sql FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._note_erased_messages(_stream text, _seqs bigint[]) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO pgjoin._erased_messages SELECT _stream, unnest(_seqs) ON CONFLICT DO NOTHING
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_erased_messages FROM PUBLIC;
+
+-- The trigger on the table behind a target's view. Its arguments are the target, and then for each column of the key its name
+-- in the table and in the view.
+CREATE OR REPLACE FUNCTION pgjoin._note_keys() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
+DECLARE
+    _key text := (SELECT string_agg(format('%I AS %I', TG_ARGV[i], TG_ARGV[i + 1]), ', ') FROM generate_series(1, TG_NARGS - 1, 2) i);
+    _keys text := concat_ws(' UNION ', CASE WHEN TG_OP <> 'INSERT' THEN 'SELECT %1$s FROM _old' END,
+                                       CASE WHEN TG_OP <> 'DELETE' THEN 'SELECT %1$s FROM _new' END);
+BEGIN
+    EXECUTE format('INSERT INTO pgjoin._stale_keys (target, size, keys) SELECT $1, count(*), json_agg(_key)
+                    FROM (SELECT _key, row_number() OVER () / 5000 AS chunk FROM (%s) _key) numbered GROUP BY chunk', format(_keys, _key))
+    USING TG_ARGV[0]::integer;
+    RETURN NULL;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_keys FROM PUBLIC;
+
+-- Counts rows that needed expired ones. `_keys` has an entry for each, of which the first spells its key.
+CREATE OR REPLACE FUNCTION pgjoin._note_late(_m pgjoin._moment, _keys jsonb[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    IF _keys IS NOT NULL THEN
+        UPDATE pgjoin._partitions SET after_expiry = after_expiry + cardinality(_keys), after_expiry_at = _m.latest, after_expiry_key = _keys[1]
+        WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_late FROM PUBLIC;
+
+-- Takes all the indexes and triggers of a new join to be its own.
+CREATE OR REPLACE FUNCTION pgjoin._note_own_objects(_join text) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE pgjoin._joins SET own_objects = ARRAY(SELECT label FROM pgjoin._additions(_join)) WHERE name = _join
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_own_objects FROM PUBLIC;
+
+-- Counts rows that came after others of their key had expired. `_keys` has the key of each, and `_example` spells one.
+CREATE OR REPLACE FUNCTION pgjoin._note_returns(_m pgjoin._moment, _keys bytea[], _example jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    -- The sweeper may have yet to reach the expired rows, and to note them.
+    EXECUTE format('INSERT INTO %I._departures AS known (_key, _part, _at, _returns) SELECT key, $1, $2, count(*) FROM unnest($3) key GROUP BY key
+                    ON CONFLICT (_key, _part) DO UPDATE SET _returns = known._returns + excluded._returns', _m.join_name)
+    USING _part, pgjoin._dated(_m.now), _keys;
+    PERFORM pgjoin._note_late(_m, array_fill(_example, ARRAY[cardinality(_keys)]));
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_returns FROM PUBLIC;
 
 -- The earliest date in a table that expires.
 CREATE OR REPLACE FUNCTION pgjoin._oldest_in_table(_partition integer, _t pgjoin._expiring, OUT _oldest timestamptz)
@@ -2115,6 +3326,27 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._read_progress FROM PUBLIC;
 
+-- Writes the rows of some keys to a target's table, whether or not those were held.
+CREATE OR REPLACE FUNCTION pgjoin._refresh_keys(_target pgjoin._targets, _sql pgjoin._target_pieces, _keys jsonb[], _wait timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _nulls boolean;
+BEGIN
+    IF EXISTS (SELECT FROM pgjoin._held_keys WHERE target = _target.id) THEN
+        DELETE FROM pgjoin._held_keys WHERE target = _target.id AND key = ANY (_keys);
+    END IF;
+    -- Values that are equal may be spelt differently, so the keys are told apart in their own types.
+    FOR _nulls, _keys IN EXECUTE format(
+        'SELECT _nulls, array_agg(_key) FROM (
+             SELECT DISTINCT ON (%1$s) _given._key, num_nulls(%1$s) > 0 AS _nulls FROM unnest($1) _given (_key), jsonb_to_record(_given._key) _k (%2$s)
+             ORDER BY %1$s) keys GROUP BY 1', _sql.key, _sql.typed_key) USING _keys
+    LOOP
+        EXECUTE format('SELECT pgjoin._write_keys($1, $2, $3, $4, $5, NULL::%s[])', _sql.view) USING _target, _sql, _keys, _nulls, _wait;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._refresh_keys FROM PUBLIC;
+
 -- Adds a version for each of the ids whose row is not what the mirror last saw, and returns the new head. Since it reads the rows
 -- as they are now, it does not matter in which order, or how often, an id comes. An id from the mirror has its `_identity`, since
 -- its column may have changed its type since.
@@ -2168,6 +3400,116 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._refresh_mirror FROM PUBLIC;
 
+-- Brings a locked target a step nearer to its view, and says whether there is more to do at once. `_reached` is the stream time
+-- up to which every row has come to rest.
+CREATE OR REPLACE FUNCTION pgjoin._refresh_target(_target pgjoin._targets, _reached timestamptz, _retries boolean) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit CONSTANT integer := 5000;
+    _sql pgjoin._target_pieces := pgjoin._target_sql(_target);
+    _keys jsonb[];
+    _count bigint;
+    _began timestamptz := now();
+BEGIN
+    -- The user's triggers find their own tables by these, and a deferred constraint has to fail where its row can be found.
+    PERFORM set_config('search_path', format('pg_catalog, %s, public, pg_temp', relnamespace::regnamespace), true)
+    FROM pg_class WHERE oid = _target.table_name::regclass;
+    SET CONSTRAINTS ALL IMMEDIATE;
+
+    IF _target.scanning IS NOT NULL AND (SELECT coalesce(sum(size), 0) < _limit FROM pgjoin._stale_keys WHERE target = _target.id) THEN
+        PERFORM pgjoin._scan_target(_target, _sql, _limit);
+    END IF;
+    WITH taken AS (
+        DELETE FROM pgjoin._stale_keys WHERE target = _target.id AND id = ANY (ARRAY(
+            SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY id) - size AS before FROM pgjoin._stale_keys WHERE target = _target.id LIMIT _limit) oldest
+            WHERE before < _limit))
+        RETURNING keys)
+    SELECT array_agg(key) INTO _keys FROM taken, jsonb_array_elements(keys::jsonb) key;
+    IF _keys IS NOT NULL THEN
+        PERFORM pgjoin._refresh_keys(_target, _sql, _keys, CASE WHEN _target.moves THEN 'infinity'::timestamptz END);
+        -- The time is read after the view, so that it is not before that of any change which was under way there.
+        UPDATE pgjoin._held_keys SET at = (SELECT max(greatest(stream_time, stored_at)) FROM pgjoin._positions WHERE join_name = _target.join_name)
+        WHERE target = _target.id AND (cause IS NULL) = true AND at = 'infinity';
+    END IF;
+    IF cardinality(_keys) >= _limit OR _target.scanning IS NOT NULL THEN
+        RETURN true;
+    END IF;
+
+    _keys := ARRAY(SELECT key FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = true AND at < _reached LIMIT _limit);
+    PERFORM pgjoin._refresh_keys(_target, _sql, _keys, NULL);
+    IF cardinality(_keys) = _limit OR NOT _retries THEN
+        RETURN cardinality(_keys) = _limit;
+    END IF;
+
+    -- Finding the keys to blame is slow, so few are tried, and more only if some of those have passed.
+    _keys := ARRAY(SELECT key FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = false AND at < _began ORDER BY at LIMIT _limit / 10);
+    PERFORM pgjoin._refresh_keys(_target, _sql, _keys, NULL);
+    SELECT count(*) INTO _count FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = false AND at = _began;
+    UPDATE pgjoin._targets SET retry_at = CASE WHEN _count < cardinality(_keys) THEN now() ELSE clock_timestamp() + '3 seconds' END
+    WHERE id = _target.id AND _keys <> '{}';
+    RETURN _count < cardinality(_keys);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._refresh_target FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._register(_join text, _spec jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _generation bigint := nextval('pgjoin._generations');
+    _last integer := (_spec ->> 'partitions')::integer - 1;
+BEGIN
+    INSERT INTO pgjoin._joins (name, generation, spec) VALUES (_join, _generation, _spec);
+    PERFORM pgjoin._note_own_objects(_join);
+
+    INSERT INTO pgjoin._partitions (join_name, partition, generation, arrivals)
+    SELECT _join, p, _generation, p::bigint << 52 FROM generate_series(0, _last) p;
+
+    INSERT INTO pgjoin._positions (join_name, partition, lane, inputs)
+    SELECT _join, p, l.n - 1, ARRAY(SELECT jsonb_array_elements_text(l.lane -> 'inputs')::integer)
+    FROM generate_series(0, _last) p, jsonb_array_elements(_spec -> 'lanes') WITH ORDINALITY l (lane, n);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._register FROM PUBLIC;
+
+-- Gives one of a join's views a new query. Postgres can only add columns at the end, so for any other change a new view takes
+-- the old one's name, grants and readers.
+CREATE OR REPLACE FUNCTION pgjoin._replace_view(_join text, _name text, _query text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _old regclass := format('%I.%I', _join, _name);
+    _create text := pgjoin._view_statement(_old, _query);
+    _readers text[];
+BEGIN
+    EXECUTE _create;
+EXCEPTION WHEN invalid_table_definition THEN
+    PERFORM pgjoin._keep_additions(_join, _labels => ARRAY(SELECT label FROM pgjoin._additions(_join) WHERE relation = _name));
+    _readers := ARRAY(SELECT pgjoin._view_statement(v, pg_get_viewdef(v)) FROM pgjoin._views_on(ARRAY[_old]) v);
+    EXECUTE format('ALTER VIEW %s RENAME TO _replaced', _old);
+    EXECUTE _create;
+    EXECUTE format('ALTER VIEW %I.%I OWNER TO %s', _join, _name, (SELECT relowner::regrole FROM pg_class WHERE oid = _old));
+    PERFORM pgjoin._copy_grants(_old, format('%I.%I', _join, _name)::regclass);
+    PERFORM pgjoin._repoint_views(_join, _readers);
+    EXECUTE format('DROP VIEW %s', _old);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._replace_view FROM PUBLIC;
+
+-- Runs the statements that give the user's views their own text again, which then finds a join's new views.
+CREATE OR REPLACE FUNCTION pgjoin._repoint_views(_join text, _statements text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _sql text;
+BEGIN
+    FOREACH _sql IN ARRAY _statements LOOP
+        EXECUTE _sql;
+    END LOOP;
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    RAISE EXCEPTION 'the view % does not fit the new %: %', substring(_sql FROM 'REPLACE VIEW (\S+)'), _join, SQLERRM
+        USING ERRCODE = SQLSTATE, HINT = 'Drop the view first, and create it again afterwards.';
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._repoint_views FROM PUBLIC;
+
 -- Writes a dead letter for each of the rows that waited for a partner in vain. `_key` names the fields of the join key.
 CREATE OR REPLACE FUNCTION pgjoin._report_expired(_moment pgjoin._moment, _rows anyarray, _event text, _awaited text, _key text[])
 RETURNS void
@@ -2193,6 +3535,7 @@ DECLARE
 BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
     SELECT _moment.join_name, _partition, _at, _step, _reason, key, left(cause, 1000), fields FROM unnest(_rows);
+    PERFORM pgjoin._note_late(_moment, array_agg(key)) FROM unnest(_rows) WHERE _reason = 'late';
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;
@@ -2207,6 +3550,13 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._resync FROM PUBLIC;
+
+-- Has an `into` table compared with its view as a whole.
+CREATE OR REPLACE FUNCTION pgjoin._resync_target(_join text, _relation text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE pgjoin._targets SET scanning = 'view', scan_after = NULL WHERE join_name = _join AND relation = _relation
+$$;
+REVOKE ALL ON FUNCTION pgjoin._resync_target FROM PUBLIC;
 
 -- A row that failed to become an unmatched result is still stored. Makes it due again and returns 'retried', or returns
 -- 'stale' if it has found a partner since, or null if there is no such row.
@@ -2293,6 +3643,15 @@ LANGUAGE sql STABLE AS $$
       AND a.atttypid = to_regtype(format('%I.%I', _join, '_' || _event || '_fields'))
 $$;
 
+-- The condition that a row `stored` of one of a join's tables has a value in a field. It is null if none can.
+CREATE OR REPLACE FUNCTION pgjoin._row_test(_join text, _holding jsonb, _field text, _value text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT coalesce(
+        (SELECT string_agg(pgjoin._value_test(value, type, _value), ' OR ') FROM pgjoin._held_columns(_join, _holding) WHERE _field = ANY (names)),
+        -- A query may keep a field only in the key.
+        CASE WHEN jsonb_array_length(_holding -> 'key') = 1 THEN pgjoin._key_test(_holding -> 'key', _field, _value) END)
+$$;
+
 -- Runs the user's file with the join's schema first on the search path. The SET clause undoes that on the way out.
 CREATE OR REPLACE FUNCTION pgjoin._run_file(_join text, _sql text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
@@ -2303,12 +3662,32 @@ BEGIN
     PERFORM set_config('search_path', format('%I, public', _join), true);
     EXECUTE _sql;
     PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
+    PERFORM pgjoin._note_own_objects(_join);
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _hint = PG_EXCEPTION_HINT;
     RAISE EXCEPTION 'joins.%.sql: %', _join, SQLERRM USING ERRCODE = SQLSTATE, DETAIL = _detail, HINT = _hint;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._run_file FROM PUBLIC;
+
+-- The condition that the rows under two aliases have one key. With `_nulls` a null equals a null, in a way that an index can serve.
+CREATE OR REPLACE FUNCTION pgjoin._same_key(_key text[], _a text, _b text, _nulls boolean) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT string_agg(format(CASE WHEN _nulls THEN '(%1$s.%3$I = %2$s.%3$I OR %1$s.%3$I IS NULL AND %2$s.%3$I IS NULL)'
+                                      ELSE '%s.%3$I = %2$s.%3$I' END, _a, _b, name), ' AND ')
+        FROM unnest(_key) name);
+
+-- Keeps what a join's feed adds up to, for _amend_feed in the same transaction.
+CREATE OR REPLACE FUNCTION pgjoin._save_feed(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    CREATE UNLOGGED TABLE pgjoin._saved_feed (part integer, relation text, identity bytea, fields jsonb);
+    FOR _part IN 0 .. (SELECT (spec ->> 'partitions')::integer - 1 FROM pgjoin._joins WHERE name = _join) LOOP
+        EXECUTE format('INSERT INTO pgjoin._saved_feed SELECT $1, * FROM %I._fed_rows($1)', _join) USING _part;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._save_feed FROM PUBLIC;
 
 -- Keeps what a call of a query's apply has taken, and whether it has `_sent` a parcel.
 CREATE OR REPLACE FUNCTION pgjoin._save_progress(_moment pgjoin._moment, _p pgjoin._progress, _sent boolean) RETURNS void
@@ -2357,6 +3736,111 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._scan_table FROM PUBLIC;
 
+-- Takes the scan of a target one chunk further, by putting the next keys of its view or its table in the queue.
+CREATE OR REPLACE FUNCTION pgjoin._scan_target(_target pgjoin._targets, _sql pgjoin._target_pieces, _limit integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _relation text := CASE _target.scanning WHEN 'view' THEN _sql.view ELSE _target.table_name END;
+    _queue text := 'INSERT INTO pgjoin._stale_keys (target, size, keys) SELECT $1, count(*), json_agg(_key ORDER BY n)
+                    FROM (SELECT _key, row_number() OVER () - 1 AS n FROM (SELECT %1$s FROM %2$s WHERE %3$s) _key) numbered
+                    GROUP BY n / $2 RETURNING keys -> -1';
+    _last json;
+BEGIN
+    IF _target.scan_after IS NULL THEN
+        -- A null has no place in the order of the keys.
+        EXECUTE format(_queue, _sql.key, _relation, format('NOT ROW(%s) IS NOT NULL', _sql.key)) USING _target.id, _limit;
+    END IF;
+    EXECUTE format(_queue, _sql.key, _relation, format('ROW(%1$s) IS NOT NULL AND %2$s ORDER BY %1$s LIMIT $2', _sql.key,
+                   CASE WHEN _target.scan_after IS NULL THEN 'true' ELSE
+                       format('(%s) > (SELECT * FROM json_to_record($3) _k (%s))', _sql.key, _sql.typed_key) END))
+    INTO _last USING _target.id, _limit, _target.scan_after;
+    UPDATE pgjoin._targets SET scan_after = _last, scanning = CASE WHEN _last IS NOT NULL THEN scanning WHEN scanning = 'view' THEN 'table' END
+    WHERE id = _target.id;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._scan_target FROM PUBLIC;
+
+-- Has a partition of a successor take in the next of the rows that were put by for it, and returns how many those were.
+-- With none left, it emits what is due.
+CREATE OR REPLACE FUNCTION pgjoin._seed_chunk(_next text, _partition integer, _generation bigint) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit CONSTANT integer := 8000;
+    _moment pgjoin._moment := pgjoin._lock(_next, _partition, _generation, -1);
+    _table name;
+    _first bigint;
+    _last bigint;
+BEGIN
+    -- Frozen results, and then right rows, which a left row of asof picks from.
+    FOR _table IN
+        SELECT relname FROM pg_class WHERE oid = ANY (pgjoin._tables_of(_next)) AND relname ~ '^_seed_(results|\d+_\d)$' ORDER BY relname DESC
+    LOOP
+        EXECUTE format('SELECT min(_n), max(_n) FROM (SELECT _n FROM %I.%I WHERE _part = $1 ORDER BY _n LIMIT $2) chunk', _next, _table)
+        INTO _first, _last USING _partition, _limit;
+        CONTINUE WHEN _first IS NULL;
+        PERFORM pgjoin._seed_range(_moment, _table, _first, _last);
+        EXECUTE format('DELETE FROM %I.%I WHERE _part = $1 AND _n BETWEEN $2 AND $3', _next, _table) USING _partition, _first, _last;
+        RETURN _last - _first + 1;
+    END LOOP;
+    PERFORM pgjoin._tick(_next, _partition);
+    RETURN 0;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._seed_chunk FROM PUBLIC;
+
+-- Has a successor take in a range of the rows that were put by for it. If that fails, it halves them, and makes dead letters of
+-- those to blame.
+CREATE OR REPLACE FUNCTION pgjoin._seed_range(_moment pgjoin._moment, _table text, _first bigint, _last bigint) RETURNS void
+LANGUAGE plpgsql SET timezone = 'UTC' SET extra_float_digits = 1 AS $$
+DECLARE
+    _next text := _moment.join_name;
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _next);
+    _index integer := substring(_table FROM '\d+');
+    _input jsonb := _spec -> 'inputs' -> _index;
+    _events text[];
+    _fields jsonb;
+BEGIN
+    IF NOT _spec ? 'query' THEN
+        EXECUTE format('SELECT %I._seed($1, $2, $3, $4, $5)', _next) USING _moment.part, _moment, _table, _first, _last;
+        RETURN;
+    END IF;
+    -- The ledger has counted these already, and the dead letter of one that fails has its fields for a body.
+    _events[_index + 1] := format(
+        'ARRAY(SELECT ROW(_n - %s + 1, NULL, %L, _deleted, false, _key, _id, ROW(NULL, NULL, convert_to(to_jsonb(_fields)::text, ''UTF8'')), _fields, false)::%I.%I
+               FROM %3$I.%5$I WHERE _part = $1 AND _n BETWEEN %1$s AND %6$s ORDER BY _n)',
+        _first, _moment.latest, _next, '_' || (_input #>> '{event,name}') || '_event', _table, _last);
+    PERFORM pgjoin._call_apply(_next, _moment.part, _events, (_last - _first + 1)::integer);
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR cardinality_violation OR plpgsql_error THEN
+    IF _first < _last THEN
+        PERFORM pgjoin._seed_range(_moment, _table, _first, (_first + _last) / 2);
+        PERFORM pgjoin._seed_range(_moment, _table, (_first + _last) / 2 + 1, _last);
+    ELSIF _input IS NULL OR _spec ? 'query' THEN
+        RAISE;
+    ELSE
+        EXECUTE format('SELECT to_jsonb(_fields) FROM %I.%I WHERE _part = $1 AND _n = $2', _next, _table) INTO _fields USING _moment.part, _first;
+        PERFORM pgjoin._fail(_moment, _input #>> '{event,name}', (
+            SELECT jsonb_object_agg(name, _fields -> name) FROM jsonb_array_elements_text(_input #> ARRAY['routes', right(_table, 1), 'key']) name),
+            _fields, SQLERRM);
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._seed_range FROM PUBLIC;
+
+-- The new generation refuses the batches that workers have yet to send.
+CREATE OR REPLACE FUNCTION pgjoin._set_paused(_join text, _paused boolean) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT _paused AND EXISTS (SELECT FROM pgjoin._joins WHERE name = _join AND seeding = 'copied') THEN
+        RAISE EXCEPTION '% has yet to take in the stored rows of its join: run `pgjoin rebuild`', _join USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+    PERFORM pgjoin._set_spec(_join, (SELECT spec FROM pgjoin._joins WHERE name = _join));
+    UPDATE pgjoin._joins SET paused = _paused WHERE name = _join;
+    UPDATE pgjoin._leases SET lag_events = NULL, last_error = NULL, stuck = false WHERE join_name = _join;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._set_paused FROM PUBLIC;
+
 -- The new generation makes running workers load the spec. Its partitions, inputs and lanes must be those of the old one.
 -- The join keeps its versions, since its functions and tables stay as they are.
 CREATE OR REPLACE FUNCTION pgjoin._set_spec(_join text, _spec jsonb) RETURNS void
@@ -2384,6 +3868,23 @@ LANGUAGE sql IMMUTABLE AS $$
            ('xmlbinary', 'base64', true), ('default_text_search_config', 'pg_catalog.english', true),
            ('lc_monetary', 'C', true), ('lc_numeric', 'C', true), ('lc_time', 'C', true)
 $$;
+
+-- Passes all that a query has applied through its later steps. The caller holds all its partitions.
+CREATE OR REPLACE FUNCTION pgjoin._settle(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _sent numeric;
+    _before numeric;
+BEGIN
+    WHILE _spec @? '$.query.hops ? (@ > 0)' LOOP
+        SELECT _sent, sum(sent) INTO _before, _sent FROM pgjoin._all_partitions() WHERE join_name = _join;
+        EXIT WHEN _sent = _before;
+        PERFORM pgjoin._tick(_join, part) FROM generate_series(0, (_spec ->> 'partitions')::integer - 1) part;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._settle FROM PUBLIC;
 
 -- Removes or rewrites replayed dead letters and moves their counts. apply has counted a 'sent' one anew. An expired row
 -- was counted as applied when it first came, so there is nothing to move, and it is read again unless it is stale.
@@ -2616,6 +4117,23 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._spread FROM PUBLIC;
 
+-- Leaves a new successor waiting for `pgjoin rebuild`. A join that has read nothing has nothing to rebuild.
+CREATE OR REPLACE FUNCTION pgjoin._stage(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF (SELECT read FROM pgjoin.ledger WHERE join_name = _join) = 0 THEN
+        PERFORM pgjoin._swap(_join);
+        DELETE FROM pgjoin._leases WHERE join_name = _join;
+    ELSE
+        PERFORM pgjoin._keep_additions(_join, _join || '__next');
+        PERFORM pgjoin._inherit(_join);
+        PERFORM pgjoin._set_paused(_join || '__next', true);
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._stage FROM PUBLIC;
+
 -- A sum as PostgreSQL would give it, in the type of the sample, from the totals of _summand and _mark.
 CREATE OR REPLACE FUNCTION pgjoin._sum(total numeric, marks numeric, sample numeric) RETURNS numeric
 LANGUAGE sql IMMUTABLE
@@ -2662,21 +4180,20 @@ DECLARE
     _sql text;
 BEGIN
     PERFORM pgjoin._lock_join(_join);
+    -- Whoever writes to a target locks its row, and then the view.
+    PERFORM FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE;
+    PERFORM pgjoin._keep_additions(_join, _next);
+    PERFORM pgjoin._end_seeding(_next);
     PERFORM pgjoin._inherit(_join);
     PERFORM pgjoin._continue_feed(_join);
 
     -- Users' views hold on to the old relations. Their text, run again, finds the new ones.
-    SELECT array_agg(DISTINCT
-        CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END ||
-        format('CREATE OR REPLACE VIEW %s %s AS %s', v.oid::regclass,
-               'WITH (' || array_to_string(v.reloptions, ', ') || ')', pg_get_viewdef(v.oid)))
-    INTO _repoint
-    FROM pg_class used
-    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = used.oid AND d.classid = 'pg_rewrite'::regclass
-    JOIN pg_rewrite r ON r.oid = d.objid
-    JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v' AND v.oid <> used.oid
-    WHERE used.relnamespace = _old AND used.relname NOT LIKE '\_%'
-      AND (v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname));
+    _repoint := ARRAY(
+        SELECT CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END
+               || pgjoin._view_statement(v.oid, pg_get_viewdef(v.oid))
+        FROM pgjoin._views_on(ARRAY(SELECT oid FROM pg_class WHERE relnamespace = _old AND relname NOT LIKE '\_%')) reader
+        JOIN pg_class v ON v.oid = reader
+        WHERE v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname) ORDER BY 1);
 
     EXECUTE format('ALTER SCHEMA %I RENAME TO %I; ALTER SCHEMA %I RENAME TO %1$I', _join, _gone, _next);
     -- Function bodies, and the join's name in views, are text that a rename does not reach.
@@ -2690,14 +4207,7 @@ BEGIN
             EXECUTE replace(_sql, _next, _join);
         END IF;
     END LOOP;
-    FOREACH _sql IN ARRAY coalesce(_repoint, '{}') LOOP
-        BEGIN
-            EXECUTE _sql;
-        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
-            RAISE EXCEPTION 'the view % does not fit the new %: %', substring(_sql FROM 'REPLACE VIEW (\S+)'), _join, SQLERRM
-                USING ERRCODE = SQLSTATE, HINT = 'Drop the view first, and create it again afterwards.';
-        END;
-    END LOOP;
+    PERFORM pgjoin._repoint_views(_join, _repoint);
     -- A reader locks a view and then its tables. Taking the views' locks first keeps to that order.
     FOR _sql IN SELECT format('ALTER VIEW %s RESET (security_barrier)', oid::regclass) FROM pg_class WHERE relnamespace = _old AND relkind = 'v' LOOP
         EXECUTE _sql;
@@ -2712,10 +4222,12 @@ BEGIN
     UPDATE pgjoin._dead_letters SET join_name = _join WHERE join_name = _next;
     UPDATE pgjoin._positions SET join_name = _join WHERE join_name = _next;
     UPDATE pgjoin._partitions SET join_name = _join WHERE join_name = _next;
-    UPDATE pgjoin._joins SET spec = (SELECT spec FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
+    UPDATE pgjoin._joins
+    SET (spec, own_objects) = (SELECT spec, own_objects FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
     WHERE name = _join;
     DELETE FROM pgjoin._joins WHERE name = _next;
     PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins WHERE name = _join;
+    PERFORM pgjoin._follow_targets(_join);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._swap FROM PUBLIC;
@@ -2771,6 +4283,25 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._sweep_dead_letters FROM PUBLIC;
 
+-- Forgets about `_limit` keys whose rows expired twelve state TTLs ago, and returns how many. It is for a join in which no groups
+-- go by those notes, and they would otherwise pile up for ever.
+CREATE OR REPLACE FUNCTION pgjoin._sweep_departures(_moment pgjoin._moment, _limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _horizon timestamptz := greatest(_moment.results_horizon, _moment.now - least(12 * _moment.state_ttl, '1000 years'));
+    _until timestamptz := pgjoin._oldest_rows(_moment, '_departures', '-infinity', _horizon, _limit);
+    _count integer := 0;
+BEGIN
+    IF _until IS NOT NULL THEN
+        EXECUTE format($sql$DELETE FROM %I._departures WHERE _part = $1 AND _at < 'infinity' AND _at <= $2$sql$, _moment.join_name)
+        USING _moment.part, _until;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+    END IF;
+    RETURN _count;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._sweep_departures FROM PUBLIC;
+
 -- Removes at most `_limit` changes that are older than their TTL and no later than `_read`, which is how far the feed's
 -- readers have got. Returns how many went.
 CREATE OR REPLACE FUNCTION pgjoin._sweep_feed(_moment pgjoin._moment, _read bigint, _limit integer) RETURNS integer
@@ -2818,6 +4349,67 @@ CREATE OR REPLACE FUNCTION pgjoin._tables_of(_join text) RETURNS regclass[]
 LANGUAGE sql STABLE AS $$
     SELECT array_agg(oid::regclass ORDER BY oid) FROM pg_class WHERE relnamespace = quote_ident(_join)::regnamespace AND relkind IN ('r', 'p')
 $$;
+
+-- The pieces of the statements that write a target's table, whose row is `_t`, from the view's row `_v`. A key is `_k`.
+-- It fails, naming the cause, unless the table suits the view.
+CREATE OR REPLACE FUNCTION pgjoin._target_sql(_target pgjoin._targets) RETURNS pgjoin._target_pieces
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _table regclass := to_regclass(_target.table_name);
+    _sql pgjoin._target_pieces;
+    _fault text;
+    _numbers smallint[];
+BEGIN
+    _sql.view := format('%I.%I', _target.join_name, _target.relation);
+    SELECT string_agg(name, ', ' ORDER BY v.attnum), string_agg(value, ', ' ORDER BY v.attnum),
+           string_agg(format('%s = %s', name, value), ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL),
+           -- As JSON, values of any type can be compared, and 1.0 equals 1.00.
+           format('to_jsonb(ROW(%s)) <> to_jsonb(ROW(%s))', string_agg('_t.' || name, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL),
+                  string_agg(value, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL)),
+           string_agg(name, ', ' ORDER BY place) FILTER (WHERE place > 0),
+           string_agg(concat(name, ' ', CASE WHEN family = 'integer' THEN 'bigint' ELSE format_type(v.atttypid, NULL) END), ', ' ORDER BY place)
+               FILTER (WHERE place > 0),
+           array_agg(t.attnum) FILTER (WHERE place > 0),
+           min(CASE WHEN t.attnum IS NULL THEN format('it has no column %s', name)
+                    WHEN place > 0 AND family <> table_family
+                    THEN format('its key column %s is of type %s, and that of the results %s', name, t.atttypid::regtype, v.atttypid::regtype) END)
+    INTO _sql.columns, _sql.values, _sql.assignments, _sql.differs, _sql.key, _sql.typed_key, _numbers, _fault
+    FROM pg_attribute v
+    LEFT JOIN pg_attribute t ON t.attrelid = _table AND t.attname = v.attname
+    LEFT JOIN pg_type ty ON ty.oid = t.atttypid,
+    quote_ident(v.attname) name, array_position(_target.key, v.attname::text) place,
+    -- A cast to varchar(n) would cut a text short, where an assignment refuses it.
+    format('_v.%s::%s', name, CASE WHEN ty.typcategory = 'S' THEN 'text' ELSE format_type(t.atttypid, t.atttypmod) END) value,
+    pgjoin._key_family(v.atttypid) family, pgjoin._key_family(coalesce(nullif(ty.typbasetype, 0), ty.oid)) table_family
+    WHERE v.attrelid = _sql.view::regclass AND v.attnum > 0;
+
+    _fault := CASE
+        WHEN _table IS NULL THEN 'it does not exist'
+        WHEN (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = _table) THEN 'it is not an ordinary or a partitioned table'
+        WHEN _fault IS NOT NULL THEN _fault
+        WHEN NOT (SELECT bool_and(has_table_privilege(_table, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
+        THEN format('%I lacks a privilege: GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %1$I', current_user, _target.table_name)
+        WHEN NOT EXISTS (SELECT FROM pg_index, LATERAL (SELECT (indkey::smallint[])[0:indnkeyatts - 1] AS numbers) keyed
+                         WHERE indrelid = _table AND indisunique AND indisvalid AND indpred IS NULL AND numbers <@ _numbers)
+        THEN format('it has no primary key or unique index on (%s)', _sql.key) END;
+    IF _fault IS NOT NULL THEN
+        RAISE EXCEPTION '% cannot be kept equal to %, since %', _target.table_name, _sql.view, _fault USING ERRCODE = 'invalid_table_definition';
+    END IF;
+    RETURN _sql;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._target_sql FROM PUBLIC;
+
+-- Has a partition do all that is due, and in a query take what others have sent to it.
+CREATE OR REPLACE FUNCTION pgjoin._tick(_join text, _partition integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._lock_now(_join, _partition);
+    WHILE pgjoin._call_apply(_join, _partition) LOOP
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._tick FROM PUBLIC;
 
 -- Pairs each change with the nearest change of the other side and the same key, before it and after it. A trial is a change
 -- with both sides' fields, or only its own, under the arrival number of the later one: the event that its failure would be
@@ -2896,6 +4488,7 @@ CREATE OR REPLACE FUNCTION pgjoin._tune_functions(_join text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _function regprocedure;
+    _name name;
     -- Citus refuses SET ... FROM CURRENT.
     _formats text := (SELECT string_agg(format('SET %I = %L', name, current_setting(name)), ' ') FROM pgjoin._settings());
     -- Plans are cached, often while the tables are empty, so the planner is left no way to a row but its index.
@@ -2905,11 +4498,11 @@ DECLARE
         SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
         SET enable_memoize = off$sql$;
 BEGIN
-    FOR _function IN
-        SELECT oid FROM pg_proc
-        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_explain', '_verify', '_read_feed', '_fed_rows')
+    FOR _function, _name IN
+        SELECT oid, proname FROM pg_proc
+        WHERE pronamespace = quote_ident(_join)::regnamespace AND proname IN ('apply', 'sweep', '_seed', '_erase', '_explain', '_verify', '_read_feed', '_fed_rows')
     LOOP
-        EXECUTE format('ALTER FUNCTION %s %s', _function, _formats);
+        EXECUTE format('ALTER FUNCTION %s %s %s', _function, _formats, CASE WHEN _name IN ('_seed', '_erase') THEN _plans END);
     END LOOP;
     -- Planning a small batch's statements afresh takes longer than running them.
     EXECUTE format('ALTER FUNCTION %1$I.apply %2$s; ALTER FUNCTION %1$I.sweep %2$s', _join, _plans || ' SET plan_cache_mode = force_generic_plan');
@@ -3000,14 +4593,31 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._unpublished FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._unregister(_join text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._lock_join(_join);
+    IF EXISTS (SELECT FROM pgjoin._joins WHERE spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('upstream', _join))) THEN
+        RAISE EXCEPTION 'another join reads %', _join
+            USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop the joins that read it first.';
+    END IF;
+    PERFORM pgjoin._keep_additions(_join);
+    DELETE FROM pgjoin._stale_keys WHERE target IN (SELECT id FROM pgjoin._targets WHERE join_name = _join FOR UPDATE);
+    DELETE FROM pgjoin._expiry WHERE join_name = _join;
+    DELETE FROM pgjoin._dead_letters WHERE join_name = _join;
+    DELETE FROM pgjoin._positions WHERE join_name = _join;
+    DELETE FROM pgjoin._partitions WHERE join_name = _join;
+    DELETE FROM pgjoin._joins WHERE name = _join;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._unregister FROM PUBLIC;
+
 -- Gives one of a join's views a new query during an upgrade, and saves the old one. Replacing a view waits for all its
 -- readers, so one that would come out the same is left alone.
 CREATE OR REPLACE FUNCTION pgjoin._upgrade_view(_join text, _name text, _query text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _view regclass := format('%I.%I', _join, _name);
-    _replace text := format('CREATE OR REPLACE VIEW %I.%I %s AS ', _join, _name,
-                            (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = _view));
     _old text := pgjoin._view_query(_view);
     _new text;
 BEGIN
@@ -3015,8 +4625,8 @@ BEGIN
     _new := pgjoin._view_query(format('%I._probe', _join)::regclass);
     EXECUTE format('DROP VIEW %I._probe', _join);
     IF _new <> _old THEN
-        EXECUTE _replace || _query;
-        PERFORM pgjoin._on_undo(_join, _replace || _old);
+        EXECUTE pgjoin._view_statement(_view, _query);
+        PERFORM pgjoin._on_undo(_join, pgjoin._view_statement(_view, _old));
     END IF;
 END
 $$;
@@ -3043,6 +4653,16 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._use_settings FROM PUBLIC;
+
+-- The condition that an expression has a value, or an element with that value. It is null if the type has no such value.
+CREATE OR REPLACE FUNCTION pgjoin._value_test(_expression text, _type regtype, _value text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT CASE WHEN typcategory = 'S' THEN format('%s::text = %L', _expression, _value)
+                WHEN typcategory = 'A' THEN format('%L = ANY (%s::text[])', _value, _expression)
+                WHEN typname IN ('json', 'jsonb') THEN format($sql$(%1$s #>> '{}' = %2$L OR %1$s::jsonb @> to_jsonb(%2$L::text))$sql$, _expression, _value)
+                ELSE _expression || ' = ' || pgjoin._constant(_value, _type::text) END
+    FROM pg_type WHERE oid = _type
+$$;
 
 -- Compares a mirror with its table in one snapshot, but for the rows whose ids are waiting.
 CREATE OR REPLACE FUNCTION pgjoin._verify_mirror(_name text) RETURNS pgjoin._verdict
@@ -3089,6 +4709,128 @@ LANGUAGE sql IMMUTABLE RETURN coalesce((_spec -> 'versions' ->> _part)::integer,
 CREATE OR REPLACE FUNCTION pgjoin._view_query(_view regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog RETURN pg_get_viewdef(_view);
 
+-- The statement that gives a view a query, and keeps its options.
+CREATE OR REPLACE FUNCTION pgjoin._view_statement(_view regclass, _query text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog
+RETURN (SELECT format('CREATE OR REPLACE VIEW %s %s AS %s', _view, 'WITH (' || array_to_string(reloptions, ', ') || ')', _query)
+        FROM pg_class WHERE oid = _view);
+
+-- The views that read any of some relations.
+CREATE OR REPLACE FUNCTION pgjoin._views_on(_relations regclass[]) RETURNS SETOF regclass
+LANGUAGE sql STABLE AS $$
+    SELECT DISTINCT v.oid::regclass
+    FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = ANY (_relations) AND v.relkind = 'v' AND v.oid <> d.refobjid
+$$;
+
+-- Marks a successor as one that `pgjoin rebuild` may fill from the stored rows of its join.
+CREATE OR REPLACE FUNCTION pgjoin._want_rows(_next text) RETURNS void
+LANGUAGE sql AS $$ UPDATE pgjoin._joins SET seeding = 'wanted' WHERE name = _next $$;
+REVOKE ALL ON FUNCTION pgjoin._want_rows FROM PUBLIC;
+
+-- Makes a target's table equal to its view under some keys, which all have a null or all have none. If the table refuses, it
+-- halves the keys until those to blame are alone, and holds them. A key that has no row or several is held until `_wait`, if that
+-- is given. `_added` only brings the type of an array of the view's rows.
+CREATE OR REPLACE FUNCTION pgjoin._write_keys(
+    _target pgjoin._targets, _sql pgjoin._target_pieces, _keys jsonb[], _nulls boolean, _wait timestamptz, _added anyarray
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _given text := format('unnest($1) _given (_key), jsonb_to_record(_given._key) _k (%s)', _sql.typed_key);
+    _half integer := cardinality(_keys) / 2;
+    _changed _added%TYPE;
+    _gone jsonb[];
+    _repeated jsonb[];
+BEGIN
+    EXECUTE format($sql$
+        SELECT array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs IS NULL), array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs),
+               array_agg(_given._key) FILTER (WHERE _copies IS NULL AND _differs IS NOT NULL), array_agg(_given._key) FILTER (WHERE _copies > 1)
+        FROM %s
+        LEFT JOIN LATERAL (SELECT _v AS _row, count(*) OVER () AS _copies FROM (SELECT _v FROM %s _v WHERE %s LIMIT 2) _two LIMIT 1) _found ON true
+        LEFT JOIN LATERAL (SELECT %s AS _differs FROM %s _t, LATERAL (SELECT (_found._row).*) _v WHERE %s OFFSET 0) _present ON true$sql$,
+        _given, _sql.view, pgjoin._same_key(_target.key, '_v', '_k', _nulls),
+        format('CASE WHEN _copies = 1 THEN %s ELSE false END', _sql.differs), _target.table_name, pgjoin._same_key(_target.key, '_t', '_k', _nulls))
+    INTO _added, _changed, _gone, _repeated USING _keys;
+
+    IF _target.moves AND _wait IS NULL AND _gone IS NOT NULL THEN
+        -- A row that has set off again since its key was held has left that key in the queue.
+        _gone := ARRAY(SELECT unnest(_gone) EXCEPT SELECT json_array_elements(keys)::jsonb FROM pgjoin._stale_keys WHERE target = _target.id);
+    END IF;
+    INSERT INTO pgjoin._held_keys
+    SELECT _target.id, unnest(_repeated), coalesce(_wait, now()), CASE WHEN _wait IS NULL THEN 'several rows of the results have this key' END
+    UNION ALL
+    SELECT _target.id, unnest(_gone), _wait, NULL WHERE _wait IS NOT NULL;
+
+    -- No statement runs in vain, since it would fire the table's statement triggers.
+    IF _wait IS NULL AND _gone <> '{}' THEN
+        EXECUTE format('DELETE FROM %s _t USING %s WHERE %s', _target.table_name, _given, pgjoin._same_key(_target.key, '_t', '_k', _nulls)) USING _gone;
+    END IF;
+    IF _changed IS NOT NULL THEN
+        EXECUTE format('UPDATE %s _t SET %s FROM unnest($1) _v WHERE %s', _target.table_name, _sql.assignments, pgjoin._same_key(_target.key, '_t', '_v', _nulls))
+        USING _changed;
+    END IF;
+    IF _added IS NOT NULL THEN
+        EXECUTE format('INSERT INTO %s (%s) SELECT %s FROM unnest($1) _v', _target.table_name, _sql.columns, _sql.values) USING _added;
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    -- A trigger may raise any code. These classes are the server's own troubles and mistakes in SQL, but 42501 is also row security.
+    IF left(SQLSTATE, 2) IN ('08', '25', '3F', '40', '42', '53', '55', '57', '58', 'XX') AND SQLSTATE <> '42501' THEN
+        RAISE;
+    ELSIF _half = 0 THEN
+        INSERT INTO pgjoin._held_keys VALUES (_target.id, _keys[1], now(), left(SQLERRM, 1000));
+    ELSE
+        PERFORM pgjoin._write_keys(_target, _sql, _keys[:_half], _nulls, _wait, _added);
+        PERFORM pgjoin._write_keys(_target, _sql, _keys[_half + 1:], _nulls, _wait, _added);
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._write_keys FROM PUBLIC;
+
+-- Brings the `into` table of one of a join's views a step nearer to that. It says whether there is `more` to do at once, and the
+-- first and the last stream time for which anything waits. `_hurry` tries the refused keys now, and with `_at_rest` the caller
+-- vouches that no row is on its way. A `fault` is saved, and changes nothing else.
+CREATE OR REPLACE FUNCTION pgjoin._write_target(
+    _join text, _relation text, _hurry boolean, _at_rest boolean,
+    OUT more boolean, OUT first_wait timestamptz, OUT last_wait timestamptz, OUT fault text, OUT code text
+) LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '5s' SET plan_cache_mode = force_custom_plan SET work_mem = '32MB'
+SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 1 AS $$
+DECLARE
+    _target pgjoin._targets := (SELECT t FROM pgjoin._targets t WHERE join_name = _join AND relation = _relation);
+    _reached timestamptz := 'infinity';
+    _retries boolean := _hurry OR _target.retry_at <= now();
+BEGIN
+    more := false;
+    IF _target.scanning IS NULL AND _target.last_error IS NULL AND NOT EXISTS (SELECT FROM pgjoin._stale_keys WHERE target = _target.id)
+       AND NOT EXISTS (SELECT FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = ANY (ARRAY[true, NOT _retries])) THEN
+        RETURN;
+    END IF;
+    SELECT * INTO _target FROM pgjoin._targets WHERE id = _target.id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        -- A migration has made the target anew.
+        more := true;
+        RETURN;
+    END IF;
+    IF NOT _at_rest THEN
+        SELECT min(stream_time) INTO _reached FROM pgjoin._partitions WHERE join_name = _join;
+    END IF;
+    IF _target.starts_at >= _reached THEN
+        first_wait := _target.starts_at;
+        RETURN;
+    END IF;
+
+    BEGIN
+        more := pgjoin._refresh_target(_target, _reached, _retries);
+    EXCEPTION WHEN OTHERS THEN
+        fault := left(SQLERRM, 1000);
+        code := SQLSTATE;
+    END;
+    UPDATE pgjoin._targets SET last_error = fault WHERE id = _target.id AND last_error IS DISTINCT FROM fault;
+    SELECT min(at), max(at) INTO first_wait, last_wait FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = true;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._write_target FROM PUBLIC;
+
 -- Which of the given rows, counted from 1, were written at or after their time.
 CREATE OR REPLACE FUNCTION pgjoin._written_since(_join text, _event text, _keys bytea[], _ids bytea[], _times timestamptz[])
 RETURNS SETOF bigint
@@ -3114,6 +4856,42 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._written_since FROM PUBLIC;
+
+-- Moves every join, with its data, to the nodes of a Citus cluster. Workers wait until the commit.
+CREATE OR REPLACE FUNCTION pgjoin.distribute() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    _name text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
+        RAISE EXCEPTION 'this database does not have the citus extension'
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run CREATE EXTENSION citus, and add the nodes.';
+    END IF;
+    IF EXISTS (SELECT FROM pgjoin._targets) THEN
+        RAISE EXCEPTION 'into needs triggers on a join''s tables, which Citus does not allow'
+            USING ERRCODE = 'feature_not_supported', HINT = 'Remove into from the joins that pgjoin.into_tables lists.';
+    END IF;
+    PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true);
+    IF NOT pgjoin._is_distributed('pgjoin._partitions') THEN
+        -- Citus copies a type over a connection of its own, which would not see a schema that a view had brought
+        -- along in this transaction. This sends the schemas ahead.
+        FOR _name IN SELECT name FROM pgjoin._joins LOOP
+            EXECUTE format('CREATE FUNCTION %1$I._probe() RETURNS boolean RETURN true; DROP FUNCTION %1$I._probe', _name);
+        END LOOP;
+        -- Every batch starts at this table, so none is under way once it is locked.
+        LOCK pgjoin._partitions IN EXCLUSIVE MODE;
+        PERFORM create_distributed_table('pgjoin._partitions', 'partition', colocate_with => 'none');
+        FOREACH _name IN ARRAY '{pgjoin._positions,pgjoin._dead_letters,pgjoin._expiry}'::text[] LOOP
+            PERFORM create_distributed_table(_name, 'partition', colocate_with => 'pgjoin._partitions');
+        END LOOP;
+    END IF;
+    PERFORM pgjoin._spread('pgjoin');
+    FOR _name IN SELECT name FROM pgjoin._joins ORDER BY name LOOP
+        PERFORM pgjoin._distribute(_name);
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin.distribute FROM PUBLIC;
 
 -- Lists a key's stored rows (the newest 500 of each side) and its newest 500 dead letters, oldest first, or a query's step by step.
 -- It runs with its owner's rights, so that whoever may call it needs no access to the tables. It shows no message's bytes.
@@ -3191,6 +4969,18 @@ REVOKE ALL ON FUNCTION pgjoin.set_ttl(text, text, text), pgjoin.set_ttl(text, te
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS
+
+-- The first release left the names of a join's indexes to Postgres, and made them in one transaction. Where a restore has hidden
+-- that, the name has to do. A hand-written join's file may have made anything.
+UPDATE pgjoin._joins j SET own_objects = ARRAY(
+    WITH indexes AS (
+        SELECT 'index ' || quote_ident(c.relname) AS label, c.relname ~ '^_.*_(idx\d*|pkey)$' AS unnamed,
+               indisprimary OR pg_get_indexdef(indexrelid, 1, true) ~ '^\(*_(?!fields)' AS private,
+               count(*) OVER (PARTITION BY i.xmin::text) > 1 AS together
+        FROM pg_index i JOIN pg_class c ON c.oid = indexrelid WHERE c.relnamespace = quote_ident(j.name)::regnamespace)
+    SELECT label FROM indexes WHERE unnamed AND (private OR together OR NOT EXISTS (SELECT FROM indexes WHERE together))
+    UNION
+    SELECT label FROM pgjoin._additions(j.name) WHERE to_regclass(format('%I._expiring', j.name)) IS NOT NULL AND label !~ '^publication');
 
 CREATE TRIGGER admit_worker BEFORE INSERT ON pgjoin._workers FOR EACH ROW EXECUTE FUNCTION pgjoin._admit_worker();
 CREATE TRIGGER fence_workers AFTER INSERT ON pgjoin._own_migrations FOR EACH STATEMENT EXECUTE FUNCTION pgjoin._fence_workers();

@@ -62,6 +62,12 @@ func Catalog(ctx context.Context, db migrations.Querier) ([]Entry, error) {
 	return entries, nil
 }
 
+// MayRead reports false for one of pgjoin's views or tables that the previous release's schema or grants do not have.
+func MayRead(ctx context.Context, db migrations.Querier, relation string) (may bool, err error) {
+	err = db.QueryRow(ctx, "SELECT has_table_privilege(to_regclass($1), 'SELECT') IS TRUE", relation).Scan(&may)
+	return may, err
+}
+
 // Names lists the entries' names.
 func Names(entries []Entry) []string {
 	names := make([]string, len(entries))

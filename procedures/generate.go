@@ -29,24 +29,39 @@ func SetSpec(join definition.Join) (string, error) {
 	return sqlgen.Call("_require_rebuilt", join.Name) + sql, err
 }
 
+// Alter gives the SQL that changes a join in place, and holds only what differs. It returns "" if the join's tables cannot stay.
+func Alter(from, to definition.Join) (string, error) { return sqlgen.Alter(from, to) }
+
 // Stage gives the SQL that creates a join's successor, to be filled from the stream by a rebuild.
-func Stage(join definition.Join) (string, error) { return stage(join, "_before_stage", "_stage") }
+func Stage(join definition.Join) (string, error) { return Staging{}.SQL(join) }
 
 // StageBack gives the SQL that undoes a Stage. It only removes a successor that has not been swapped in; otherwise it
 // stages the previous definition.
-func StageBack(previous definition.Join) (string, error) {
-	return stage(previous, "_unstage", "_stage_back")
+func StageBack(previous definition.Join) (string, error) { return Staging{Back: true}.SQL(previous) }
+
+// Staging is a way to create a successor.
+type Staging struct {
+	// Back is StageBack, and Seeded lets the rebuild start from the join's stored rows.
+	Back, Seeded bool
 }
 
-func stage(join definition.Join, before, after string) (string, error) {
+// SQL is Stage, in this way.
+func (s Staging) SQL(join definition.Join) (string, error) {
+	before, after, create := "_before_stage", "_stage", Create
+	if s.Back {
+		before, after = "_unstage", "_stage_back"
+	}
+	if s.Seeded {
+		create = sqlgen.CreateSeeded
+	}
 	next := join
 	next.Name += NextSuffix
-	create, err := Create(next)
-	return sqlgen.Call(before, join.Name) + create + sqlgen.Call(after, join.Name), err
+	sql, err := create(next)
+	return sqlgen.Call(before, join.Name) + sql + sqlgen.Call(after, join.Name), err
 }
 
 // Reshape gives the SQL that replaces a join by one made from its stored rows, without reading the stream. The two
-// may differ in their select, aggregates and feed. It returns "" if what is stored cannot suffice.
+// may differ in their fields, select, aggregates and feed. It returns "" if what is stored cannot suffice.
 func Reshape(from, to definition.Join) (string, error) {
 	sql, err := sqlgen.Reshape(from, to)
 	if sql == "" {

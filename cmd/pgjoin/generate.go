@@ -21,9 +21,10 @@ func newGenerateCommand() *cobra.Command {
 		Long: `Compares the definition with the last generated migration in the directory, and
 writes the next up and down files. It needs no database.
 
-New joins are created. TTLs, decoding, select, aggregates and the feed change in
-place where the stored rows suffice. For any other change the migration creates a
-successor beside the join, and "pgjoin rebuild" fills it and swaps it in.
+New joins are created. TTLs, decoding, new fields, select, aggregates, indexes,
+into, the feed and the length of emit, cutoff or delay change in place. For any
+other change the migration creates a successor beside the join, and "pgjoin
+rebuild" fills it, from the stored rows if those suffice, and swaps it in.
 Removing a join loses its data and needs --drop-data, as do the few changes that
 allow no successor.
 
@@ -62,6 +63,7 @@ definition and use --amend.`,
 			} else if err != nil {
 				return err
 			}
+			noteDefaultTTLs(cmd, def)
 			printGenerated(cmd, dir, result)
 			return nil
 		},
@@ -71,6 +73,7 @@ definition and use --amend.`,
 	cmd.Flags().StringVar(&options.Name, "name", "", "the migration's `name`, after its number (default: what it does)")
 	cmd.Flags().BoolVar(&options.DropData, "drop-data", false, "allow a join to be removed, or dropped and created again")
 	cmd.Flags().StringSliceVar(&options.Rebuild, "rebuild", nil, "fill this `join` from its stream again, whatever has changed")
+	cmd.Flags().BoolVar(&options.Online, "online", false, "stage a rebuild from the stored rows for a change that would rewrite them in place")
 	cmd.Flags().BoolVar(&options.Amend, "amend", false, "rewrite the last generated migration, which no database may have applied")
 	cmd.Flags().BoolVar(&options.NoUpgrade, "no-upgrade", false, "leave joins with the SQL of an earlier release, unless a change needs new SQL")
 	cmd.Flags().BoolVar(&options.IncludeSchema, "include-schema", false, "keep pgjoin's own schema in the directory too, for other migration tools")
@@ -82,6 +85,13 @@ func definitionArgument(args []string) string {
 		return args[0]
 	}
 	return "joins.yaml"
+}
+
+func noteDefaultTTLs(cmd *cobra.Command, def *definition.File) {
+	for _, name := range def.DefaultTTLs {
+		cmd.PrintErrf("note: %s sets no ttl.state, so it keeps a row for the default of 30 days, and an event that comes later cannot meet it. "+
+			"To choose, write ttl: {state: 30d} or ttl: {state: forever}.\n", name)
+	}
 }
 
 func printGenerated(cmd *cobra.Command, dir string, result generate.Result) {

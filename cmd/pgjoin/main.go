@@ -52,7 +52,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some input was rejected.`,
 		newRunCommand(), newDevCommand(), newTrafficCommand())
 	addGroup(root, "Deploy it:", newGenerateCommand(), newMigrateCommand(), newWorkerCommand(), newPublishCommand(),
 		newStatusCommand(), newExplainCommand(), newVerifyCommand(), newResyncCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
-		newRebuildCommand(), newPauseCommand(), newResumeCommand(), newBenchCommand())
+		newRebuildCommand(), newEraseCommand(), newPauseCommand(), newResumeCommand(), newBenchCommand())
 	root.AddCommand(newHealthcheckCommand())
 	addVersion(root)
 	addCompletions(root)

@@ -16,10 +16,11 @@ func newRebuildCommand() *cobra.Command {
 	var opts rebuild.Options
 	cmd := &cobra.Command{
 		Use:   "rebuild JOIN",
-		Short: "Fill a changed join from its stream, and swap it in",
+		Short: "Fill a changed join from its stored rows or its stream, and swap it in",
 		Long: `Rebuild finishes a change that generate labelled "rebuild". The migration left a
-successor, JOIN__next, beside the join. Rebuild has the workers fill it, or is a
-worker itself if none is running, and swaps the two once it has caught up.
+successor, JOIN__next, beside the join. Rebuild fills it from the join's stored
+rows if those suffice, and otherwise from the start of the stream. The workers
+then bring it up to date, or rebuild does if none is running, and it swaps the two.
 
 The old join serves readers until then. Grants, views on the join and its feed
 carry over. After an interruption, run the command again.`,
@@ -52,7 +53,8 @@ carry over. After an interruption, run the command again.`,
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&opts.Force, "force", false, "rebuild though a stream no longer holds all of the history")
+	cmd.Flags().BoolVar(&opts.Force, "force", false, "rebuild though part of the history is lost")
+	cmd.Flags().BoolVar(&opts.FromStream, "from-stream", false, "read the stream again, though the stored rows would do")
 	addDatabaseFlag(cmd)
 	addNATSFlag(cmd)
 	return cmd

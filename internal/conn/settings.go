@@ -2,8 +2,10 @@ package conn
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -29,6 +31,9 @@ func Overrides() []string { return []string{readCommitted, overrides} }
 // Writing begins a transaction that starts with Overrides.
 var Writing = pgx.TxOptions{BeginQuery: "BEGIN; " + readCommitted + "; " + overrides}
 
+// Snapshot begins one that has Overrides but for the first, and sees one state of the database throughout.
+var Snapshot = pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ; " + overrides}
+
 // Batch starts with Overrides. A batch is one transaction, and takes one round trip.
 func Batch() *pgx.Batch {
 	var batch pgx.Batch
@@ -51,4 +56,21 @@ func Value[T any](ctx context.Context, pool *pgxpool.Pool, sql string, args ...a
 	batch.Queue(sql, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&value) })
 	err = pool.SendBatch(ctx, batch).Close()
 	return value, err
+}
+
+// Rows runs a query in a Batch, and gives each row as a struct.
+func Rows[T any](ctx context.Context, pool *pgxpool.Pool, sql string, args ...any) (all []T, err error) {
+	batch := Batch()
+	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error {
+		all, err = pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+		return err
+	})
+	err = pool.SendBatch(ctx, batch).Close()
+	return all, err
+}
+
+// GaveWay reports a lock timeout, a deadlock or a conflict with a snapshot, after which the same transaction may well pass.
+func GaveWay(err error) bool {
+	cause, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (cause.Code == "55P03" || cause.Code == "40P01" || cause.Code == "40001")
 }

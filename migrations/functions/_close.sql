@@ -13,6 +13,8 @@ BEGIN
         SELECT _m.join_name, _part, r.at, r.event, r.reason, r.field, r.key, r.detail,
                _batch.lane, _batch.stream, _batch.epoch, r.seq, (r.message).subject, (r.message).headers, (r.message).body
         FROM unnest(_batch.rejects) r;
+        -- One that is late by a cutoff names its time field.
+        PERFORM pgjoin._note_late(_m, array_agg(r.key)) FROM unnest(_batch.rejects) r WHERE r.reason = 'late' AND r.field IS NULL;
     END IF;
 
     UPDATE pgjoin._partitions

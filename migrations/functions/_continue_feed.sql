@@ -6,7 +6,6 @@ DECLARE
     _had boolean := to_regclass(format('%I._changes', _join)) IS NOT NULL;
     -- A chain knows a row by its identity, so for it a row with a new identity is a change too.
     _chained boolean := EXISTS (SELECT FROM pgjoin._feed_readers WHERE upstream = _join);
-    _p record;
     _count bigint;
     _view text;
 BEGIN
@@ -38,26 +37,10 @@ BEGIN
         EXECUTE format('TRUNCATE %I._changes', _next);
     END IF;
 
-    FOR _p IN
-        SELECT n.partition, n.stream_time, CASE WHEN _had THEN o.feed_seq ELSE 0 END AS last
-        FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
-        WHERE n.join_name = _next
-    LOOP
-        EXECUTE format($sql$
-            INSERT INTO %1$I._changes
-            SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
-            FROM (
-                SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
-                FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
-                      FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
-                      LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
-            ) compared
-            WHERE copies = 1$sql$,
-            _next, CASE WHEN _had THEN format('UNION ALL SELECT -1, * FROM %I._fed_rows($1)', _join) END)
-        USING _p.partition, _p.last, _p.stream_time, _chained;
-        GET DIAGNOSTICS _count = ROW_COUNT;
-        UPDATE pgjoin._partitions SET feed_seq = _p.last + _count WHERE join_name = _next AND partition = _p.partition;
-    END LOOP;
+    PERFORM pgjoin._feed_difference(_next, n.partition, CASE WHEN _had THEN o.feed_seq ELSE 0 END, n.stream_time,
+                                    CASE WHEN _had THEN format('* FROM %I._fed_rows($1)', _join) END, _chained)
+    FROM pgjoin._all_partitions() n LEFT JOIN pgjoin._all_partitions() o ON o.join_name = _join AND o.partition = n.partition
+    WHERE n.join_name = _next;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._continue_feed FROM PUBLIC;

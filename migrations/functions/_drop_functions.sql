@@ -2,15 +2,9 @@
 CREATE OR REPLACE FUNCTION pgjoin._drop_functions(_join text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-    _grants jsonb;
+    _grants jsonb := pgjoin._function_grants(_join);
     _functions text;
 BEGIN
-    SELECT jsonb_agg(jsonb_build_object(
-        'function', p.proname, 'grantable', a.is_grantable, 'grantee', coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')))
-    INTO _grants
-    FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f, aclexplode(p.proacl) a
-    WHERE a.grantee <> p.proowner;
-
     -- A hand-written join's own functions may depend on emit and expire, so those are only ever replaced.
     SELECT string_agg(f::text, ', ') INTO _functions
     FROM pgjoin._generated_functions(_join) f JOIN pg_proc p ON p.oid = f

@@ -26,7 +26,7 @@ BEGIN
         SELECT DISTINCT $6, $1, $2, key, CASE WHEN $5 = 'id' THEN id END FROM unnest($3, $4) gone (key, id) WHERE $5 <> 'nothing'
         UNION ALL
         SELECT 'infinity', $1, $2, '', NULL
-        WHERE $3 IS NOT NULL AND NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '')$sql$, _moment.join_name)
+        WHERE $3 IS NOT NULL AND NOT EXISTS (SELECT FROM %1$I._forgotten WHERE _part = $1 AND node = $2 AND _key = '' AND _id IS NULL)$sql$, _moment.join_name)
     USING _moment.part, _node, _keys, _ids, _marks, pgjoin._dated(_moment.now);
     RETURN coalesce(cardinality(_keys), 0);
 END

@@ -4,7 +4,8 @@ LANGUAGE sql STABLE AS $$
     SELECT oid FROM pg_proc
     WHERE pronamespace = quote_ident(_join)::regnamespace
       AND ('pgjoin._moment'::regtype = ANY (proargtypes)
-           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_truncate', '_project', '_match')
-           OR proname LIKE '\_%\_passes')
+           OR proname IN ('apply', 'sweep', 'emit', 'expire', '_explain', '_verify', '_fed_rows', '_read_feed', '_locate', '_truncate', '_project', '_match',
+                         '_cutoff', '_delay', '_emit_after')
+           OR proname ~ '^_.*_(passes|rest)$')
     ORDER BY oid
 $$;

@@ -11,6 +11,9 @@ DECLARE
 BEGIN
     -- A heartbeat that a crash loses is repeated, so it need not wait for the disk.
     PERFORM set_config('synchronous_commit', 'off', true);
+    IF EXISTS (SELECT FROM pgjoin._erased_changes) THEN
+        PERFORM pgjoin._blank_history();
+    END IF;
     PERFORM pgjoin._lock_leases();
 
     INSERT INTO pgjoin._workers (id, expires_at, connected) VALUES (_worker, clock_timestamp() + _lease, _connected)

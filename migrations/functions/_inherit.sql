@@ -9,28 +9,16 @@ DECLARE
     _p pgjoin._partitions;
 BEGIN
     FOR _grant IN
-        SELECT format('GRANT %s %s TO %s%s', a.privilege_type, o.object,
-                      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
-                      CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
-        FROM (
-            SELECT format('ON SCHEMA %I', _next), nspacl, nspowner FROM pg_namespace WHERE oid = _old
-            UNION ALL
-            SELECT format('ON %s', n.oid::regclass), o.relacl, o.relowner
-            FROM pg_class o JOIN pg_class n ON n.relname = o.relname WHERE o.relnamespace = _old AND n.relnamespace = _new
-            UNION ALL
-            SELECT format('(%I) ON %s', oa.attname, n.oid::regclass), oa.attacl, o.relowner
-            FROM pg_class o JOIN pg_class n ON n.relname = o.relname
-            JOIN pg_attribute oa ON oa.attrelid = o.oid JOIN pg_attribute na ON na.attrelid = n.oid AND na.attname = oa.attname
-            WHERE o.relnamespace = _old AND n.relnamespace = _new
-            UNION ALL
-            SELECT format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner
-            FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
-            WHERE o.pronamespace = _old AND n.pronamespace = _new
-        ) o (object, acl, owner), aclexplode(o.acl) a
-        WHERE a.grantee <> o.owner
+        SELECT pgjoin._grant_statements(format('ON SCHEMA %I', _next), nspacl, nspowner) FROM pg_namespace WHERE oid = _old
+        UNION ALL
+        SELECT pgjoin._grant_statements(format('ON FUNCTION %s', n.oid::regprocedure), o.proacl, o.proowner)
+        FROM pg_proc o JOIN pg_proc n ON n.proname = o.proname OR o.proname = 'apply' AND n.proname IN ('_locate', '_truncate')
+        WHERE o.pronamespace = _old AND n.pronamespace = _new
     LOOP
         EXECUTE _grant;
     END LOOP;
+    PERFORM pgjoin._copy_grants(o.oid, n.oid)
+    FROM pg_class o JOIN pg_class n USING (relname) WHERE o.relnamespace = _old AND n.relnamespace = _new;
 
     SELECT * INTO _p FROM pgjoin._partitions WHERE join_name = _join AND partition = 0;
     PERFORM pgjoin._lock_join(_next);

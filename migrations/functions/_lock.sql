@@ -29,7 +29,7 @@ BEGIN
            bool_or(lane = _lane AND 1 = ANY (inputs)),
            min(clock_0) FILTER (WHERE 0 = ANY (inputs)),
            min(clock_1) FILTER (WHERE 1 = ANY (inputs)),
-           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era
+           _p.pending_swept, _p.state_swept, _p.results_swept, _p.changes_ttl, _p.dead_letters_ttl, _p.era, _p.late_0, _p.late_1
     INTO _m
     FROM pgjoin._positions
     WHERE join_name = _join AND partition = _part AND era = _p.era;

@@ -5,6 +5,7 @@ DECLARE
     _last integer := (_spec ->> 'partitions')::integer - 1;
 BEGIN
     INSERT INTO pgjoin._joins (name, generation, spec) VALUES (_join, _generation, _spec);
+    PERFORM pgjoin._note_own_objects(_join);
 
     INSERT INTO pgjoin._partitions (join_name, partition, generation, arrivals)
     SELECT _join, p, _generation, p::bigint << 52 FROM generate_series(0, _last) p;

@@ -7,6 +7,7 @@ DECLARE
 BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, key, detail, fields)
     SELECT _moment.join_name, _partition, _at, _step, _reason, key, left(cause, 1000), fields FROM unnest(_rows);
+    PERFORM pgjoin._note_late(_moment, array_agg(key)) FROM unnest(_rows) WHERE _reason = 'late';
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._report_rows FROM PUBLIC;

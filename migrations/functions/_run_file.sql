@@ -8,6 +8,7 @@ BEGIN
     PERFORM set_config('search_path', format('%I, public', _join), true);
     EXECUTE _sql;
     PERFORM pgjoin._identify_replicas(pgjoin._tables_of(_join));
+    PERFORM pgjoin._note_own_objects(_join);
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _hint = PG_EXCEPTION_HINT;
     RAISE EXCEPTION 'joins.%.sql: %', _join, SQLERRM USING ERRCODE = SQLSTATE, DETAIL = _detail, HINT = _hint;

@@ -7,6 +7,7 @@ BEGIN
         PERFORM pgjoin._swap(_join);
         DELETE FROM pgjoin._leases WHERE join_name = _join;
     ELSE
+        PERFORM pgjoin._keep_additions(_join, _join || '__next');
         PERFORM pgjoin._inherit(_join);
         PERFORM pgjoin._set_paused(_join || '__next', true);
     END IF;

@@ -11,21 +11,20 @@ DECLARE
     _sql text;
 BEGIN
     PERFORM pgjoin._lock_join(_join);
+    -- Whoever writes to a target locks its row, and then the view.
+    PERFORM FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE;
+    PERFORM pgjoin._keep_additions(_join, _next);
+    PERFORM pgjoin._end_seeding(_next);
     PERFORM pgjoin._inherit(_join);
     PERFORM pgjoin._continue_feed(_join);
 
     -- Users' views hold on to the old relations. Their text, run again, finds the new ones.
-    SELECT array_agg(DISTINCT
-        CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END ||
-        format('CREATE OR REPLACE VIEW %s %s AS %s', v.oid::regclass,
-               'WITH (' || array_to_string(v.reloptions, ', ') || ')', pg_get_viewdef(v.oid)))
-    INTO _repoint
-    FROM pg_class used
-    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = used.oid AND d.classid = 'pg_rewrite'::regclass
-    JOIN pg_rewrite r ON r.oid = d.objid
-    JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v' AND v.oid <> used.oid
-    WHERE used.relnamespace = _old AND used.relname NOT LIKE '\_%'
-      AND (v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname));
+    _repoint := ARRAY(
+        SELECT CASE WHEN v.relnamespace = _old THEN format('ALTER VIEW %I.%I SET SCHEMA %I; ', _gone, v.relname, _join) ELSE '' END
+               || pgjoin._view_statement(v.oid, pg_get_viewdef(v.oid))
+        FROM pgjoin._views_on(ARRAY(SELECT oid FROM pg_class WHERE relnamespace = _old AND relname NOT LIKE '\_%')) reader
+        JOIN pg_class v ON v.oid = reader
+        WHERE v.relnamespace <> _old OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = _new AND relname = v.relname) ORDER BY 1);
 
     EXECUTE format('ALTER SCHEMA %I RENAME TO %I; ALTER SCHEMA %I RENAME TO %1$I', _join, _gone, _next);
     -- Function bodies, and the join's name in views, are text that a rename does not reach.
@@ -39,14 +38,7 @@ BEGIN
             EXECUTE replace(_sql, _next, _join);
         END IF;
     END LOOP;
-    FOREACH _sql IN ARRAY coalesce(_repoint, '{}') LOOP
-        BEGIN
-            EXECUTE _sql;
-        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
-            RAISE EXCEPTION 'the view % does not fit the new %: %', substring(_sql FROM 'REPLACE VIEW (\S+)'), _join, SQLERRM
-                USING ERRCODE = SQLSTATE, HINT = 'Drop the view first, and create it again afterwards.';
-        END;
-    END LOOP;
+    PERFORM pgjoin._repoint_views(_join, _repoint);
     -- A reader locks a view and then its tables. Taking the views' locks first keeps to that order.
     FOR _sql IN SELECT format('ALTER VIEW %s RESET (security_barrier)', oid::regclass) FROM pg_class WHERE relnamespace = _old AND relkind = 'v' LOOP
         EXECUTE _sql;
@@ -61,10 +53,12 @@ BEGIN
     UPDATE pgjoin._dead_letters SET join_name = _join WHERE join_name = _next;
     UPDATE pgjoin._positions SET join_name = _join WHERE join_name = _next;
     UPDATE pgjoin._partitions SET join_name = _join WHERE join_name = _next;
-    UPDATE pgjoin._joins SET spec = (SELECT spec FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
+    UPDATE pgjoin._joins
+    SET (spec, own_objects) = (SELECT spec, own_objects FROM pgjoin._joins WHERE name = _next), held_until = '-infinity', undoable = false
     WHERE name = _join;
     DELETE FROM pgjoin._joins WHERE name = _next;
     PERFORM pgjoin._set_spec(_join, spec) FROM pgjoin._joins WHERE name = _join;
+    PERFORM pgjoin._follow_targets(_join);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._swap FROM PUBLIC;

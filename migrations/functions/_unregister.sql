@@ -6,6 +6,8 @@ BEGIN
         RAISE EXCEPTION 'another join reads %', _join
             USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop the joins that read it first.';
     END IF;
+    PERFORM pgjoin._keep_additions(_join);
+    DELETE FROM pgjoin._stale_keys WHERE target IN (SELECT id FROM pgjoin._targets WHERE join_name = _join FOR UPDATE);
     DELETE FROM pgjoin._expiry WHERE join_name = _join;
     DELETE FROM pgjoin._dead_letters WHERE join_name = _join;
     DELETE FROM pgjoin._positions WHERE join_name = _join;

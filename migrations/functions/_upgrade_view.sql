@@ -4,8 +4,6 @@ CREATE OR REPLACE FUNCTION pgjoin._upgrade_view(_join text, _name text, _query t
 LANGUAGE plpgsql AS $$
 DECLARE
     _view regclass := format('%I.%I', _join, _name);
-    _replace text := format('CREATE OR REPLACE VIEW %I.%I %s AS ', _join, _name,
-                            (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = _view));
     _old text := pgjoin._view_query(_view);
     _new text;
 BEGIN
@@ -13,8 +11,8 @@ BEGIN
     _new := pgjoin._view_query(format('%I._probe', _join)::regclass);
     EXECUTE format('DROP VIEW %I._probe', _join);
     IF _new <> _old THEN
-        EXECUTE _replace || _query;
-        PERFORM pgjoin._on_undo(_join, _replace || _old);
+        EXECUTE pgjoin._view_statement(_view, _query);
+        PERFORM pgjoin._on_undo(_join, pgjoin._view_statement(_view, _old));
     END IF;
 END
 $$;

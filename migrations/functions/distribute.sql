@@ -8,6 +8,10 @@ BEGIN
         RAISE EXCEPTION 'this database does not have the citus extension'
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run CREATE EXTENSION citus, and add the nodes.';
     END IF;
+    IF EXISTS (SELECT FROM pgjoin._targets) THEN
+        RAISE EXCEPTION 'into needs triggers on a join''s tables, which Citus does not allow'
+            USING ERRCODE = 'feature_not_supported', HINT = 'Remove into from the joins that pgjoin.into_tables lists.';
+    END IF;
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true);
     IF NOT pgjoin._is_distributed('pgjoin._partitions') THEN
         -- Citus copies a type over a connection of its own, which would not see a schema that a view had brought

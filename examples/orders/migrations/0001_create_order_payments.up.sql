@@ -113,9 +113,11 @@ CREATE INDEX ON "order_payments"._results ("order_id");
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "order_payments"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
-    _at   timestamptz NOT NULL,
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
     PRIMARY KEY (_key, _part)
 );
 CREATE INDEX ON "order_payments"._departures (_part, _at) WHERE _at < 'infinity';
@@ -346,7 +348,7 @@ BEGIN
         DELETE FROM "order_payments"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "order_payments"._results
+    INSERT INTO "order_payments"._results (_l, _r, _key, "order_id", "payment_id", "paid", _v4, _v5, _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."order_id", _delta."payment_id", _delta."paid", _delta._v4,
            _delta._v5, _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -367,22 +369,20 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
-CREATE FUNCTION "order_payments"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "order_payments"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _ended bytea[];
 BEGIN
-    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
-    INTO _keys, _times, _ended
-    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
-          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
-    INSERT INTO "order_payments"._departures AS known
-    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+    INSERT INTO "order_payments"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key HAVING max(at) > _moment.results_horizon ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 
     -- A loss that is a results TTL old already needs no note.
-    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    SELECT array_agg(key) INTO _ended FROM (SELECT DISTINCT key FROM unnest(_keys, _times) lost (key, at) WHERE at <= _moment.results_horizon) old
     WHERE NOT EXISTS (SELECT FROM "order_payments"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
     PERFORM "order_payments"._end_groups(_partition, _moment, _ended);
 END
@@ -395,6 +395,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -404,49 +405,55 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
-    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to order rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "order_payments".on_order(
-    _partition integer, _moment pgjoin._moment, _changes "order_payments"._change[], INOUT _outcome "order_payments"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "order_payments"._change[], INOUT _outcome "order_payments"._outcome,
+    _old_rows "order_payments"._order_rows[] DEFAULT NULL, _new_rows "order_payments"._order_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "order_payments"._order_rows[];
-    _new_rows "order_payments"._order_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "order_payments"._pair[];
     _matched "order_payments"._payment_rows[];
     _unmatched "order_payments"._payment_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, change.key, change.id, change.l
-           )::"order_payments"._order_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"order_payments"._order_rows AS whole, * FROM "order_payments"._order_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, change.key, change.id, change.l
+               )::"order_payments"._order_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"order_payments"._order_rows AS whole, * FROM "order_payments"._order_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -502,7 +509,9 @@ BEGIN
     DELETE FROM "order_payments"._order_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "order_payments"._order_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
 
     -- An unmatched order row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -523,6 +532,17 @@ BEGIN
             ORDER BY other._id DESC OFFSET 0)) this,
         "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('order_id', (this._fields)."order_id")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND (this._fields)."order_id" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "order_payments"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -534,6 +554,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -545,26 +566,28 @@ BEGIN
     SELECT array_agg(ROW(this.*)::"order_payments"._payment_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'payment', 'order', ARRAY['order_id']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
-    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to payment rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "order_payments".on_payment(
-    _partition integer, _moment pgjoin._moment, _changes "order_payments"._change[], INOUT _outcome "order_payments"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "order_payments"._change[], INOUT _outcome "order_payments"._outcome,
+    _old_rows "order_payments"._payment_rows[] DEFAULT NULL, _new_rows "order_payments"._payment_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "order_payments"._payment_rows[];
-    _new_rows "order_payments"._payment_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "order_payments"._pair[];
@@ -572,33 +595,37 @@ DECLARE
     _deltas "order_payments"._delta[];
     _earlier bytea[];
     _unmatched "order_payments"._order_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"order_payments"._payment_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"order_payments"._payment_rows AS whole, * FROM "order_payments"._payment_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "order_payments"._payment_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"order_payments"._payment_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"order_payments"._payment_rows AS whole, * FROM "order_payments"._payment_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "order_payments"._payment_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A payment row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"order_payments"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -644,7 +671,9 @@ BEGIN
     DELETE FROM "order_payments"._payment_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "order_payments"._payment_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "order_payments"._payment_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "order_payments"._payment_pending
@@ -678,6 +707,19 @@ BEGIN
         FROM unnest(_unmatched) this,
         "order_payments"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"order_payments"._payment_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('order_id', (this._fields)."order_id")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "order_payments"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "order_payments"._order_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -979,6 +1021,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _expired_rights "order_payments"._payment_rows[];
     _given bytea[];
@@ -1008,9 +1051,9 @@ BEGIN
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
     PERFORM "order_payments"._order_expire(_partition, _moment, _keys, _ids);
 
@@ -1032,9 +1075,9 @@ BEGIN
            array_agg(ROW(this.*)::"order_payments"._payment_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "order_payments"._payment_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -1042,7 +1085,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'payment', 'order', ARRAY['order_id']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
-    PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "order_payments"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The keys that lost a row a results TTL ago.
     SELECT array_agg(_key), _count + count(*) INTO _given, _count
@@ -1064,6 +1109,90 @@ BEGIN
     PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + "order_payments"._customer_totals_fold_1(_partition, _moment, _limit) + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "order_payments"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "order_payments"._outcome;
+    _right_rows "order_payments"._payment_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "order_payments"._order_rows[];
+BEGIN
+    _right_rows := (_found ->> '_payment_rows')::"order_payments"._payment_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "order_payments"._payment_expire(_partition, _moment, _keys, _ids);
+    PERFORM "order_payments"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+    _left_rows := (_found ->> '_order_rows')::"order_payments"._order_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "order_payments"._order_expire(_partition, _moment, _keys, _ids);
+    PERFORM "order_payments"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+
+    -- The payment rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"order_payments"._payment_rows AS whole, * FROM "order_payments"._payment_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "order_payments".on_payment(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The order rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"order_payments"._order_rows AS whole, * FROM "order_payments"._order_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "order_payments".on_order(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "order_payments"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"order_payments"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "order_payments"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "order_payments"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+
+    -- One of those may have the only frozen value that its group of customer_totals has kept, so the next best come back first.
+    INSERT INTO "order_payments"._customer_totals_values_1
+    SELECT _part, _hash, _ranked."customer_id", _value, _count, _moment.state_horizon
+    FROM (
+        SELECT *, least(rank() OVER (PARTITION BY _hash ORDER BY _kept._value DESC)) AS _place
+        FROM (SELECT _partition AS _part, hash_record_extended(ROW(_partition, _delta._v5), 0) AS _hash, _delta._v5 AS "customer_id", _delta."paid" AS _value, count(*) AS _count
+              FROM "order_payments"._results _delta
+              WHERE _part = _partition AND _delta."paid" IS NOT NULL AND EXISTS (SELECT FROM unnest(_outcome.deltas) _gone, LATERAL (
+                      SELECT hash_record_extended(ROW(_partition, _delta._v5), 0) AS _hash, _delta._v5 AS "customer_id", _delta."paid" AS _value FROM "order_payments"._results _delta
+                      WHERE _part = _partition AND _l = _gone._l AND _r = _gone._r OFFSET 0) _sums, LATERAL (
+                      SELECT FROM "order_payments"._customer_totals_values_1 _stored
+                      WHERE _stored._part = _partition AND _stored._hash = _sums._hash
+                        AND _stored."customer_id" IS NOT DISTINCT FROM _sums."customer_id" AND _stored._value = _sums._value AND (_stored._at = 'infinity') IS TRUE OFFSET 0) _folded)
+              GROUP BY _delta._v5, _delta."paid") _kept
+    ) _ranked
+    WHERE _place <= cardinality(_outcome.deltas) + 1 AND NOT EXISTS (
+        SELECT FROM "order_payments"._customer_totals_values_1 _stored
+        WHERE _stored._part = _partition AND _stored._hash = _ranked._hash
+          AND _stored."customer_id" IS NOT DISTINCT FROM _ranked."customer_id" AND _stored._value = _ranked._value OFFSET 0);
+    PERFORM "order_payments"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- What is left of groups of order_totals, whose results are no longer stored.
+    DELETE FROM "order_payments"._order_totals_groups _group USING unnest((_found ->> '_order_totals_groups')::"order_payments"._order_totals_groups[]) _next
+    WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]) AND _group._hash = _next._hash
+      AND (_group."order_id", _group."amount") IS NOT DISTINCT FROM (_next."order_id", _next."amount");
+
+    -- What is left of groups of customer_totals, whose results are no longer stored.
+    DELETE FROM "order_payments"._customer_totals_values_1 _stored USING unnest((_found ->> '_customer_totals_groups')::"order_payments"._customer_totals_groups[]) _next
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_next._hash])
+      AND _stored."customer_id" IS NOT DISTINCT FROM _next."customer_id";
+    DELETE FROM "order_payments"._customer_totals_groups _group USING unnest((_found ->> '_customer_totals_groups')::"order_payments"._customer_totals_groups[]) _next
+    WHERE _group._part = _partition AND _group._hash = ANY (ARRAY[_next._hash])
+      AND _group."customer_id" IS NOT DISTINCT FROM _next."customer_id";
 END
 $$;
 
@@ -1150,7 +1279,9 @@ SELECT pgjoin._register('order_payments', $sql$
         "time": "placed_at"
       },
       "routes": [{"key": ["order_id"], "outer": true}],
-      "key_is_identity": true
+      "key_is_identity": true,
+      "rows": "9169a64dc390",
+      "uses": ["order_id", "customer_id", "amount", "placed_at"]
     },
     {
       "event": {
@@ -1166,7 +1297,9 @@ SELECT pgjoin._register('order_payments', $sql$
         "time": "paid_at",
         "where": {"sql": "amount > 0", "key": "events.payment.where"}
       },
-      "routes": [{"key": ["order_id"]}]
+      "routes": [{"key": ["order_id"]}],
+      "rows": "90ae23732705",
+      "uses": ["payment_id", "order_id", "amount", "paid_at"]
     }
   ],
   "sources": [
@@ -1180,7 +1313,51 @@ SELECT pgjoin._register('order_payments', $sql$
       "events": ["order", "payment"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "tables": [
+    {
+      "table": "_payment_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"amount": ["paid"]},
+      "key": [{"type": "text", "names": ["order_id"]}]
+    },
+    {"table": "_order_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["order_id"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "_v4": ["amount"],
+        "_v5": ["customer_id"],
+        "order_id": ["order_id"],
+        "paid": ["paid", "amount"],
+        "payment_id": ["payment_id"]
+      },
+      "outputs": {
+        "_v4": "9a4b5ecca2a2",
+        "_v5": "2233601a9821",
+        "order_id": "0182905a2138",
+        "paid": "708b5e3211fc",
+        "payment_id": "8849725c1f6a"
+      },
+      "all_pairs": true
+    },
+    {
+      "table": "_order_totals_groups",
+      "role": "groups",
+      "view": "order_totals",
+      "names": {"amount": ["amount"], "order_id": ["order_id"]}
+    },
+    {
+      "table": "_customer_totals_groups",
+      "role": "groups",
+      "view": "customer_totals",
+      "names": {"customer_id": ["customer_id"]},
+      "spread": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('order_payments', 'pending', '1 hour');

@@ -14,12 +14,6 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-const (
-	fetchSize = 500
-	// patience is how long a consumer may withhold a message that the stream has.
-	patience = 10 * time.Second
-)
-
 // tail reads a lane's messages on from its oldest dead letter.
 type tail struct {
 	source definition.Source
@@ -27,15 +21,14 @@ type tail struct {
 	epoch  int
 	// since is the time of the oldest dead letter that has no sequence in this epoch.
 	since time.Time
-	// last is the sequence after which to read on, and delivered the consumer's own count.
-	last, delivered uint64
+	// last is the sequence after which to start.
+	last uint64
 
 	opened bool
 	// stream is nil if it has gone, or is not the one that the join last read.
-	stream   jetstream.Stream
-	lane     conn.Lane
-	consumer jetstream.Consumer
-	info     *jetstream.StreamInfo
+	stream jetstream.Stream
+	scan   *conn.Scan
+	info   *jetstream.StreamInfo
 }
 
 // hasSeq reports whether a dead letter's sequence is a place in the stream as it is now.
@@ -75,25 +68,24 @@ func (t *tail) open(ctx context.Context, js jetstream.JetStream, end catalog.Pos
 	if t.info = stream.CachedInfo(); end.Seq > 0 && conn.Began(t.info).UnixMicro() > end.StoredAt.UnixMicro() {
 		return nil
 	}
-	t.stream = stream
-	if t.lane, err = conn.FindLane(ctx, stream, t.source, t.spec); err != nil {
+	lane, err := conn.FindLane(ctx, stream, t.source, t.spec)
+	if err != nil {
 		return err
 	}
-	config := jetstream.ConsumerConfig{Description: "pgjoin replay", InactiveThreshold: 5 * time.Minute}
 	if !t.since.IsZero() {
+		config := conn.ScanConfig()
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &t.since
-		if t.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
+		consumer, err := conn.CreateConsumer(ctx, stream, config)
+		if err != nil {
 			return err
 		}
-		t.last = min(t.last, t.consumer.CachedInfo().Delivered.Stream)
-		t.close(ctx)
+		t.last = min(t.last, consumer.CachedInfo().Delivered.Stream)
+		conn.DeleteConsumer(ctx, stream, consumer)
 	}
-	config.DeliverPolicy, config.OptStartTime, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, nil, t.last+1
-	config.FilterSubjects = t.lane.FiltersAfter(t.last)
-	if t.consumer, err = conn.CreateConsumer(ctx, stream, config); err != nil {
-		return err
+	if t.scan, err = conn.OpenScan(ctx, js, stream, lane, t.last); err == nil {
+		t.stream = stream
 	}
-	return conn.CheckConsumer(ctx, js.Conn(), stream, t.consumer)
+	return err
 }
 
 // readTo visits the messages up to a position, and perhaps some more.
@@ -111,78 +103,22 @@ func (t *tail) readTo(ctx context.Context, js jetstream.JetStream, end catalog.P
 			return err
 		}
 	}
-	if t.stream == nil || t.last >= end.Seq {
+	if t.stream == nil || t.scan.Last >= end.Seq {
 		return nil
 	}
-	for heard := time.Now(); t.last < end.Seq; {
-		before := t.last
-		if err := errors.Join(ctx.Err(), t.fetch(visit)); err != nil {
-			return err
-		}
-		if t.last > before {
-			heard = time.Now()
-			continue
-		}
-		more, err := t.holdsMore(ctx, end.Seq)
-		switch {
-		case err != nil:
-			return err
-		case !more:
-			t.last = end.Seq
-		case time.Since(heard) > patience:
-			return errors.New("the consumer has gone silent; replay again")
-		}
+	err = t.scan.ReadTo(ctx, end.Seq, func(msg catalog.Message) error {
+		return visit(msg, moment{catalog.Place{Seq: msg.Seq}, msg.StoredAt.UnixMicro()})
+	})
+	if err != nil {
+		return err
 	}
 	// The stream may have discarded messages ahead of the reader.
 	t.info, err = t.stream.Info(ctx)
 	return err
 }
 
-func (t *tail) fetch(visit func(catalog.Message, moment) error) error {
-	batch, err := t.consumer.FetchNoWait(conn.BatchSize(t.consumer, fetchSize))
-	if err != nil {
-		return err
-	}
-	for msg := range batch.Messages() {
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if t.delivered++; meta.Sequence.Consumer != t.delivered {
-			return errors.New("a message was lost on its way; replay again")
-		}
-		t.last = max(t.last, meta.Sequence.Stream)
-		subject, own := t.lane.TakeAt(msg.Subject(), meta.Sequence.Stream)
-		if !own {
-			continue
-		}
-		message := catalog.Message{Subject: subject, Header: msg.Headers(), Body: msg.Data(), Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp}
-		if err := visit(message, moment{catalog.Place{Seq: meta.Sequence.Stream}, meta.Timestamp.UnixMicro()}); err != nil {
-			return err
-		}
-	}
-	return batch.Error()
-}
-
-// holdsMore asks the stream itself, because an empty fetch proves nothing.
-func (t *tail) holdsMore(ctx context.Context, upTo uint64) (bool, error) {
-	// This makes the client ask the leader, and not a replica that may be behind.
-	t.stream.CachedInfo().Config.AllowDirect = false
-	for _, filter := range t.lane.Filters {
-		msg, err := t.stream.GetMsg(ctx, t.last+1, jetstream.WithGetMsgSubject(filter))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			continue
-		}
-		if err != nil || msg.Sequence <= upTo {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
 func (t *tail) close(ctx context.Context) {
-	if t.consumer != nil {
-		// One that is left behind goes by its InactiveThreshold.
-		_ = t.stream.DeleteConsumer(context.WithoutCancel(ctx), t.consumer.CachedInfo().Name)
+	if t.scan != nil {
+		t.scan.Close(ctx)
 	}
 }

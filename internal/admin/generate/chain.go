@@ -6,38 +6,6 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
-// withoutNewColumns gives a chain as it stays when its upstreams only gain columns, which it need not store.
-func withoutNewColumns(old, join definition.Join) definition.Join {
-	keep := func(old definition.Side, side *definition.Side) {
-		if side.Upstream.Join != "" && side.Upstream == old.Upstream && hasFields(side.Event, old.Event.Fields) {
-			side.Event.Fields = old.Event.Fields
-		}
-	}
-	keep(old.Left, &join.Left)
-	keep(old.Right, &join.Right)
-	if join.Query == old.Query && len(join.Inputs) == len(old.Inputs) && slices.Equal(namesOf(join.Columns), namesOf(old.Columns)) {
-		join.Inputs = slices.Clone(join.Inputs)
-		for i := range join.Inputs {
-			keep(old.Inputs[i], &join.Inputs[i])
-		}
-	}
-	return join
-}
-
-func namesOf(fields []definition.Field) (names []string) {
-	for _, f := range fields {
-		names = append(names, f.Name)
-	}
-	return names
-}
-
-func hasFields(event definition.Event, fields []definition.Field) bool {
-	return !slices.ContainsFunc(fields, func(f definition.Field) bool {
-		found, ok := event.Field(f.Name)
-		return !ok || found.Type != f.Type
-	})
-}
-
 // asInstalled gives the joins as a database has them after the changes, so that a later change knows a chain's columns.
 func asInstalled(before, joins []definition.Join, changes []Change) []definition.Join {
 	joins = slices.Clone(joins)
@@ -85,21 +53,14 @@ func settleChains(changes []Change, to []definition.Join) {
 
 // feeds reports whether a join's feed has all that a side reads.
 func feeds(upstream definition.Join, side definition.Side) bool {
-	var names []string
-	var columns []definition.Column
-	if side.Upstream.Aggregate == "" {
-		names = namesOf(upstream.ResultFields())
+	names := definition.Names(upstream.ResultFields())
+	if side.Upstream.Aggregate != "" {
+		names = nil
 	}
 	for _, a := range upstream.Aggregates {
 		if a.Name == side.Upstream.Aggregate {
-			columns = a.GroupBy
-			for _, value := range a.Values {
-				names = append(names, value.Name)
-			}
+			names = definition.Names(upstream.AggregateFields(a))
 		}
-	}
-	for _, column := range columns {
-		names = append(names, column.Name)
 	}
 	return upstream.Changes.Record &&
 		!slices.ContainsFunc(side.Event.Fields, func(f definition.Field) bool { return !slices.Contains(names, f.Name) })

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
-	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // action is what a migration does to a join. Its text goes into file names.
@@ -17,7 +16,7 @@ type action string
 
 const (
 	create action = "create"
-	// alter leaves the tables alone, reshape makes new ones from the stored rows, and rebuild from the stream.
+	// alter keeps the tables, reshape makes new ones from the stored rows, and rebuild has a successor filled beside the join.
 	alter    action = "alter"
 	reshape  action = "reshape"
 	rebuild  action = "rebuild"
@@ -35,6 +34,11 @@ type Change struct {
 	from, to definition.Join
 	// inPlace and replayed are the changed places in the definition, by what each alone would need.
 	inPlace, replayed []string
+	// recodes says that an alter needs more than a new spec.
+	recodes bool
+	// seeded says that a rebuild can start from the stored rows. Otherwise unseeded may say why not.
+	seeded   bool
+	unseeded string
 	// obstacle says why a recreated join cannot be rebuilt beside the old one.
 	obstacle string
 	// versions are those that an upgrade starts from.
@@ -70,9 +74,14 @@ func (c Change) String() string {
 		return string(c.action) + " " + c.join() + " in place" + reason
 	case recreate:
 		return "drop " + c.join() + " and create it again" + reason + " (" + c.obstacle + ")"
-	default:
-		return string(c.action) + " " + c.join() + reason
+	case rebuild:
+		if c.seeded {
+			return "rebuild " + c.join() + reason + " (from its stored rows)"
+		} else if c.unseeded != "" {
+			return "rebuild " + c.join() + reason + " (from its stream, since " + c.unseeded + ")"
+		}
 	}
+	return string(c.action) + " " + c.join() + reason
 }
 
 // Labels lists each changed place in the definition, after what that change alone would need.
@@ -91,8 +100,8 @@ func (c Change) Labels() []string {
 // ignored from one that is unknown.
 func declaresEvents(p path) bool { return len(p) == 3 && p[0] == "sources" && p[2] == "events" }
 
-// compare lists the changes between two sets of joins, each in dependency order. The forced joins are rebuilt.
-func compare(from, to []definition.Join, forced ...string) ([]Change, error) {
+// compare lists the changes between two sets of joins, each in dependency order.
+func compare(from, to []definition.Join, options Options) ([]Change, error) {
 	var changes []Change
 	for _, join := range from {
 		if _, kept := find(to, join.Name); !kept {
@@ -106,78 +115,19 @@ func compare(from, to []definition.Join, forced ...string) ([]Change, error) {
 			continue
 		}
 		c := Change{from: old, to: join}
-		if err := c.classify(feedKey(join.Name, from, to), slices.Contains(forced, join.Name)); err != nil {
+		forced := slices.Contains(options.Rebuild, join.Name)
+		if !forced {
+			c.to = withoutUnusedFields(old, withFeedOf(old, join))
+		} else if join.Changes.Only != nil {
+			c.to.Changes.Only = withExisting(join, definition.FeedColumns(join.Name, slices.Concat(from, to)))
+		}
+		if err := c.classify(feedKey(join.Name, from, to), forced, options.Online); err != nil {
 			return nil, fmt.Errorf("joins.%s: %w", join.Name, err)
 		}
 		changes = append(changes, c)
 	}
 	settleChains(changes, to)
 	return slices.DeleteFunc(changes, func(c Change) bool { return c.action == "" }), nil
-}
-
-// classify finds the least action that makes the change, and leaves it empty if nothing has changed.
-func (c *Change) classify(feedKey string, forced bool) error {
-	if kept := withoutNewColumns(c.from, c.to); !forced {
-		if paths, err := differences(tablesOf(c.from), tablesOf(kept)); err != nil {
-			return err
-		} else if len(paths) == 0 {
-			c.to = kept
-		}
-	}
-	paths, err := differences(c.from, c.to)
-	if err != nil {
-		return err
-	}
-	structural, err := differences(tablesOf(c.from), tablesOf(c.to))
-	if err != nil {
-		return err
-	}
-	suffices := true
-	if slices.ContainsFunc(structural, keepsRows) {
-		shaped := c.from
-		shaped.Select, shaped.Aggregates, shaped.Changes = c.to.Select, c.to.Aggregates, c.to.Changes
-		// With other changes, the new expressions may not fit the old join at all.
-		sql, err := procedures.Reshape(c.from, shaped)
-		suffices = err == nil && sql != ""
-	}
-	for _, p := range paths {
-		key, keys := definitionKey(c.to, p), &c.inPlace
-		if p[0] == "changes" && c.from.Changes.Record != c.to.Changes.Record {
-			key = feedKey
-		}
-		if slices.ContainsFunc(structural, p.overlaps) && (!keepsRows(p) || !suffices) {
-			keys = &c.replayed
-		}
-		if !slices.Contains(*keys, key) {
-			*keys = append(*keys, key)
-		}
-	}
-	switch {
-	case forced || len(c.replayed) > 0 || !suffices:
-		c.replay()
-	case len(structural) > 0:
-		c.action = reshape
-	case len(paths) > 0:
-		c.action = alter
-	}
-	return nil
-}
-
-// keepsRows reports whether a change leaves the stored rows as they are.
-func keepsRows(p path) bool {
-	return p[0] == "select" || p[0] == "aggregates" || p[0] == "changes" || p[len(p)-1] == "id_scope" && p[len(p)-2] == "event"
-}
-
-// replay has the join filled from its stream: beside the old one if that can be done, and otherwise in its place.
-func (c *Change) replay() {
-	c.action = rebuild
-	if c.obstacle = cmp.Or(obstacleIn(c.from), obstacleIn(c.to)); c.obstacle == "" &&
-		c.from.Changes.Record && c.to.Changes.Record && c.from.Partitions != c.to.Partitions {
-		c.obstacle = "its feed cannot go on with another number of partitions"
-	}
-	if c.obstacle != "" {
-		c.action = recreate
-	}
 }
 
 // obstacleIn says what keeps a join from changing places with another.
@@ -199,6 +149,9 @@ func feedKey(name string, from, to []definition.Join) string {
 		return slices.ContainsFunc(j.Reads(), func(side definition.Side) bool { return side.Upstream.Join == name })
 	}
 	if i := slices.IndexFunc(to, reads); i >= 0 {
+		if old, _ := find(from, name); old.Changes.Record {
+			return key + " (the columns that other joins use)"
+		}
 		return key + " (" + to[i].Name + " needs its feed from the start)"
 	}
 	if slices.ContainsFunc(from, reads) {

@@ -10,7 +10,7 @@ import (
 
 // tablesOf clears the settings on which no table or function depends: the TTLs, and those that only workers read.
 func tablesOf(join definition.Join) definition.Join {
-	join.TTL, join.Changes = definition.TTLs{}, definition.Changes{Record: join.Changes.Record}
+	join.TTL, join.Changes = definition.TTLs{}, definition.Changes{Record: join.Changes.Record, Only: join.Changes.Only}
 	join.MaxAhead, join.QuietAfter, join.Query = nil, nil, sqlscan.Tidy(join.Query)
 	declared := join
 	join.Sources = slices.Clone(join.Sources)
@@ -53,7 +53,7 @@ func bare(join definition.Join, side definition.Side) definition.Event {
 	event.Fields = slices.Clone(event.Fields)
 	for i := range event.Fields {
 		f := &event.Fields[i]
-		if *f = (definition.Field{Name: f.Name, Type: f.Type, Timezone: f.Timezone}); !event.IsTable() {
+		if *f = (definition.Field{Name: f.Name, Type: f.Type, Timezone: f.Timezone, Added: f.Added}); !event.IsTable() {
 			f.Timezone = join.DateZone(side, f.Name)
 		}
 	}

@@ -29,7 +29,7 @@ joins:
 		{"1h", "2h", "rebuild:  joins.j.cutoff"},
 	} {
 		from, to := parse(t, yaml), parse(t, yaml, c.old, c.changed)
-		changes, err := compare(from.Joins, to.Joins)
+		changes, err := compare(from.Joins, to.Joins, Options{})
 		if err != nil || len(changes) != 1 || !slices.Equal(changes[0].Labels(), []string{c.label}) {
 			t.Fatalf("%s: got %v, %v; want %s", c.changed, changes, err, c.label)
 		}

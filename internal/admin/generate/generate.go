@@ -32,6 +32,8 @@ type Options struct {
 	Amend bool
 	// Rebuild names joins to fill from their streams, whether or not their changes need that.
 	Rebuild []string
+	// Online has a change that would rewrite a join's rows made by a rebuild from those, for which nothing waits.
+	Online bool
 	// NoUpgrade leaves joins with the SQL of the release that generated them, unless a change needs new SQL.
 	NoUpgrade bool
 	// IncludeSchema copies pgjoin's own schema into the directory. One that has a copy is kept up to date without it.
@@ -47,7 +49,7 @@ type Result struct {
 
 // Initial returns, in memory, the migration that creates every join of a definition.
 func Initial(def *definition.File) (fs.FS, error) {
-	changes, err := compare(nil, def.Joins)
+	changes, err := compare(nil, def.Joins, Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +157,7 @@ func (d directory) drafts(before state, def *definition.File, options Options) (
 			return nil, fmt.Errorf("--rebuild: no join named %q is both in the definition and in the migrations so far", name)
 		}
 	}
-	changes, err := compare(before.joins, def.Joins, options.Rebuild...)
+	changes, err := compare(before.joins, def.Joins, options)
 	if err != nil {
 		return nil, err
 	}

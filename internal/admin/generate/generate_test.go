@@ -117,7 +117,7 @@ func TestEachChangeIsLabelledByKey(t *testing.T) {
 		"rebuild:  events.b.where":                             {"n > 0", "n > 1"},
 		"rebuild:  events.a.fields.n":                          {"{k: text, n: bigint", "{k: text, n: numeric"},
 	} {
-		changes, err := compare(parse(t, base).Joins, parse(t, base, edit...).Joins)
+		changes, err := compare(parse(t, base).Joins, parse(t, base, edit...).Joins, Options{})
 		if err != nil || len(changes) != 1 || strings.Join(changes[0].Labels(), "\n") != label {
 			t.Errorf("got %v, %v; want %s", changes, err, label)
 		}

@@ -26,7 +26,7 @@ joins:
 		// Each lane can now carry either event.
 		{byEvent, byEvent + byPath, "rebuild:  sources.default.type_from"},
 	} {
-		changes, err := compare(parse(t, yaml, "SOURCE", c.from).Joins, parse(t, yaml, "SOURCE", c.to).Joins)
+		changes, err := compare(parse(t, yaml, "SOURCE", c.from).Joins, parse(t, yaml, "SOURCE", c.to).Joins, Options{})
 		if err != nil || len(changes) != 1 || !slices.Equal(changes[0].Labels(), []string{c.label}) {
 			t.Errorf("%s to %s: got %v, %v; want %s", c.from, c.to, changes, err, c.label)
 		}

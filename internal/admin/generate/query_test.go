@@ -22,7 +22,7 @@ joins:
 		{"n: bigint", "n: numeric", "rebuild:  joins.j.columns.n\nrebuild:  events.a.fields.n"},
 		{"n: bigint", "n: {type: bigint, from: m}", "in place: events.a.fields.n"},
 	} {
-		changes, err := compare(parse(t, yaml).Joins, parse(t, yaml, c.old, c.changed).Joins)
+		changes, err := compare(parse(t, yaml).Joins, parse(t, yaml, c.old, c.changed).Joins, Options{})
 		var labels []string
 		for _, change := range changes {
 			labels = append(labels, change.Labels()...)

@@ -54,13 +54,18 @@ func (c Change) reverse() (Change, error) {
 		c.action = drop
 	case drop:
 		c.action = create
-	case rebuild, upgrade:
+	case upgrade:
 		c.undoes = true
+	case rebuild:
+		if c.undoes = true; c.seeded {
+			c.seed()
+		}
 	case reshape:
 		// What a change throws away may not be there to make again.
 		sql, err := procedures.Reshape(c.from, c.to)
 		if sql == "" {
 			c.replay()
+			c.seed()
 		}
 		return c, err
 	}
@@ -88,7 +93,7 @@ func script(changes []Change) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("joins.%s: %w", c.join(), err)
 		}
-		if c.action == alter {
+		if c.action == alter && !c.recodes {
 			alterations = append(alterations, sql)
 		} else if c.action != drop {
 			fresh, sqlOf[c.join()] = append(fresh, c.to), sql
@@ -128,6 +133,8 @@ func (c Change) cost() string {
 		return "Locks: none that workers or readers wait for. Rows: none are rewritten."
 	case c.action == rebuild:
 		return "Locks: its workers wait. Rows: none are rewritten; pgjoin rebuild fills a second copy."
+	case c.action == alter && c.recodes:
+		return c.alterCost()
 	case c.action == alter:
 		return "Locks: its workers wait. Rows: none are rewritten."
 	case c.action == upgrade && procedures.Converts(c.to, c.versions) && c.undoes:
@@ -145,6 +152,16 @@ func (c Change) cost() string {
 	return "Locks: its workers and readers wait. Rows: all are deleted."
 }
 
+func (c Change) alterCost() string {
+	switch {
+	case rewrites(c.from, c.to):
+		return "Locks: its workers and readers wait throughout. Rows: each result is given its new columns, which stay null if it is frozen."
+	case len(c.from.Select) != len(c.to.Select):
+		return "Locks: its workers and readers wait. Rows: none are rewritten."
+	}
+	return "Locks: its workers wait, also while an index is built or its feed is amended. Rows: none are rewritten."
+}
+
 // sql gives all of a change but its drop.
 func (c Change) sql() (sql string, err error) {
 	switch {
@@ -158,10 +175,8 @@ func (c Change) sql() (sql string, err error) {
 		return procedures.Upgrade(c.to, c.versions)
 	case c.action == reshape:
 		sql, err = procedures.Reshape(c.from, c.to)
-	case c.action == rebuild && c.undoes:
-		sql, err = procedures.StageBack(c.to)
 	case c.action == rebuild:
-		sql, err = procedures.Stage(c.to)
+		sql, err = procedures.Staging{Back: c.undoes, Seeded: c.seeded}.SQL(c.to)
 	default:
 		return procedures.Create(c.to)
 	}
@@ -171,6 +186,10 @@ func (c Change) sql() (sql string, err error) {
 
 func alterSQL(c Change) (string, error) {
 	ttls := procedures.SetTTLs(c.join(), c.from.TTL, c.to.TTL)
+	if c.recodes {
+		sql, err := procedures.Alter(c.from, c.to)
+		return sql + ttls, err
+	}
 	if reflect.DeepEqual(procedures.Spec(c.from), procedures.Spec(c.to)) {
 		return ttls, nil
 	}

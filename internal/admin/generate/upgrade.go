@@ -10,13 +10,14 @@ import (
 )
 
 // upgrades lists the joins to bring to the latest versions before the changes are made. A join that is dropped or made
-// anew needs none. One that is reshaped cannot put its upgrade off, because a reshape starts from the latest layout.
+// anew needs none. One whose tables or functions change in place cannot put its upgrade off, since that change starts from the latest.
 func (s state) upgrades(changes []Change, putOff bool) (due []Change) {
 	for _, join := range s.joins {
 		var next action
 		var needed bool
 		if c := changeOf(changes, join.Name); c != nil {
-			next, needed = c.action, c.action == reshape || c.action == alter && outgrowsFirstRelease(c.to)
+			next, needed = c.action, c.action == reshape || c.action == rebuild && c.seeded && !putOff ||
+				c.action == alter && (c.recodes || outgrowsFirstRelease(c.to))
 		}
 		versions := s.versions[join.Name]
 		if versions != procedures.LatestVersions() && (needed || !putOff && (next == "" || next == alter)) {

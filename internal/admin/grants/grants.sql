@@ -9,6 +9,9 @@ WITH joins AS (
         ('warnings', '{worker,reader,operator}'),
         ('tables', '{worker,reader,operator}'),
         ('feeds', '{worker,reader,operator}'),
+        ('into_tables', '{worker,reader,operator}'),
+        ('refused_rows', '{reader,operator}'),
+        ('after_expiry', '{worker,reader,operator}'),
         ('ttls', '{reader,operator}'),
         ('_joins', '{worker,reader,operator}'),
         ('_positions', '{worker,operator}'),
@@ -17,6 +20,7 @@ WITH joins AS (
         ('_workers', '{worker}'),
         ('_relay_states', '{worker}'),
         ('_dead_letters', '{operator}'),
+        ('_erased_messages', '{worker,operator}'),
 
         ('_heartbeat', '{worker}'),
         ('_resign', '{worker}'),
@@ -26,12 +30,24 @@ WITH joins AS (
         ('_skip_backlog', '{worker}'),
         ('_count_pending', '{worker}'),
         ('_capture', '{worker,operator}'),
-        ('_read_mirror', '{worker}'),
+        ('_read_mirror', '{worker,operator}'),
+        ('_write_target', '{worker,operator}'),
         ('_resync', '{operator}'),
+        ('_resync_target', '{operator}'),
         ('_verify_mirror', '{operator}'),
         ('explain', '{reader,operator}'),
         ('set_ttl', '{operator}'),
         ('_set_paused', '{operator}'),
+        -- Erasing.
+        ('_field_names', '{operator}'),
+        ('_find_value', '{operator}'),
+        ('_find_elsewhere', '{operator}'),
+        ('_erase', '{operator}'),
+        ('_erase_traces', '{operator}'),
+        ('_erase_letters', '{operator}'),
+        ('_mark_history', '{operator}'),
+        ('_blank_history', '{operator}'),
+        ('_note_erased_messages', '{operator}'),
         -- Replaying dead letters.
         ('_lock_join', '{operator}'),
         ('_lock', '{operator}'),
@@ -89,7 +105,7 @@ WITH joins AS (
     SELECT j.nspname, 3, format('EXECUTE ON FUNCTION %s', p.oid::regprocedure)
     FROM joins j JOIN pg_proc p ON p.pronamespace = j.oid
     WHERE $1 = 'worker' AND p.proname IN ('apply', 'sweep', '_read_feed', '_locate', '_truncate')
-       OR $1 = 'operator' AND p.proname IN ('apply', '_verify', '_locate')
+       OR $1 = 'operator' AND p.proname IN ('apply', '_verify', '_locate', '_read_feed')
        -- Postgres checks a view's functions against whoever reads it.
        OR p.oid IN (SELECT refobjid FROM uses WHERE refclassid = 'pg_proc'::regclass)
 )

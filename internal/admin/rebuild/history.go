@@ -1,6 +1,7 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -19,6 +20,9 @@ import (
 //go:embed losses.sql
 var lossesSQL string
 
+//go:embed new_losses.sql
+var newLossesSQL string
+
 //go:embed positions.sql
 var positionsSQL string
 
@@ -28,8 +32,12 @@ type position struct {
 	StoredAt time.Time
 }
 
-// inspectStreams notes where the successor's streams end, and lists what they no longer hold.
-func (r *rebuilding) inspectStreams(ctx context.Context) (gaps []string, err error) {
+// checkStreams fails if the successor cannot be given what it needs of its streams, and notes where those end.
+func (r *rebuilding) checkStreams(ctx context.Context) error {
+	// This comes first, because finding a stream creates one that is missing.
+	if err := r.refuseLoss(ctx, r.losses); err != nil {
+		return err
+	}
 	for _, source := range r.next.Spec.Sources {
 		stream, err := conn.FindStream(ctx, r.JetStream, source, source.Mapping())
 		if err == nil {
@@ -41,29 +49,66 @@ func (r *rebuilding) inspectStreams(ctx context.Context) (gaps []string, err err
 			err = conn.CheckMapping(stream.CachedInfo().Config, source)
 		}
 		if err != nil {
-			return nil, err
+			return err
+		}
+		if last := stream.CachedInfo().State.LastTime; last.After(r.end) {
+			r.end = last
+		}
+	}
+	if r.seeded {
+		return nil
+	}
+	past, err := r.live.Past(ctx)
+	if past.Erased {
+		fmt.Fprintf(r.Meter, "warning: rows have been erased from %s, and come back if their messages are still in the stream; "+
+			"run `pgjoin erase` again afterwards\n", r.Join)
+	}
+	return cmp.Or(err, r.refuseLoss(ctx, r.gaps))
+}
+
+// gaps lists all that the successor's streams no longer hold, but for the messages that an erasure has deleted.
+func (r *rebuilding) gaps(ctx context.Context) ([]string, error) {
+	gaps, err := r.losses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range r.streams() {
+		stream, err := r.JetStream.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("look up stream %s: %w", name, err)
 		}
 		state := stream.CachedInfo().State
-		if state.LastTime.After(r.end) {
-			r.end = state.LastTime
+		discarded := max(state.FirstSeq, 1) - 1
+		before, err := r.next.ErasedMessages(ctx, name, 0, discarded)
+		within, failure := r.next.ErasedMessages(ctx, name, discarded, state.LastSeq)
+		if err := cmp.Or(err, failure); err != nil {
+			return nil, err
 		}
-		if source.IsBucket() {
-			// It has every key's last value.
-			continue
+		if discarded > before {
+			gaps = append(gaps, fmt.Sprintf("stream %s starts at message %d", name, state.FirstSeq))
 		}
-		if state.FirstSeq > 1 {
-			gaps = append(gaps, fmt.Sprintf("stream %s starts at message %d", source.Stream, state.FirstSeq))
-		}
-		if state.NumDeleted > 0 {
-			gaps = append(gaps, fmt.Sprintf("stream %s has had %d of its messages deleted", source.Stream, state.NumDeleted))
+		if deleted := uint64(state.NumDeleted); deleted > within {
+			gaps = append(gaps, fmt.Sprintf("stream %s has had %d of its messages deleted", name, deleted-within))
 		}
 	}
 	return gaps, nil
 }
 
+// streams leaves out buckets, which have every key's last value.
+func (r *rebuilding) streams() (names []string) {
+	for _, source := range r.next.Spec.Sources {
+		if !source.IsBucket() {
+			names = append(names, source.Stream)
+		}
+	}
+	return names
+}
+
 // refuseErased fails, unless forced, if the source picks messages by a token that lanes have kept out of the stream.
 func (r *rebuilding) refuseErased(ctx context.Context, stream jetstream.Stream, source definition.Source) error {
-	if r.Force {
+	if r.Force || r.seeded {
 		return nil
 	}
 	filter, count, err := conn.Erased(ctx, stream, source)
@@ -99,7 +144,7 @@ func (r *rebuilding) replacement(ctx context.Context, name string) (string, erro
 		}
 		switch msg, err := stream.GetMsg(ctx, at.Seq); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
-			// A discarded message is a gap, which inspectStreams and the lanes report.
+			// A discarded message is a gap, which gaps and the lanes report.
 		case err != nil:
 			return "", fmt.Errorf("get message %d of stream %s: %w", at.Seq, name, err)
 		case msg.Time.UnixMicro() != at.StoredAt.UnixMicro():
@@ -109,26 +154,31 @@ func (r *rebuilding) replacement(ctx context.Context, name string) (string, erro
 	return "", nil
 }
 
-// refuseLoss fails, unless forced, if there are gaps, a stream has been replaced, or a lane knows of a loss.
-func (r *rebuilding) refuseLoss(ctx context.Context, gaps []string) error {
-	if r.Force {
-		return nil
+// losses lists the streams that have been replaced, and what the lanes know to be lost. A successor that has started from the
+// stored rows lacks only what it has lost since, and the join has not.
+func (r *rebuilding) losses(ctx context.Context) (gaps []string, err error) {
+	if r.seeded {
+		rows, _ := r.Pool.Query(ctx, newLossesSQL, r.Join, r.next.Name)
+		return pgx.CollectRows(rows, pgx.RowTo[string])
 	}
-	var streams []string
-	for _, source := range r.next.Spec.Sources {
-		if source.IsBucket() {
-			continue
-		}
-		streams = append(streams, source.Stream)
-		if gap, err := r.replacement(ctx, source.Stream); err != nil {
-			return err
+	for _, name := range r.streams() {
+		if gap, err := r.replacement(ctx, name); err != nil {
+			return nil, err
 		} else if gap != "" {
 			gaps = append(gaps, gap)
 		}
 	}
-	rows, _ := r.Pool.Query(ctx, lossesSQL, r.Join, r.next.Name, streams)
-	losses, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	if gaps = append(gaps, losses...); err != nil || len(gaps) == 0 {
+	rows, _ := r.Pool.Query(ctx, lossesSQL, r.Join, r.next.Name, r.streams())
+	return pgx.AppendRows(gaps, rows, pgx.RowTo[string])
+}
+
+// refuseLoss fails, unless forced, if find gives anything.
+func (r *rebuilding) refuseLoss(ctx context.Context, find func(context.Context) ([]string, error)) error {
+	if r.Force {
+		return nil
+	}
+	gaps, err := find(ctx)
+	if err != nil || len(gaps) == 0 {
 		return err
 	}
 	slices.Sort(gaps)

@@ -1,4 +1,4 @@
-// Package rebuild fills a join's successor from the stream and swaps it in. It also pauses and resumes joins.
+// Package rebuild fills a join's successor from its stored rows or its stream, and swaps it in. It also pauses and resumes joins.
 package rebuild
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -42,14 +43,16 @@ type Options struct {
 	Pool      *pgxpool.Pool
 	JetStream jetstream.JetStream
 	Join      string
-	// Force goes ahead though a stream has lost part of the history.
-	Force bool
-	Meter *term.Meter
+	// Force goes ahead though part of the history is lost. FromStream reads the streams again, though the stored rows would do.
+	Force, FromStream bool
+	Meter             *term.Meter
 }
 
 type rebuilding struct {
 	Options
 	live, next *procedures.Join
+	// seeded says that the successor has started from the stored rows, and reads on from where the join then stood.
+	seeded bool
 	// end is when the last message was stored that the streams held at the start.
 	end   time.Time
 	state atomic.Pointer[string]
@@ -61,6 +64,8 @@ type rebuilding struct {
 // continues from where the successor has got to.
 func Run(ctx context.Context, opts Options) error {
 	r := &rebuilding{Options: opts}
+	r.state.Store(new("starting"))
+	defer r.Meter.Show(func() string { return "rebuilding " + r.Join + ": " + *r.state.Load() })()
 	if err := r.start(ctx); err != nil {
 		return err
 	}
@@ -72,19 +77,17 @@ func Run(ctx context.Context, opts Options) error {
 		fmt.Fprintln(r.Meter, "no worker is running, so this command is one until the swap")
 		worker.Go(func() { stop(ingest.New(ingest.Config{Pool: r.Pool, JetStream: r.JetStream}).Run(ctx)) })
 	})
-	r.state.Store(new("starting"))
-	defer r.Meter.Show(func() string { return "rebuilding " + r.Join + ": " + *r.state.Load() })()
 
 	var err error
 	for range rounds {
 		if err = r.catchUp(ctx); err != nil {
 			return err
 		}
-		if err = r.swap(ctx); !errors.Is(err, errBehind) && !lostLock(err) {
+		if err = r.swap(ctx); !errors.Is(err, errBehind) && !conn.GaveWay(err) {
 			return withHint(err)
 		}
 	}
-	if lostLock(err) {
+	if conn.GaveWay(err) {
 		err = errors.New("a long transaction is using its views or tables")
 	}
 	return fmt.Errorf("%s is unchanged after %d tries to swap: %w; run this again", r.Join, rounds, err)
@@ -102,15 +105,10 @@ func (r *rebuilding) start(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	// This comes first as well, because inspecting creates a stream that is missing.
-	if err := r.refuseLoss(ctx, nil); err != nil {
+	if r.seeded, err = r.seed(ctx); err != nil {
 		return err
 	}
-	gaps, err := r.inspectStreams(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.refuseLoss(ctx, gaps); err != nil {
+	if err := r.checkStreams(ctx); err != nil {
 		return err
 	}
 	if r.live.Paused {
@@ -184,16 +182,13 @@ func (r *rebuilding) look(ctx context.Context) (caughtUp bool, err error) {
 
 // swap holds the old join still until the successor has passed it, so that no reader sees results go back in time.
 func (r *rebuilding) swap(ctx context.Context) (err error) {
-	if err := r.refuseLoss(ctx, nil); err != nil {
+	if err := r.refuseLoss(ctx, r.losses); err != nil {
 		return err
 	}
 	r.state.Store(new("swapping"))
 	defer func() {
 		if err != nil {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-			defer cancel()
-			// If this fails, the hold runs out.
-			_ = r.live.Release(ctx)
+			r.release(ctx)
 		}
 	}()
 	if err := r.live.Hold(ctx, holdFor); err != nil {
@@ -204,7 +199,7 @@ func (r *rebuilding) swap(ctx context.Context) (err error) {
 		pause := poll
 		swapped, err = r.live.SwapFor(ctx, r.next)
 		switch {
-		case lostLock(err):
+		case conn.GaveWay(err):
 			pause = afterLockTimeout
 		case swapped || err != nil:
 			return err
@@ -218,10 +213,11 @@ func (r *rebuilding) swap(ctx context.Context) (err error) {
 	return err
 }
 
-// lostLock reports a lock timeout or a deadlock.
-func lostLock(err error) bool {
-	cause, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (cause.Code == "55P03" || cause.Code == "40P01")
+// release ends the join's hold. If that fails, the hold runs out.
+func (r *rebuilding) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	_ = r.live.Release(ctx)
 }
 
 func withHint(err error) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -52,7 +53,8 @@ type Join struct {
 	// Warnings say where data goes missing though no message is rejected. They do not fail Check.
 	Warnings []string `json:"warnings"`
 	// Feed is nil unless the join publishes its changes.
-	Feed *Feed `json:"feed,omitempty"`
+	Feed    *Feed    `json:"feed,omitempty"`
+	Targets []Target `json:"into,omitempty"`
 
 	isQuery bool
 }
@@ -137,6 +139,10 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the feeds: %w", err)
 	}
+	targets, err := Targets(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("read the into tables: %w", err)
+	}
 	entries, err := procedures.Catalog(ctx, db)
 	if err != nil {
 		return nil, err
@@ -154,6 +160,7 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 		if at := slices.IndexFunc(feeds, func(feed Feed) bool { return feed.Join == entry.Name }); at >= 0 {
 			joins[i].Feed = &feeds[at]
 		}
+		joins[i].Targets = slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Join != entry.Name })
 		if err := joins[i].read(ctx, db, entry.Spec); err != nil {
 			return nil, fmt.Errorf("read the status of %s: %w", entry.Name, err)
 		}
@@ -194,6 +201,11 @@ func (j *Join) read(ctx context.Context, db migrations.Querier, spec catalog.Spe
 	if j.Warnings, err = Warnings(ctx, db, j.Name); err != nil {
 		return err
 	}
+	for i := range j.Targets {
+		if err := j.Targets[i].readRefusals(ctx, db); err != nil {
+			return err
+		}
+	}
 	rows, _ = db.Query(ctx, ttlsSQL, j.Name)
 	if j.TTLs, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[TTLs]); err != nil {
 		return err
@@ -220,7 +232,8 @@ func (j *Join) read(ctx context.Context, db migrations.Querier, spec catalog.Spe
 	return db.QueryRow(ctx, "SELECT count(*) FROM "+pending).Scan(&j.Pending)
 }
 
-// Check fails for each lane that has no owner, and for each lane or feed that has an error. It skips paused joins.
+// Check fails for each lane that has no owner, for each lane or feed that has an error, and for each row that an `into` table
+// lacks for good. It skips paused joins.
 func (r Report) Check() error {
 	var faults []error
 	for _, join := range r.Joins {
@@ -229,6 +242,11 @@ func (r Report) Check() error {
 		}
 		if join.Feed != nil && join.Feed.LastError != nil {
 			faults = append(faults, fmt.Errorf("the feed of %s has an error: %s", join.Name, *join.Feed.LastError))
+		}
+		for _, target := range join.Targets {
+			for _, fault := range target.Faults() {
+				faults = append(faults, errors.New(term.Printable(fault)))
+			}
 		}
 		for _, group := range groupLanes(join.Lanes) {
 			if unowned := group.unowned(); len(unowned) > 0 {

@@ -101,6 +101,12 @@ func (j Join) section(rebuilding bool) string {
 	for _, warning := range j.Warnings {
 		line("warning", warning)
 	}
+	for _, target := range j.Targets {
+		line("into", target.String())
+		for _, fault := range target.Faults() {
+			line("  error", fault)
+		}
+	}
 	if j.Feed != nil {
 		line("feed", j.Feed.String())
 		if j.Feed.LastError != nil {

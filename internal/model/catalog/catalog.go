@@ -32,6 +32,28 @@ type Spec struct {
 	Timers bool `json:"timers,omitempty"`
 	// Query is set for a join that is written as SQL.
 	Query *Query `json:"query,omitempty"`
+	// Targets are the tables that are kept equal to the join's views.
+	Targets []Target `json:"into,omitempty"`
+	// Holdings describe the tables that hold users' values, each after those from which it is made.
+	Holdings []Holding `json:"tables,omitempty"`
+}
+
+// Target is an `into`.
+type Target struct {
+	// Relation is the view.
+	Relation string `json:"relation"`
+	definition.Into
+	// Source is the table behind the view, and Columns are those of its columns that hold the key.
+	Source  string   `json:"source"`
+	Columns []string `json:"columns"`
+	// Moves says that a row can leave one partition before it reaches another. Its absence is then believed only once
+	// the stream time of all partitions has moved on.
+	Moves bool `json:"moves,omitempty"`
+}
+
+// TargetsNeedTime reports whether an `into` waits for stream time.
+func (s Spec) TargetsNeedTime() bool {
+	return slices.ContainsFunc(s.Targets, func(t Target) bool { return t.Moves })
 }
 
 // Query is what a worker needs to know of a query's steps. Its keys reach their partitions by SHA-256, which SQL can compute
@@ -98,6 +120,10 @@ type Input struct {
 	Locate *Locate `json:"locate,omitempty"`
 	// Truncates says that a worker can delete all the input's rows.
 	Truncates bool `json:"truncates,omitempty"`
+	// Rows is a digest of all that decides which rows the input has, apart from its fields. It is empty where the results depend
+	// on more than those rows. Uses names the fields that the results depend on.
+	Rows string   `json:"rows,omitempty"`
+	Uses []string `json:"uses,omitempty"`
 }
 
 // Moves reports whether the input's rows are looked up by their id.

@@ -55,13 +55,23 @@ func EventKey(input catalog.Input, event catalog.Event) []byte {
 	}
 	key := make([]*field, len(route.Key))
 	for i, name := range route.Key {
-		declared, _ := input.Event.Field(name)
-		key[i] = &field{name: name, typ: declared.Type, state: fieldSet, encoded: FieldValue(input, event, name)}
-		if key[i].encoded == nil {
-			key[i].state = fieldNull
-		}
+		key[i] = fieldOf(input, event, name)
 	}
 	return keyJSON(key)
+}
+
+// FieldKey encodes one of an event's fields as a key.
+func FieldKey(input catalog.Input, event catalog.Event, name string) []byte {
+	return appendKey(nil, []*field{fieldOf(input, event, name)})
+}
+
+func fieldOf(input catalog.Input, event catalog.Event, name string) *field {
+	declared, _ := input.Event.Field(name)
+	f := &field{name: name, typ: declared.Type, state: fieldSet, encoded: FieldValue(input, event, name)}
+	if f.encoded == nil {
+		f.state = fieldNull
+	}
+	return f
 }
 
 // keyJSON writes a key as an object that equals Postgres's to_jsonb of its fields in UTC, but for the rare double

@@ -9,11 +9,10 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
-func readAggregates(v value) []Aggregate {
-	var aggregates []Aggregate
+func (p *parser) readAggregates(v value) (aggregates []Aggregate, named [][]namedColumn) {
 	for _, entry := range v.entries() {
 		entry.checkAggregateName()
-		o := entry.object("group_by", "values")
+		o := entry.object("group_by", "values", "indexes", "into")
 		a := Aggregate{Name: entry.name, GroupBy: columns(o.get("group_by").entries())}
 		for _, column := range o.need("values", `add one such as {total: {count: "*"}}`).filledEntries() {
 			if slices.ContainsFunc(a.GroupBy, func(c Column) bool { return c.Name == column.name }) {
@@ -21,9 +20,11 @@ func readAggregates(v value) []Aggregate {
 			}
 			a.Values = append(a.Values, readValue(column))
 		}
-		aggregates = append(aggregates, a)
+		var own []namedColumn
+		a.Access, own = p.readAccess(o)
+		aggregates, named = append(aggregates, a), append(named, own)
 	}
-	return aggregates
+	return aggregates, named
 }
 
 func readValue(v value) Value {

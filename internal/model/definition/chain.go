@@ -74,14 +74,7 @@ func (side *Side) readAggregate(name string, upstream Join) error {
 			name, upstream.Name, upstream.keySpelling())
 	}
 	side.Upstream.Aggregate = name
-	side.Event = Event{Name: upstream.Name + "_" + name, Fields: upstream.fieldsOf(aggregate.GroupBy)}
-	for _, column := range aggregate.Values {
-		f := Field{Name: column.Name}
-		if column.Func == Count {
-			f.Type = Bigint
-		}
-		side.Event.Fields = append(side.Event.Fields, f)
-	}
+	side.Event = Event{Name: upstream.Name + "_" + name, Fields: upstream.AggregateFields(aggregate)}
 	if function := "on_" + side.Event.Name; len(function) > maxIdentifier {
 		return fmt.Errorf("the function %s would pass %d bytes; shorten the join's or the aggregate's name", function, maxIdentifier)
 	}
@@ -94,6 +87,19 @@ func (j Join) ResultFields() []Field {
 		return j.Columns
 	}
 	return j.fieldsOf(j.Select)
+}
+
+// AggregateFields is ResultFields for one of the join's aggregates.
+func (j Join) AggregateFields(a Aggregate) []Field {
+	fields := j.fieldsOf(a.GroupBy)
+	for _, column := range a.Values {
+		f := Field{Name: column.Name}
+		if column.Func == Count {
+			f.Type = Bigint
+		}
+		fields = append(fields, f)
+	}
+	return fields
 }
 
 func (j Join) fieldsOf(list []Column) []Field {

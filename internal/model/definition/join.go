@@ -17,7 +17,7 @@ const (
 
 var joinKeys = withKindKeys(rules.ofJoin,
 	"query", "kind", "left", "right", "key", "how", "match", "filter", "select", "aggregates", "emit", "store_results",
-	"changes", "partitions", "ttl", "cutoff", "keep_results", "delay", "quiet_after", "max_ahead")
+	"changes", "partitions", "ttl", "cutoff", "keep_results", "delay", "quiet_after", "max_ahead", "indexes", "into")
 
 // declaredJoin is read in the order of the file or when a chain needs it, whichever is first.
 type declaredJoin struct {
@@ -26,6 +26,10 @@ type declaredJoin struct {
 	started, done, complete bool
 	// onRead is what a query computes on read, which leaves it without a feed.
 	onRead []string
+	// asksForFeed says that the join has `changes` of its own.
+	asksForFeed bool
+	// defaultTTL says that its rows expire after the default time, since it sets none.
+	defaultTTL bool
 }
 
 func (p *parser) readJoins(v value) []Join {
@@ -40,6 +44,12 @@ func (p *parser) readJoins(v value) []Join {
 	joins := make([]Join, len(p.ordered))
 	for i, j := range p.ordered {
 		joins[i] = *j
+	}
+	for i, j := range joins {
+		// A feed can gain a column only from stored results.
+		if len(p.problems) == 0 && !p.joins[j.Name].asksForFeed && j.KeepsResults() {
+			joins[i].Changes.Only = FeedColumns(j.Name, joins)
+		}
 	}
 	return joins
 }
@@ -59,11 +69,12 @@ func (p *parser) finish(d *declaredJoin) {
 func (p *parser) readJoin(j *Join, o object) bool {
 	j.Name = o.name
 	j.Changes = p.readChanges(o.get("changes"))
+	p.joins[j.Name].asksForFeed = j.Changes.Record
 	if o.get("query").present() {
 		return p.readQuery(j, o)
 	}
 	j.Kind = choice(o.need("kind", "write a query, or use "+words.Alternatives(kindNames())), "", kindNames()...)
-	j.TTL = readTTLs(o.get("ttl"), 30*day)
+	j.TTL, p.joins[j.Name].defaultTTL = readTTLs(o.get("ttl"), 30*day)
 	if j.Kind == Custom {
 		return p.readCustom(j, o)
 	}
@@ -72,7 +83,10 @@ func (p *parser) readJoin(j *Join, o object) bool {
 	right, rightOK := p.readSide(o.need("right", "name an event"), sideKeys)
 	j.Left, j.Right = left.Side, right.Side
 	j.Select = columns(o.get("select").filledEntries())
-	j.Aggregates = readAggregates(o.get("aggregates"))
+	var named []namedColumn
+	var ofAggregates [][]namedColumn
+	j.Access, named = p.readAccess(o)
+	j.Aggregates, ofAggregates = p.readAggregates(o.get("aggregates"))
 	if !leftOK || !rightOK || j.Kind == "" {
 		return false
 	}
@@ -99,6 +113,7 @@ func (p *parser) readJoin(j *Join, o object) bool {
 	for i := range j.Aggregates {
 		j.findKey(&j.Aggregates[i])
 	}
+	j.checkAccess(named, ofAggregates)
 	return true
 }
 
@@ -161,9 +176,9 @@ func readPartitions(v value, single bool) int {
 	return 1
 }
 
-func readTTLs(v value, state time.Duration) TTLs {
+func readTTLs(v value, state time.Duration) (ttls TTLs, isDefault bool) {
 	o := v.object("pending", "state", "results", "changes", "dead_letters")
-	ttls := TTLs{
+	ttls = TTLs{
 		State:       o.get("state").ttl(state),
 		Results:     o.get("results").ttl(Forever),
 		Changes:     o.get("changes").ttl(7 * day),
@@ -172,7 +187,7 @@ func readTTLs(v value, state time.Duration) TTLs {
 	if pending := o.get("pending"); pending.present() {
 		ttls.Pending = new(pending.ttl(ttls.State))
 	}
-	return ttls
+	return ttls, !o.get("state").present()
 }
 
 func (p *parser) readChanges(v value) Changes {

@@ -8,6 +8,8 @@ type File struct {
 	Sources []Source `json:"sources"`
 	Events  []Event  `json:"events"`
 	Joins   []Join   `json:"joins"`
+	// DefaultTTLs names the joins whose rows expire though they set no ttl.state.
+	DefaultTTLs []string `json:"-"`
 }
 
 // Source is a JetStream stream and the way its messages are read.
@@ -83,6 +85,8 @@ type Field struct {
 	Timezone string   `json:"timezone,omitempty"`
 	StripNUL bool     `json:"strip_nul,omitempty"`
 	Outside  Outside  `json:"outside,omitzero"`
+	// Added marks a field that was added in place to an input of a query, whose plan was made without it.
+	Added bool `json:"added,omitempty"`
 }
 
 // Outside is a `from` that is not in the body. One of its first three fields is set.
@@ -148,6 +152,8 @@ type Expr struct {
 type Column struct {
 	Name string `json:"name"`
 	Expr Expr   `json:"expr"`
+	// Added counts from 1 the select columns that were added in place, which are stored after all others.
+	Added int `json:"added,omitempty"`
 }
 
 // How says which unmatched rows are results.
@@ -178,6 +184,7 @@ type Join struct {
 	Filter     Expr        `json:"filter,omitzero"`
 	Select     []Column    `json:"select,omitempty"`
 	Aggregates []Aggregate `json:"aggregates,omitempty"`
+	Access
 
 	Emit         Emit    `json:"emit,omitzero"`
 	StoreResults bool    `json:"store_results"`
@@ -255,6 +262,7 @@ type Aggregate struct {
 	KeyColumns []string `json:"key_columns,omitempty"`
 	// Keyed says that every group lies within one join key.
 	Keyed bool `json:"keyed,omitempty"`
+	Access
 }
 
 // Func is an aggregate function.
@@ -288,6 +296,8 @@ type Changes struct {
 	Record  bool   `json:"record"`
 	Subject string `json:"subject,omitempty"`
 	FromNow bool   `json:"from_now,omitempty"`
+	// Only is set on a feed that only chains asked for. It has the columns that those use, by the name of the view.
+	Only map[string][]string `json:"only,omitempty"`
 }
 
 // Forever is the TTL that never runs out.
@@ -307,6 +317,9 @@ type TTLs struct {
 func (h How) Outer() (left, right bool) {
 	return h == Left || h == Full || h == Anti, h == Right || h == Full
 }
+
+// KeepsResults reports whether results are kept in a table, which retracting old ones needs even if no view shows it.
+func (j Join) KeepsResults() bool { return j.StoreResults || j.DropResults }
 
 // UsesClock reports whether the join keeps a clock of event time for each side.
 func (j Join) UsesClock() bool { return j.Cutoff != nil || j.Delay != nil }

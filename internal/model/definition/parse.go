@@ -31,6 +31,7 @@ func Parse(filename string, text []byte) (*File, error) {
 		splits:   map[string]object{},
 		events:   map[string]*declaredEvent{},
 		joins:    map[string]*declaredJoin{},
+		targets:  map[Table]string{},
 	}
 	node := p.document(text)
 	if node == nil {
@@ -55,6 +56,8 @@ type parser struct {
 	splits  map[string]object
 	events  map[string]*declaredEvent
 	joins   map[string]*declaredJoin
+	// targets has the place at which each `into` table is named.
+	targets map[Table]string
 	// ordered holds the joins as they are finished, each after those it reads.
 	ordered []*Join
 }
@@ -73,7 +76,13 @@ func (p *parser) file(top object) *File {
 			p.checkKeyOf(source, joins)
 		}
 	}
-	return &File{Sources: p.sources, Events: events, Joins: joins}
+	file := &File{Sources: p.sources, Events: events, Joins: joins}
+	for _, j := range joins {
+		if p.joins[j.Name].defaultTTL && slices.ContainsFunc(j.Reads(), func(side Side) bool { return !side.Event.Lasts() }) {
+			file.DefaultTTLs = append(file.DefaultTTLs, j.Name)
+		}
+	}
+	return file
 }
 
 func (p *parser) report(line, column int, text string) {

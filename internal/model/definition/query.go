@@ -16,7 +16,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/words"
 )
 
-var queryKeys = []string{"query", "key", "partitions", "changes", "ttl"}
+var queryKeys = []string{"query", "key", "partitions", "changes", "ttl", "indexes", "into"}
 
 // readQuery fills a join that is written as SQL, and reports whether it could be planned.
 func (p *parser) readQuery(j *Join, o object) bool {
@@ -26,7 +26,7 @@ func (p *parser) readQuery(j *Join, o object) bool {
 		}
 	}
 	j.Kind, j.How, j.StoreResults = Query, Inner, true
-	if j.TTL = readTTLs(o.get("ttl"), Forever); j.TTL.Pending != nil {
+	if j.TTL, _ = readTTLs(o.get("ttl"), Forever); j.TTL.Pending != nil {
 		o.get("ttl").fail("no row of a query waits for a partner; remove pending")
 	}
 	if j.TTL.Results != Forever && j.TTL.State == Forever {
@@ -37,6 +37,8 @@ func (p *parser) readQuery(j *Join, o object) bool {
 		key.fail("a query finds its own keys; remove this, or write [] to put all rows in one partition")
 	}
 	j.Partitions = readPartitions(o.get("partitions"), j.OneKey)
+	var named []namedColumn
+	j.Access, named = p.readAccess(o)
 
 	at := o.get("query")
 	locate, ok := p.readQueryText(j, at)
@@ -65,6 +67,12 @@ func (p *parser) readQuery(j *Join, o object) bool {
 		o.get("changes").failKey("%s is computed on read, so the query has no feed; remove that part, or set key: [] "+
 			"to keep it in one partition", plan.OnRead[0])
 	}
+	checkColumns(named, plan.View.Names, func(namedColumn) string {
+		if len(plan.OnRead) == 0 {
+			return ""
+		}
+		return plan.OnRead[0] + " is computed on read, so the results are not stored; remove that part, or set key: [] to keep it in one partition"
+	})
 	return true
 }
 
@@ -167,7 +175,7 @@ func (j Join) Plan() (*planner.Plan, error) {
 // plan sets the inputs, in the order in which the query first names them.
 func (j *Join) plan(find func(schema, name string) (Side, error)) (*planner.Plan, error) {
 	j.Inputs = nil
-	options := planner.Options{Partitions: j.Partitions, OneKey: j.OneKey, Feed: j.Changes.Record}
+	options := planner.Options{Partitions: j.Partitions, OneKey: j.OneKey, Feed: j.Changes.Record, Indexed: slices.Concat(j.Lookups()...)}
 	bound, err := binder.Bind(j.Query, func(schema, name string) (binder.Relation, error) {
 		side, err := find(schema, name)
 		if err != nil {
@@ -185,7 +193,9 @@ func (j *Join) plan(find func(schema, name string) (Side, error)) (*planner.Plan
 		}
 		relation := binder.Relation{Input: i, ID: side.Event.ID}
 		for _, f := range side.Event.Fields {
-			relation.Fields = append(relation.Fields, binder.Field{Name: f.Name, Type: algebra.Type(f.Type)})
+			if !f.Added {
+				relation.Fields = append(relation.Fields, binder.Field{Name: f.Name, Type: algebra.Type(f.Type)})
+			}
 		}
 		return relation, nil
 	})

@@ -56,13 +56,18 @@ func ParseTable(text string) (Table, error) {
 	return Table{}, fmt.Errorf("%q is not a table's name; write it as in SQL, such as public.customers", text)
 }
 
-func readTable(o object) (table Table) {
-	if text, ok := o.get("table").text(); ok {
+func (v value) table() (table Table) {
+	if text, ok := v.text(); ok {
 		var err error
 		if table, err = ParseTable(text); err != nil {
-			o.get("table").fail("%v", err)
+			v.fail("%v", err)
 		}
 	}
+	return table
+}
+
+func readTable(o object) Table {
+	table := o.get("table").table()
 	o.need("id", "name the table's primary key")
 	o.forbid("is for messages, and does not go with table; remove it", "source", "version", "null_values", "protobuf", "bucket")
 	return table

@@ -85,7 +85,7 @@ func (p *Plan) planExpiry() {
 	for _, n := range p.Nodes {
 		switch n.Op.(type) {
 		case *Events, *Rekey, *Clock:
-			n.Needs = p.needsOf(n)
+			n.Needs = p.NeedsOf(n)
 		}
 		for _, needed := range n.Needs {
 			needed.Table.Marked = true
@@ -93,8 +93,8 @@ func (p *Plan) planExpiry() {
 	}
 }
 
-// needsOf lists the tables that a node's changes may read before they get another key.
-func (p *Plan) needsOf(n *Node) (needs []*Node) {
+// NeedsOf lists the tables that a node's changes may read before they get another key.
+func (p *Plan) NeedsOf(n *Node) (needs []*Node) {
 	for _, reader := range p.Nodes {
 		side := slices.Index(reader.Inputs, n)
 		if _, rekeys := reader.Op.(*Rekey); side < 0 || rekeys {
@@ -116,7 +116,7 @@ func (p *Plan) needsOf(n *Node) (needs []*Node) {
 		case *Rerun:
 			read = append(tablesBehind(reader.Inputs), reader)
 		}
-		for _, table := range slices.Concat(read, p.needsOf(reader)) {
+		for _, table := range slices.Concat(read, p.NeedsOf(reader)) {
 			if table.Table.Best == nil && table.Table.Lifetime != Lasting && !slices.Contains(needs, table) {
 				needs = append(needs, table)
 			}

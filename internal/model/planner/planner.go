@@ -26,6 +26,8 @@ type Options struct {
 	OneKey bool
 	// Feed says that the changes of the results are recorded.
 	Feed bool
+	// Indexed names the columns of the results that have to be columns of a table.
+	Indexed []string
 }
 
 type builder struct {

@@ -133,9 +133,39 @@ func (b *builder) showsAsStored(n *Node, order []algebra.Sort) bool {
 	base := n.Base()
 	switch base.Op.(type) {
 	case *Group, *Rerun:
-		return (!b.Feed || n == base) && !n.mayUseTimeZone() && (len(order) == 0 || n.canIndex(order) && base.Table.ReadOrder == nil)
+		return (!b.Feed || n == base) && b.storesIndexed(n) && !n.mayUseTimeZone() && (len(order) == 0 || n.canIndex(order) && base.Table.ReadOrder == nil)
 	}
 	return false
+}
+
+func (b *builder) storesIndexed(n *Node) bool {
+	for i, name := range b.plan.View.Names {
+		if slices.Contains(b.Indexed, name) && n.StoredAs(b.plan.View.Columns[i]) == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// StoredAs gives the column of the node's Base of which one of its own is a copy, or nil.
+func (n *Node) StoredAs(column *algebra.Column) *algebra.Column {
+	for ; n != n.Base(); n = n.Inputs[0] {
+		column = n.Op.(*Map).origin(column)
+	}
+	if !n.Columns.Has(column) {
+		return nil
+	}
+	return column
+}
+
+// Origin gives the first of the columns that are copies of each other.
+func (p *Plan) Origin(column *algebra.Column) *algebra.Column {
+	for _, n := range slices.Backward(p.Nodes) {
+		if op, ok := n.Op.(*Map); ok {
+			column = op.origin(column)
+		}
+	}
+	return column
 }
 
 // mayUseTimeZone reports whether the maps after a node's Base might give another reader other rows.

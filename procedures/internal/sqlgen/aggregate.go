@@ -104,7 +104,10 @@ func (a *aggregate) write() Function {
 func (a *aggregate) hashed() bool { return !a.Keyed || len(a.by) > len(a.KeyColumns) }
 
 // Fed reports whether the aggregate's changes go into the feed.
-func (a *aggregate) Fed() bool { return a.Keyed && a.Changes.Record }
+func (a *aggregate) Fed() bool {
+	_, fed := a.Changes.Fed(a.Name, nil)
+	return a.Keyed && fed
+}
 
 // By lists the columns that are grouped by, each after a prefix.
 func (a *aggregate) By(prefix string) []string {
@@ -163,10 +166,15 @@ func (a *aggregate) Shown(alias string) []string {
 		if c.sum == "" {
 			return alias + "." + c.name
 		}
-		sum, count := alias+"."+c.sum, alias+"."+c.count
-		return fmt.Sprintf("CASE WHEN %s > 0 THEN pgjoin._like(%s, (NULL::%s).%s) END AS %s",
-			count, sum+only(c.function == definition.Avg, " / "+count), a.Object("_output"), c.output, c.name)
+		return a.total(c, alias+".") + " AS " + c.name
 	})...)
+}
+
+// total is a sum or an average, from the stored columns after a prefix.
+func (a *aggregate) total(c groupColumn, prefix string) string {
+	sum, count := prefix+c.sum, prefix+c.count
+	return fmt.Sprintf("CASE WHEN %s > 0 THEN pgjoin._like(%s, (NULL::%s).%s) END",
+		count, sum+only(c.function == definition.Avg, " / "+count), a.Object("_output"), c.output)
 }
 
 // GroupIdentity is the same for a group when it comes into the feed and when it goes.
@@ -175,4 +183,11 @@ func (a *aggregate) GroupIdentity(alias string) string {
 }
 
 // FeedFields is the group _shown as it goes into the feed.
-func (a *aggregate) FeedFields() string { return a.feedFields(a.GroupBy) }
+func (a *aggregate) FeedFields() string {
+	columns := a.AggregateFields(a.Aggregate)
+	for i := len(a.GroupBy); i < len(columns); i++ {
+		// Whatever its type, a total is not JSON.
+		columns[i].Type = definition.Numeric
+	}
+	return a.feedFields(a.Name, columns)
+}

@@ -51,12 +51,12 @@ func (asOf) reach(r row) string {
 
 // A right row is spent once no left row that can still change is able to pick it.
 func (k asOf) spent(r row) string {
-	settled := fmt.Sprintf("pgjoin._behind(least(clocks.own_clock, clocks.other_clock), %d)", r.Settled())
+	settled := fmt.Sprintf("pgjoin._behind(least(clocks.own_clock, clocks.other_clock), %s)", r.settled())
 	switch {
 	case r.Decides:
 		return "true"
 	case r.Picks:
-		return k.reach(r) + plus(r.Settled()) + " <= clocks.other_clock"
+		return k.reach(r) + r.settled().Plus() + " <= clocks.other_clock"
 	case r.Direction == definition.Forward:
 		return r.sql("@._t <= ") + settled
 	}

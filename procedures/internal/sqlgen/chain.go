@@ -89,12 +89,14 @@ func (s *step) fed() []*input {
 	return those(s.Inputs, func(in *input) bool { return in.Upstream.Join != "" })
 }
 
-// Relation is the one in the upstream's feed that the input reads.
-func (in *input) Relation() string { return cmp.Or(in.Upstream.Aggregate, "results") }
+// Placing names the fields without which a row can have no partner.
+func (s *side) Placing() []string {
+	return append(filled(s.Key...), filled(only(s.UsesTime(), s.Event.Time))...)
+}
 
 // NullField is the name of the first key or time field that is null in the row _event.
 func (s *side) NullField() string {
-	clauses := mapped(append(filled(s.Key...), filled(only(s.UsesTime(), s.Event.Time))...), func(name string) string {
+	clauses := mapped(s.Placing(), func(name string) string {
 		return " WHEN _event." + ident(name) + " IS NULL THEN " + literal(name)
 	})
 	return either(len(clauses) == 0, "NULL::text", "CASE"+strings.Join(clauses, "")+" END")

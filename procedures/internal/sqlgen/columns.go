@@ -122,7 +122,7 @@ func (s *side) ChangeColumns() columns {
 		column{"releases", "boolean", "", "false", true},
 		column{"early", "boolean", "", early, s.Delay != nil},
 		column{"t", "bigint", "", s.EventTime(), s.UsesTime()},
-		column{"clock", "bigint", "", "event." + s.Clock(), s.UsesClock()},
+		column{"clock", "bigint", "", s.LateClock(), s.UsesClock()},
 		column{"own_clock", "bigint", "", fmt.Sprintf("least(event.%s, _moment.others_%[1]s)", s.Clock()), s.UsesClock()},
 		column{"other_clock", "bigint", "", s.Other.slowest("event"), s.UsesClock()},
 		column{"seq", "bigint", "", "event.n", s.Delay != nil},

@@ -5,7 +5,7 @@ type conversion struct{ *step }
 
 // Indexes create those that layout 2 adds.
 func (c conversion) Indexes() []string {
-	tables := append(mapped(c.Sides, (*side).Rows), optional(c.HasKeyedGroups(), c.Object("_departures"))...)
+	tables := append(mapped(c.Sides, (*side).Rows), optional(c.Departs(), c.Object("_departures"))...)
 	indexes := mapped(tables, byDate.Create)
 	for _, s := range c.Sides {
 		indexes = append(indexes, mapped(s.idIndex(), func(i Index) string { return i.Create(s.Rows()) })...)

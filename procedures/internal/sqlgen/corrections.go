@@ -37,7 +37,7 @@ func (s *side) Unfit() string {
 		only(s.Filtered(), "NOT EXISTS (SELECT FROM "+s.Own("passes")+"(change."+s.Initial+"))"),
 		only(s.UsesTime(), "change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier"))
 	if s.Cutoff != nil {
-		reasons = append(reasons, "change.t"+plus(*s.Cutoff)+" <= change.clock OR change.t <> stored._t")
+		reasons = append(reasons, "change.t"+s.CutoffSpan().Plus()+" <= change.clock OR change.t <> stored._t")
 	}
 	if s.Versioned() {
 		reasons = append(reasons, s.NewVersion()+" IS NULL OR stored._deleted")

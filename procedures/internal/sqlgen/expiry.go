@@ -1,5 +1,7 @@
 package sqlgen
 
+import "fmt"
+
 // Every statement tests the horizons itself, so it does not matter when expired rows are removed.
 
 // finds is a statement that gives the keys and ids of rows, for expire or forget.
@@ -11,7 +13,7 @@ func (s *side) expire() Statement { return run("call expire", s) }
 func (s *side) forget() Statement { return run("forget", s) }
 
 func (s *side) expireRows() Function {
-	return function(run("expire", s), removal{side: s, Delete: s.storage.remove()}.run(), s.depart())
+	return function(run("expire", s), removal{side: s, Delete: s.storage.remove()}.run(), s.depart("_lost_sides"))
 }
 
 // removal is a DELETE of expired rows.
@@ -43,8 +45,9 @@ func (r removal) Remains() columns {
 		column{Name: r.Expired(), Type: r.Rows() + "[]", Value: "array_agg(" + this.Whole() + ") FILTER (WHERE " + this.Unmatched() + ")", used: r.Buffered()},
 		column{Name: "_frozen_rows", Type: "bigint[]", Value: "array_agg(this._row)", used: r.freezes()},
 		column{Name: "_frozen_at", Type: "timestamptz[]", Value: "array_agg(" + r.ended() + ")", used: r.freezes()},
-		column{Name: "_lost_keys", Type: "bytea[]", Value: "_lost_keys || array_agg(this._key)", used: r.HasKeyedGroups()},
-		column{Name: "_lost_at", Type: "timestamptz[]", Value: "_lost_at || array_agg(" + r.ended() + ")", used: r.HasKeyedGroups()},
+		column{Name: "_lost_keys", Type: "bytea[]", Value: "_lost_keys || array_agg(this._key)", used: r.Departs()},
+		column{Name: "_lost_sides", Type: "integer[]", Value: fmt.Sprintf("_lost_sides || array_agg(%d)", r.Bit()), used: r.Departs()},
+		column{Name: "_lost_at", Type: "timestamptz[]", Value: "_lost_at || array_agg(" + r.ended() + ")", used: r.Departs()},
 	)
 }
 
@@ -68,7 +71,8 @@ func (s *step) sweep() Function {
 		each(s.Sides, func(side *side) Statement {
 			return sequence(side.storage.findCrowd(), removal{side, side.storage.removeRange(), true}.run(), side.expire())
 		}),
-		when(s.HasKeyedGroups(), s.depart(), run("find due departures", s).sets("bytea[]", "_given"), s.takeDepartures()),
+		s.depart("_lost_sides"),
+		when(s.HasKeyedGroups(), run("find due departures", s).sets("bytea[]", "_given"), s.takeDepartures()),
 		each(s.Waiting(), func(side *side) Statement { return sequence(side.finds("find overdue"), side.expire()) }),
 		run("mark swept", s),
 		run("end sweep", s))
@@ -85,6 +89,7 @@ func (s *step) Sweeps() []string {
 	folds := mapped(s.folded(), func(r ranked) string { return r.Folder() + "(_partition, _moment, _limit)" })
 	return append(folds, filled(
 		only(s.L != nil && s.freezes(), "pgjoin._sweep_results(_moment, _limit)"),
+		only(s.L != nil && s.Departs() && !s.HasKeyedGroups(), "pgjoin._sweep_departures(_moment, _limit)"),
 		only(s.Changes.Record, "pgjoin._sweep_feed(_moment, _read, _limit)"),
 		"pgjoin._sweep_dead_letters(_moment, _limit)")...)
 }

@@ -41,14 +41,22 @@ func (s *step) planOutputs() {
 
 	// A column that nothing shows is worked out only in case it fails, which a bare field cannot.
 	unseen := !s.KeepsResults() && !s.Changes.Record && len(s.Aggregates) > 0
-	for _, c := range s.Select {
+	show := func(c definition.Column) {
 		if !unseen || !bareField.MatchString(c.Expr.SQL) {
 			s.Outputs = append(s.Outputs, output{Name: c.Name, Expr: s.scoped(c.Expr)})
 		}
 		s.checkOutput(c.Expr, "value")
 	}
+	stored := slices.SortedStableFunc(slices.Values(s.Select), func(a, b definition.Column) int { return a.Added - b.Added })
+	first := len(those(stored, func(c definition.Column) bool { return c.Added == 0 }))
+	for _, c := range stored[:first] {
+		show(c)
+	}
 	s.checkOutput(s.Filter, "condition")
 	s.Groups = mapped(s.Aggregates, s.newAggregate)
+	for _, c := range stored[first:] {
+		show(c)
+	}
 	s.Filter = s.scoped(s.Filter)
 }
 
@@ -106,8 +114,10 @@ func (s *step) NullScope() string {
 }
 
 // OutputList is the select list that works the outputs out.
-func (s *step) OutputList() string {
-	return strings.Join(mapped(s.Outputs, func(o output) string {
+func (s *step) OutputList() string { return outputList(s.Outputs) }
+
+func outputList(outputs []output) string {
+	return strings.Join(mapped(outputs, func(o output) string {
 		return either(o.Where.SQL == "", userSQL(o.Expr), "CASE WHEN "+userSQL(o.Where)+" THEN "+userSQL(o.Expr)+" END") + " AS " + ident(o.Name)
 	}), ",\n           ")
 }

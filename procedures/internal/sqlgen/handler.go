@@ -15,14 +15,14 @@ func (s *side) functions() []Function {
 
 // handler applies one round's changes to the side.
 func (s *side) handler() Function {
-	admit := run("admit", s).sets(s.Rows()+"[]", "_old_rows", "_new_rows")
+	admit := run("admit", s)
 	if s.HasKeyedGroups() {
 		admit = admit.sets("bytea[]", "_lost_keys").sets("timestamptz[]", "_lost_at")
 	}
 	store := sequence(when(s.Passive, run("find superseded", s).sets(s.Rows()+"[]", "_superseded")),
-		s.storage.replace(), when(s.Passive, s.storage.redate()), s.depart(),
+		s.storage.replace(), when(s.Passive, s.storage.redate()), when(s.HasKeyedGroups(), s.depart("NULL")),
 		when(s.Counted(), settling{s, "_old_rows", "_new_rows", s.This().Unmatched()}.settle()))
-	return function(run("handler", s), admit, s.kind.match(s, store))
+	return function(run("handler", s), ifSQL("_changes IS NOT NULL", admit), s.kind.match(s, store), s.noteReturns())
 }
 
 // pairs is a statement that finds the pairs that the side's changes make (1) and break (-1), the broken ones first.

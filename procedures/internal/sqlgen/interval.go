@@ -20,7 +20,7 @@ func (intervalJoin) match(s *side, store Statement) Statement {
 func (intervalJoin) reach(r row) string { return r.sql("@._t") + plus(r.WindowEnd()) }
 
 func (intervalJoin) spent(r row) string {
-	return fmt.Sprintf("%s._t <= pgjoin._behind(clocks.other_clock, %d)", r.Alias, r.Settled()+r.WindowEnd())
+	return fmt.Sprintf("%s._t <= pgjoin._behind(clocks.other_clock, %s)", r.Alias, r.settled().add(r.WindowEnd()))
 }
 
 func (intervalJoin) explain(s *side) explanation {

@@ -10,7 +10,7 @@ func (picking) configure(s *step) {
 	// Whether a right row is forgotten depends on earlier changes, and they on the row.
 	s.SerialRevisions = s.Cutoff != nil
 	// A result that is never revised may be of a row that has since been corrected.
-	s.Unrepeatable = s.L.Decides
+	s.Unrepeatable = s.L.Decides && len(s.corrected()) > 0
 }
 
 // choice is a left side with the query for the partner of its row This.

@@ -85,7 +85,7 @@ func (n *node) columns() algebra.Columns {
 	case *planner.Group:
 		return op.Columns()
 	case *planner.Events:
-		return n.Node.Columns.With(optional(op.Version != nil, deleted)...)
+		return n.Node.Columns.With(optional(op.Version != nil, deleted)...).With(optional(n.Node.Table != nil, rest)...)
 	}
 	return n.Node.Columns
 }

@@ -12,6 +12,9 @@ import (
 // deleted marks a row that is kept only for its version.
 var deleted = &algebra.Column{Name: "_deleted"}
 
+// rest holds the fields that the plan does not use. Erasure, and a rebuild for another text, need them.
+var rest = &algebra.Column{Name: "_rest"}
+
 // eventsNode turns an input's events into changes.
 type eventsNode struct {
 	*node
@@ -26,8 +29,11 @@ func (e eventsNode) field(c *algebra.Column) string {
 // values gives the node's columns from a value of the fields' type.
 func (e eventsNode) values(fields string) []string {
 	return mapped(e.columns(), func(c *algebra.Column) string {
-		if c == deleted {
+		switch c {
+		case deleted:
 			return "false"
+		case rest:
+			return e.RestFunction() + "(" + fields + ")"
 		}
 		return "(" + fields + ")." + ident(e.field(c))
 	})
@@ -36,9 +42,25 @@ func (e eventsNode) values(fields string) []string {
 func (e eventsNode) types() Statement {
 	list := e.values("NULL::" + e.Input.Fields())
 	for i, name := range e.Names("") {
-		list[i] += " AS " + name
+		list[i] = either(name == rest.Name, "NULL::"+e.Input.Fields(), list[i]) + " AS " + name
 	}
 	return sequence(e.typeOf(list, ""), when(e.Node.Table != nil, run("correction type", e)))
+}
+
+func (e eventsNode) functions() []Function {
+	return optional(e.Node.Table != nil, Function{Head: run("rest of fields", e)})
+}
+
+// RestFunction gives the column _rest from an event's fields.
+func (e eventsNode) RestFunction() string { return e.Object(e.Var() + "_rest") }
+
+// Rest is its value, for the fields $1.
+func (e eventsNode) Rest() string {
+	used := mapped(e.Node.Columns, e.field)
+	values := mapped(e.Input.FieldNames(), func(name string) string {
+		return either(slices.Contains(mapped(used, ident), name), "NULL", "($1)."+name)
+	})
+	return either(len(used) == len(values), "NULL", "ROW("+indent(4, commas(values))+")") + "::" + e.Input.Fields()
 }
 
 func (e eventsNode) changes() Statement {
@@ -91,7 +113,7 @@ func (e eventsNode) Tombstone() string {
 		case e.Op.Version:
 			return "coalesce((sent)." + c.Name + ", (was)." + c.Name + ")"
 		}
-		return "NULL"
+		return "(sent)." + c.Name
 	}))
 }
 
@@ -109,7 +131,7 @@ func (e eventsNode) rejectFailed() Statement {
 // unused names the fields that nothing in Postgres looks at.
 func (e eventsNode) unused() (names []string) {
 	event := e.Input.Event
-	if e.Input.Upstream.Join != "" {
+	if e.Input.Upstream.Join != "" || e.Node.Table != nil {
 		return nil
 	}
 	used := slices.Concat(mapped(e.Node.Columns, e.field), e.Input.Key, event.ID, []string{event.Version, event.Time})

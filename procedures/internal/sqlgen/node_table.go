@@ -123,7 +123,7 @@ func (s storeNode) net(from string) Statement {
 }
 
 // IsRead reports whether anything takes the node's changes.
-func (n *node) IsRead() bool { return len(n.readers) > 0 || n.Changes.Record && n == n.Results() }
+func (n *node) IsRead() bool { return len(n.readers) > 0 || n.isFed() }
 
 // netting is a node that stores the changes in an array, less those that cancel out.
 type netting struct {

@@ -4,7 +4,7 @@ package sqlgen
 type once struct{ equi }
 
 func (once) configure(s *step) {
-	s.L.Queued, s.R.Queued, s.Unrepeatable = true, true, true
+	s.L.Queued, s.R.Queued, s.Unrepeatable = true, true, len(s.corrected()) > 0
 	// Where not every row suits every other, a round holds one row of a key, which takes the first that suits it.
 	s.Serial = only(s.L.Suits() != "", "true")
 }

@@ -64,8 +64,8 @@ func (overlap) match(s *side, store Statement) Statement {
 func (overlap) reach(r row) string { return r.sql("@._to") + plus(-r.Other.Lifetime.Shift-1) }
 
 func (k overlap) spent(r row) string {
-	return and(k.reach(r)+plus(r.Settled())+" <= clocks.other_clock",
-		only(r.Lifetime.UntilNext, r.sql("@._to")+plus(r.Settled())+" <= clocks.own_clock"))
+	return and(k.reach(r)+r.settled().Plus()+" <= clocks.other_clock",
+		only(r.Lifetime.UntilNext, r.sql("@._to")+r.settled().Plus()+" <= clocks.own_clock"))
 }
 
 func (overlap) explain(s *side) explanation {

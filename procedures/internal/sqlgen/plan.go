@@ -39,14 +39,15 @@ type Table struct {
 
 // Index is a B-tree.
 type Index struct {
-	On, Where string
+	// Name is left to Postgres, unless the definition asks for the index.
+	Name, On, Where string
 	// Distinct says that no two entries are alike, so that Postgres need not look for any to merge.
 	Distinct bool
 }
 
 // Create gives the statement that creates the index.
 func (i Index) Create(table string) string {
-	return fmt.Sprintf("CREATE INDEX ON %s (%s)%s%s;", table, i.On,
+	return fmt.Sprintf("CREATE INDEX %sON %s (%s)%s%s;", only(i.Name != "", i.Name+" "), table, i.On,
 		only(i.Distinct, " WITH (deduplicate_items = off)"), only(i.Where != "", " WHERE "+i.Where))
 }
 
@@ -57,14 +58,18 @@ type View struct {
 }
 
 // New plans a join.
-func New(join definition.Join) Plan {
+func New(join definition.Join) Plan { return plan(join, false) }
+
+func plan(join definition.Join, carriedOver bool) Plan {
 	switch join.Kind {
 	case definition.Custom:
 		return planCustom(join)
 	case definition.Query:
-		return planQuery(join)
+		return planQuery(join, carriedOver)
 	}
-	return newStep(join).plan()
+	s := newStep(join)
+	s.carriedOver = carriedOver
+	return s.plan()
 }
 
 func (s *step) plan() Plan {
@@ -74,7 +79,8 @@ func (s *step) plan() Plan {
 		each(s.Inputs, (*input).eventType), run("working types", s), s.expressions()).Body
 
 	p.Tables = slices.Concat(s.Sides[0].storage.tables(), s.Sides[1].storage.tables(), optional(s.KeepsResults(), s.resultsTable()),
-		optional(s.HasKeyedGroups(), s.departuresTable()))
+		optional(s.Departs(), s.departuresTable()))
+	p.Functions = s.constants()
 	p.Views = optional(s.StoreResults, View{"results", run("results view", s)})
 	for _, a := range s.Groups {
 		p.Tables = append(p.Tables, a.tables()...)
@@ -83,17 +89,17 @@ func (s *step) plan() Plan {
 	}
 	p.Views = append(p.Views, View{"pending", run("pending view", s)})
 
-	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, optional(s.HasKeyedGroups(), s.departFunctions()...),
+	p.Functions = slices.Concat(p.Functions, []Function{s.write()}, s.departFunctions(),
 		s.Sides[0].functions(), s.Sides[1].functions(),
 		mapped(s.folded(), func(r ranked) Function { return Function{Head: run("fold values", r)} }),
 		optional(s.screens(), Function{Head: run("failing", s)}),
 		optional(s.Delay != nil, s.withReleases()),
 		optional(s.Timed(), s.runTimers()),
 		optional(s.HasKeyedGroups(), s.expireGroups()),
-		[]Function{s.forecast(), s.apply(), s.sweep(), s.explain()}, s.finders([]shelf{s.L.shelf(), s.R.shelf()}),
+		[]Function{s.forecast(), s.apply(), s.sweep(), s.erase(), s.explain()}, s.finders([]shelf{s.L.shelf(), s.R.shelf()}),
 		optional(len(s.chained()) > 0, s.readFeed(func(in *input) Statement { return run("feed event", in.Reader()) })),
 		optional(s.Changes.Record, Function{Head: run("fed rows", s)}))
-	return p.withLogs()
+	return p.withAccess(s.served()).withLogs()
 }
 
 // withLogs adds the feed and the dead letters, which are the same for hand-written joins.

@@ -42,7 +42,7 @@ func (f *flow) node(n *planner.Node) *node { return f.Nodes[n.Number-1] }
 // operators gives the nodes, each as what writes the SQL for its sort.
 func (f *flow) operators() []operator { return mapped(f.Nodes, (*node).operator) }
 
-func planQuery(join definition.Join) Plan {
+func planQuery(join definition.Join, carriedOver bool) Plan {
 	f := newFlow(join)
 	if f.err != nil {
 		return Plan{Overview: run("use settings", f), last: run("distribute", f), step: f.step}
@@ -51,7 +51,8 @@ func planQuery(join definition.Join) Plan {
 	passes := each(those(f.Inputs, (*input).Filtered), func(in *input) Statement { return run("passes", filter{input: in, Function: in.Passes()}) })
 
 	p := Plan{Overview: run("query overview", f), afterTables: []Statement{run("finish tables", f)}, last: run("finish query", f), step: f.step}
-	p.Types = sequence(each(f.Inputs, (*input).fieldsType), each(f.fed(), func(in *input) Statement { return run("check query feed", in) }),
+	p.Types = sequence(each(f.Inputs, (*input).fieldsType),
+		when(!carriedOver, each(f.fed(), func(in *input) Statement { return run("check query feed", in) })),
 		f.checks(), run("check query", f), each(f.operators(), operator.types)).Body
 	p.Working = sequence(each(f.Inputs, (*input).eventType), when(len(passes.Body) > 0, run("user functions", userFunctions{f.step, passes.Body}))).Body
 	for _, op := range f.operators() {
@@ -63,7 +64,7 @@ func planQuery(join definition.Join) Plan {
 		optional(len(f.fed()) > 0, f.readFeed(func(in *input) Statement { return run("query feed event", in) })),
 		optional(f.Changes.Record, Function{Head: run("query fed rows", f)}))
 	p.Views = []View{{"results", run("query results", f)}, {"pending", run("pending view", f)}}
-	return p.withLogs()
+	return p.withAccess(f.served()).withLogs()
 }
 
 // describe adds to a spec what only the plan knows.
@@ -77,7 +78,10 @@ func (f *flow) describe(spec *catalog.Spec) {
 		events := f.node(n).operator().(eventsNode)
 		spec.Inputs[i].Unused, spec.Inputs[i].Sieve = events.unused(), events.sieve()
 		f.Inputs[i].describeIdentity(&spec.Inputs[i])
+		f.Inputs[i].describeRows(&spec.Inputs[i])
 	}
+	describeTargets(spec, f.served())
+	spec.Holdings = f.holdings()
 }
 
 func (f *flow) apply() Function {
@@ -89,7 +93,9 @@ func (f *flow) apply() Function {
 		when(f.Tracks(), run("read progress", f).sets("pgjoin._progress", "_progress")),
 		run("find end", f),
 		when(len(f.Exchanges()) > 0, f.receive()),
-		each(f.operators(), operator.changes),
+		each(f.Nodes, func(n *node) Statement {
+			return sequence(n.operator().changes(), when(n.passesErasure(), run("retract erased rows", n)))
+		}),
 		when(f.Changes.Record, run("query feed", f)),
 		each(f.Nodes[:len(f.Inputs)], func(n *node) Statement { return n.operator().(eventsNode).rejectFailed() }),
 		run("end query", f))

@@ -102,8 +102,10 @@ func (n *node) BestOf() (queries []string) {
 }
 
 // Needed is the condition that a mark is of a table that the node's changes may read.
-func (n *node) Needed() string {
-	numbers := mapped(n.Node.Needs, func(table *planner.Node) string { return strconv.Itoa(table.Number) })
+func (n *node) Needed() string { return marksOf(n.Node.Needs) }
+
+func marksOf(tables []*planner.Node) string {
+	numbers := mapped(tables, func(table *planner.Node) string { return strconv.Itoa(table.Number) })
 	return only(len(numbers) > 0, "node IN ("+strings.Join(numbers, ", ")+")")
 }
 

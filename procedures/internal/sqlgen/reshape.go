@@ -53,7 +53,7 @@ func newReshaping(old, next *step) *reshaping {
 	for _, side := range next.Sides {
 		keep(side.storage.tables())
 	}
-	if old.HasKeyedGroups() && next.HasKeyedGroups() {
+	if old.Departs() && next.Departs() {
 		r.Same = append(r.Same, "_departures")
 	}
 	r.sources = mapped(next.Outputs, func(o output) string {
@@ -66,13 +66,19 @@ func newReshaping(old, next *step) *reshaping {
 		r.Same = append(r.Same, "_results")
 	}
 	for _, a := range next.Groups {
-		if slices.ContainsFunc(old.Groups, func(b *aggregate) bool { return reflect.DeepEqual(a.Aggregate, b.Aggregate) }) {
+		if slices.ContainsFunc(old.Groups, func(b *aggregate) bool { return a.holdsTheSame(b) }) {
 			keep(a.tables())
 		} else {
 			r.fresh = append(r.fresh, a)
 		}
 	}
 	return r
+}
+
+func (a *aggregate) holdsTheSame(other *aggregate) bool {
+	x, y := a.Aggregate, other.Aggregate
+	x.Access = y.Access
+	return reflect.DeepEqual(x, y)
 }
 
 // changesResults reports whether a column of the results is not the old one of its name.

@@ -35,7 +35,7 @@ func (s *step) IdentityTypes() []string {
 // PL/pgSQL variable, such as FOUND.
 func (s *step) ResultColumns(alias string) []string {
 	names := append(s.identity("", "", "").Names(), mapped(s.Outputs, func(o output) string { return ident(o.Name) })...)
-	return mapped(names, func(name string) string { return alias + "." + name })
+	return mapped(names, func(name string) string { return only(alias != "", alias+".") + name })
 }
 
 func (s *step) delta(diff string, identity columns, outputs string) string {
@@ -90,22 +90,32 @@ func (s *step) FeedIdentity() string {
 	return "int8send(_delta._l) || int8send(_delta._r)" + only(s.Gapped(), " || int8send(_delta._from)")
 }
 
-// FeedFields is the result _shown as it goes into the feed.
-func (s *step) FeedFields() string { return feedFieldsOf(s.ResultFields()) }
+// FeedsResults reports whether the changes of the results go into the feed.
+func (s *step) FeedsResults() bool {
+	_, fed := s.Changes.Fed("results", nil)
+	return fed
+}
 
-func (s *step) feedFields(columns []definition.Column) string {
-	return feedFieldsOf(mapped(columns, func(c definition.Column) definition.Field {
-		return definition.Field{Name: c.Name, Type: s.TypeOf(c.Expr.SQL)}
-	}))
+// FeedFields is the result _shown as it goes into the feed.
+func (s *step) FeedFields() string { return s.feedFields("results", s.ResultFields()) }
+
+// feedFields leaves out the columns that the feed does not carry.
+func (s *step) feedFields(view string, columns []definition.Field) string {
+	fed, _ := s.Changes.Fed(view, columns)
+	if len(fed) == len(columns) {
+		return feedFieldsOf("_shown", fed)
+	}
+	list := mapped(fed, func(f definition.Field) string { return "_shown." + ident(f.Name) })
+	return "(SELECT " + feedFieldsOf("_fed", fed) + " FROM (SELECT " + strings.Join(list, ", ") + ") _fed)"
 }
 
 // feedFieldsOf names those of the columns that hold JSON's null. Only Postgres knows an expression's type.
-func feedFieldsOf(columns []definition.Field) string {
+func feedFieldsOf(alias string, columns []definition.Field) string {
 	mayBeJSON := func(c definition.Field) bool { return c.Type == "" || c.Type == definition.JSONB }
 	tests := mapped(those(columns, mayBeJSON), func(c definition.Field) string {
-		return fmt.Sprintf("CASE WHEN to_jsonb(_shown.%s) = 'null' THEN %s END", ident(c.Name), literal(c.Name))
+		return fmt.Sprintf("CASE WHEN to_jsonb(%s.%s) = 'null' THEN %s END", alias, ident(c.Name), literal(c.Name))
 	})
-	return "to_jsonb(_shown)" + only(len(tests) > 0, " || pgjoin._json_nulls(ARRAY[\n        "+indent(8, commas(tests))+"])")
+	return "to_jsonb(" + alias + ")" + only(len(tests) > 0, " || pgjoin._json_nulls(ARRAY[\n        "+indent(8, commas(tests))+"])")
 }
 
 // Selected lists the columns of the results view, each after a prefix.
@@ -122,11 +132,11 @@ func (s *step) write() Function {
 	return function(run("write", s),
 		each(s.folded(), func(r ranked) Statement { return run("renew values", r).sets("timestamptz", "_now", "_renewed") }),
 		// An aggregate sums its deltas, so it needs no netting for itself.
-		when(s.KeepsResults() || s.Changes.Record, ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
+		when(s.KeepsResults() || s.FeedsResults(), ifSQL("EXISTS (SELECT FROM (SELECT unnest(_deltas)) deltas (delta) WHERE (delta)._diff < 0)",
 			run(either(s.KeepsResults(), "retract results", "net deltas"), s))),
 		when(s.DropResults, run("skip old results", s)),
 		when(s.KeepsResults(), run("insert results", s)),
-		when(s.Changes.Record, run("feed results", s)),
+		when(s.FeedsResults(), run("feed results", s)),
 		each(s.Groups, func(a *aggregate) Statement { return run("write aggregate", a) }))
 }
 

@@ -29,6 +29,8 @@ func (s *side) Stored() row { return s.As("stored") }
 // Viewed is a row in the pending view. Its aliases are those of format 1, since replacing a view waits for its readers.
 func (s *side) Viewed() row { return row{s, "s", "_m"} }
 
+func (r row) inView() bool { return r.moment == "_m" }
+
 // sql puts the row's alias in place of each @.
 func (r row) sql(text string) string {
 	return strings.NewReplacer("@", r.Alias, "_moment", r.moment).Replace(text)
@@ -129,8 +131,8 @@ func (r row) Forgotten() string {
 	if r.Versioned() {
 		spent = r.sql("(@._deleted OR ") + spent + ")"
 	}
-	awaitsEmit := fmt.Sprintf("NOT (%s AND %s._since + %s > clocks.at)", r.Unmatched(), r.Alias, literal(interval(r.Emit.After)))
-	return all(fmt.Sprintf("%s._t <= pgjoin._behind(clocks.own_clock, %d)", r.Alias, *r.Cutoff), r.sql("isfinite(@._at)"), spent,
+	awaitsEmit := fmt.Sprintf("NOT (%s AND %s._since + %s > clocks.at)", r.Unmatched(), r.Alias, r.emitWait())
+	return all(fmt.Sprintf("%s._t <= pgjoin._behind(clocks.own_clock, %s)", r.Alias, r.CutoffSpan()), r.sql("isfinite(@._at)"), spent,
 		only(r.Deferred() && !r.Emit.Final, awaitsEmit))
 }
 

@@ -30,6 +30,13 @@ func Spec(join definition.Join) catalog.Spec {
 	}
 	if join.Kind == definition.Query {
 		newFlow(join).describe(&spec)
+	} else if join.Kind != definition.Custom {
+		s := newStep(join)
+		describeTargets(&spec, s.served())
+		for i, in := range s.Inputs {
+			in.describeRows(&spec.Inputs[i])
+		}
+		spec.Holdings = s.holdings()
 	}
 	if changes := join.Changes; changes.Subject != "" {
 		spec.Publish = &catalog.Publish{Subject: changes.Subject, FromNow: changes.FromNow}

@@ -80,22 +80,11 @@ func (*step) Wire() int { return WireVersion }
 // PairsInMemory is how many pairs are handled at a time, which bounds what Postgres holds for a hot key.
 func (*step) PairsInMemory() int { return 20_000 }
 
-// KeepsResults reports whether results are kept in a table, which retracting old ones needs even if no view shows it.
-func (s *step) KeepsResults() bool { return s.StoreResults || s.DropResults }
-
 // Timed reports whether results come or go by the passing of time alone.
 func (s *step) Timed() bool { return s.DropResults || slices.ContainsFunc(s.Sides, (*side).Deferred) }
 
 // Gapped reports whether one left row can have many unmatched results.
 func (s *step) Gapped() bool { return s.L.Spanned }
-
-// Settled is how far behind its clock a side's rows are all known: no longer on time, and no longer held.
-func (s *step) Settled() definition.Ticks {
-	if s.Delay != nil {
-		return max(*s.Cutoff, *s.Delay)
-	}
-	return *s.Cutoff
-}
 
 // HasKeyedGroups reports whether an aggregate's groups go with their join key.
 func (s *step) HasKeyedGroups() bool { return len(s.KeyedGroups()) > 0 }
@@ -110,6 +99,8 @@ func (s *step) freezes() bool { return s.KeepsResults() && !s.DropResults }
 
 // emitsPairs is false when only unmatched rows are results.
 func (s *step) emitsPairs() bool { return s.How != definition.Anti }
+
+func (s *step) corrected() []*side { return those([]*side{s.L, s.R}, (*side).Identified) }
 
 func (s *step) sameKeys() bool { return slices.Equal(s.Left.Key, s.Right.Key) }
 

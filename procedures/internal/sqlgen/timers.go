@@ -3,8 +3,6 @@ package sqlgen
 import (
 	"fmt"
 	"strings"
-
-	"github.com/pgjoin/pgjoin/internal/model/definition"
 )
 
 // The ends of a bigint, which stand for "always" and "never" among ticks.
@@ -32,11 +30,11 @@ func (s *side) EmitClock() string {
 // Due is when the unmatched row This becomes a result.
 func (s *side) Due() string {
 	if !s.Emit.Final {
-		return fmt.Sprintf("pgjoin._ticks(this._since) + %d", s.Emit.After.Microseconds())
+		return "pgjoin._ticks(this._since)" + s.emitSpan().Plus()
 	}
 	due := latest
 	if reach := s.kind.reach(s.This()); reach != "" {
-		due = "coalesce(" + reach + plus(s.Settled()) + ", " + latest + ")"
+		due = "coalesce(" + reach + s.This().settled().Plus() + ", " + latest + ")"
 	}
 	return fmt.Sprintf("CASE WHEN %s\n     THEN %s ELSE %s END", s.This().Matchable(), due, earliest)
 }
@@ -75,7 +73,7 @@ func (s *side) ClockAtEnd() string {
 func (s *step) RightsFirst() bool { return s.R.Follows && s.R.ByTime }
 
 // JustHeld is how far a row's time lies behind the last clock at which it is still held.
-func (s *side) JustHeld() definition.Ticks { return *s.Delay - 1 }
+func (s *side) JustHeld() span { return s.DelaySpan().add(-1) }
 
 // Release lists the columns of the change that releases the row due.
 func (s *step) Release() []string {

@@ -51,3 +51,6 @@ func (r ranked) Ends() (orders []string) {
 	}
 	return orders
 }
+
+// ValueTables names the aggregate's.
+func (a *aggregate) ValueTables() []string { return mapped(a.ranked, ranked.Table) }

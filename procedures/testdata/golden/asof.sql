@@ -164,7 +164,7 @@ BEGIN
         DELETE FROM "asof"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "asof"._results
+    INSERT INTO "asof"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -194,12 +194,12 @@ END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "asof"._change[], INOUT _outcome "asof"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof"._change[], INOUT _outcome "asof"._outcome,
+    _old_rows "asof"._b_rows[] DEFAULT NULL, _new_rows "asof"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof"._b_rows[];
-    _new_rows "asof"._b_rows[];
     _keys bytea[];
     _ids bytea[];
     _touched "asof"._pair[];
@@ -208,27 +208,29 @@ DECLARE
     _matched "asof"._a_rows[];
     _unmatched "asof"._a_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
-               change.key, change.id, change.r
-           )::"asof"._b_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+                   change.key, change.id, change.r
+               )::"asof"._b_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -390,38 +392,40 @@ END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "asof"._change[], INOUT _outcome "asof"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof"._change[], INOUT _outcome "asof"._outcome,
+    _old_rows "asof"._a_rows[] DEFAULT NULL, _new_rows "asof"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof"._a_rows[];
-    _new_rows "asof"._a_rows[];
     _pairs "asof"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
-               CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
-           )::"asof"._a_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof"._a_rows AS whole, * FROM "asof"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
+                   CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
+               )::"asof"._a_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof"._a_rows AS whole, * FROM "asof"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         SELECT array_agg(ROW(-1, this, partner.whole)::"asof"._pair) INTO _pairs FROM unnest(_old_rows) this,
         LATERAL (SELECT ROW(partner.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows partner
@@ -733,6 +737,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "asof"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "asof"._outcome;
+    _right_rows "asof"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "asof"._a_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"asof"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "asof"._b_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_a_rows')::"asof"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "asof"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof"._b_rows AS whole, * FROM "asof"._b_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "asof".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof"._a_rows AS whole, * FROM "asof"._a_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "asof".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "asof"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof"._output).*)::"asof"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"asof"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "asof"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "asof"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "asof"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "asof"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -818,7 +871,9 @@ SELECT pgjoin._register('asof', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"]}],
-      "needs_time": true
+      "needs_time": true,
+      "rows": "cfe14bdedc5d",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -834,7 +889,9 @@ SELECT pgjoin._register('asof', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"]}],
-      "needs_time": true
+      "needs_time": true,
+      "rows": "c00fa26949f8",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -848,7 +905,44 @@ SELECT pgjoin._register('asof', $sql$
       "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}]
+    },
+    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_id": ["b_id", "id"],
+        "b_k": ["b_k", "k"],
+        "b_t": ["b_t", "t"],
+        "b_v": ["b_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_id": "07650191d9c1",
+        "b_k": "8b28591fbdba",
+        "b_t": "59dd3e49c593",
+        "b_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('asof', 'state', '30 days');

@@ -190,6 +190,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "asof_forward"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 3600000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "asof_forward"._write(_partition integer, _moment pgjoin._moment, _deltas "asof_forward"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -209,7 +211,8 @@ BEGIN
         DELETE FROM "asof_forward"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "asof_forward"._results
+    INSERT INTO "asof_forward"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+        "f_until", "f_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
            _delta."f_at", _delta."f_until", _delta."f_v", _partition
@@ -241,12 +244,12 @@ END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_forward".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome,
+    _old_rows "asof_forward"._f_rows[] DEFAULT NULL, _new_rows "asof_forward"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_forward"._f_rows[];
-    _new_rows "asof_forward"._f_rows[];
     _keys bytea[];
     _ids bytea[];
     _touched "asof_forward"._pair[];
@@ -256,42 +259,44 @@ DECLARE
     _unmatched "asof_forward"._e_rows[];
     _left_rows "asof_forward"._e_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition, NOT stays, change.key,
-               change.id, CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"asof_forward"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "asof_forward"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition, NOT stays, change.key,
+                   change.id, CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"asof_forward"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_forward"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "asof_forward"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "asof_forward"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -436,7 +441,7 @@ BEGIN
     SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
            this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_unmatched) this,
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
+                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + "asof_forward"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -445,7 +450,7 @@ BEGIN
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
         FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + "asof_forward"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
         "asof_forward"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"asof_forward"._f_fields END) result)
     INTO _outcome.deltas;
 
@@ -518,56 +523,58 @@ END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_forward".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_forward"._change[], INOUT _outcome "asof_forward"._outcome,
+    _old_rows "asof_forward"._e_rows[] DEFAULT NULL, _new_rows "asof_forward"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_forward"._e_rows[];
-    _new_rows "asof_forward"._e_rows[];
     _pairs "asof_forward"._pair[];
     _left_rows "asof_forward"._e_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END,
-               CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN corrects THEN stored._partner_id END,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"asof_forward"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "asof_forward"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END,
+                   CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN corrects THEN stored._partner_id END,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"asof_forward"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_forward"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "asof_forward"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "asof_forward"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         SELECT array_agg(ROW(-1, this, partner.whole)::"asof_forward"._pair) INTO _pairs FROM unnest(_old_rows) this,
         LATERAL (SELECT ROW(partner.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows partner
@@ -644,7 +651,7 @@ BEGIN
     SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
            this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_new_rows) this,
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
+                         THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + "asof_forward"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE this._matches = 0 AND NOT this._deleted;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -654,7 +661,7 @@ BEGIN
         SELECT ROW(1, this._row, 0, this._key, result.*)::"asof_forward"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+             THEN coalesce(least(this._t + 3600000000, this._t + abs(this._partner_t - this._t)) + "asof_forward"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
         "asof_forward"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"asof_forward"._f_fields END) result)
     INTO _outcome.deltas;
 END
@@ -728,16 +735,16 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_forward"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000))
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_forward"._cutoff()))
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "asof_forward"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + "asof_forward"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
@@ -782,7 +789,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   greatest(event.clock_1, _moment.late_1 + "asof_forward"._cutoff()) AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                    event.id, NULL::"asof_forward"._e_fields AS l, event.fields AS r,
                    event.repeats OR EXISTS (
@@ -799,7 +807,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   greatest(event.clock_0, _moment.late_0 + "asof_forward"._cutoff()) AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                    event.id, event.fields AS l, NULL::"asof_forward"._f_fields AS r,
                    event.repeats OR EXISTS (
@@ -852,7 +861,7 @@ BEGIN
                 FROM (
                     SELECT change.arrival, NOT EXISTS (SELECT FROM "asof_forward"._e_passes(change.l))
                            OR change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                           OR change.t + 3600000000 <= change.clock OR change.t <> stored._t
+                           OR change.t + "asof_forward"._cutoff() <= change.clock OR change.t <> stored._t
                            OR (change.l)."version" IS NULL OR stored._deleted AS unfit,
                            (change.l)."version" < greatest((stored._fields)."version", max((change.l)."version") OVER earlier) AS stale
                     FROM unnest(_lefts) change
@@ -884,8 +893,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_forward"._f_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-                      AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000)) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+                      AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_forward"._cutoff())) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -895,8 +904,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_forward"._e_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-                      AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+                      AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + "asof_forward"._cutoff() <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -922,18 +931,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "asof_forward"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "asof_forward"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "asof_forward"._cutoff()) - "asof_forward"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "asof_forward"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "asof_forward"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "asof_forward"._cutoff()) - "asof_forward"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -974,8 +983,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_forward"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 3600000000))
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._t <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_forward"._cutoff()))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -985,8 +994,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_forward"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_forward"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR least(stored._t + 3600000000, stored._t + abs(stored._partner_t - stored._t)) + "asof_forward"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -1065,6 +1074,55 @@ BEGIN
     PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "asof_forward"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "asof_forward"._outcome;
+    _right_rows "asof_forward"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "asof_forward"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"asof_forward"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "asof_forward"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"asof_forward"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "asof_forward"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_forward"._f_rows AS whole, * FROM "asof_forward"._f_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "asof_forward".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_forward"._e_rows AS whole, * FROM "asof_forward"._e_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "asof_forward".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_forward"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "asof_forward"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "asof_forward"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -1171,7 +1229,9 @@ SELECT pgjoin._register('asof_forward', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "dcee7c695842",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -1193,7 +1253,9 @@ SELECT pgjoin._register('asof_forward', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "340b7c2a6061",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -1209,7 +1271,71 @@ SELECT pgjoin._register('asof_forward', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"max_ahead": 3600000000000},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["f_at"],
+        "id": ["f_id"],
+        "k": ["f_k"],
+        "k2": ["f_k2"],
+        "until": ["f_until"],
+        "v": ["f_v"],
+        "version": ["f_version"]
+      },
+      "key": [{"type": "text", "names": ["k", "f_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_e_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "f_at": ["f_at", "at"],
+        "f_id": ["f_id", "id"],
+        "f_k": ["f_k", "k"],
+        "f_k2": ["f_k2", "k2"],
+        "f_until": ["f_until", "until"],
+        "f_v": ["f_v", "v"],
+        "f_version": ["f_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "f_at": "611d71c92b08",
+        "f_id": "07650191d9c1",
+        "f_k": "8b28591fbdba",
+        "f_k2": "2b8a136de8db",
+        "f_until": "d34e847af735",
+        "f_v": "6fe25eab09b5",
+        "f_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('asof_forward', 'state', '30 days');

@@ -161,6 +161,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "asof_nearest"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 10;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "asof_nearest"._write(_partition integer, _moment pgjoin._moment, _deltas "asof_nearest"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -179,7 +181,7 @@ BEGIN
         DELETE FROM "asof_nearest"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "asof_nearest"._results
+    INSERT INTO "asof_nearest"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -210,12 +212,12 @@ END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_nearest".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "asof_nearest"._change[], INOUT _outcome "asof_nearest"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_nearest"._change[], INOUT _outcome "asof_nearest"._outcome,
+    _old_rows "asof_nearest"._b_rows[] DEFAULT NULL, _new_rows "asof_nearest"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_nearest"._b_rows[];
-    _new_rows "asof_nearest"._b_rows[];
     _keys bytea[];
     _ids bytea[];
     _touched "asof_nearest"._pair[];
@@ -224,30 +226,32 @@ DECLARE
     _matched "asof_nearest"._a_rows[];
     _unmatched "asof_nearest"._a_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
-               change.key, change.id, change.r
-           )::"asof_nearest"._b_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+                   change.key, change.id, change.r
+               )::"asof_nearest"._b_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_nearest"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "asof_nearest"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -431,41 +435,43 @@ END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_nearest".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "asof_nearest"._change[], INOUT _outcome "asof_nearest"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_nearest"._change[], INOUT _outcome "asof_nearest"._outcome,
+    _old_rows "asof_nearest"._a_rows[] DEFAULT NULL, _new_rows "asof_nearest"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_nearest"._a_rows[];
-    _new_rows "asof_nearest"._a_rows[];
     _pairs "asof_nearest"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
-               CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
-           )::"asof_nearest"._a_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_nearest"._a_rows AS whole, * FROM "asof_nearest"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
+                   CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
+               )::"asof_nearest"._a_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_nearest"._a_rows AS whole, * FROM "asof_nearest"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_nearest"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "asof_nearest"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         SELECT array_agg(ROW(-1, this, partner.whole)::"asof_nearest"._pair) INTO _pairs FROM unnest(_old_rows) this,
         LATERAL (SELECT ROW(partner.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows partner
@@ -593,16 +599,16 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_nearest"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10))
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+          AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_nearest"._cutoff()))
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "asof_nearest"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+          AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + "asof_nearest"._cutoff() <= clocks.other_clock
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
@@ -643,7 +649,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   greatest(event.clock_1, _moment.late_1 + "asof_nearest"._cutoff()) AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                    event.id, NULL::"asof_nearest"._a_fields AS l, event.fields AS r,
                    event.repeats OR EXISTS (
@@ -660,7 +667,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   greatest(event.clock_0, _moment.late_0 + "asof_nearest"._cutoff()) AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                    event.id, event.fields AS l, NULL::"asof_nearest"._b_fields AS r,
                    event.repeats OR EXISTS (
@@ -723,8 +731,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_nearest"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                      AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10)) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+                      AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_nearest"._cutoff())) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -734,8 +742,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "asof_nearest"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                      AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+                      AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + "asof_nearest"._cutoff() <= clocks.other_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -761,18 +769,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "asof_nearest"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "asof_nearest"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "asof_nearest"._cutoff()) - "asof_nearest"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "asof_nearest"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "asof_nearest"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "asof_nearest"._cutoff()) - "asof_nearest"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -812,8 +820,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_nearest"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10))
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+          AND (stored._t + 10 <= pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_nearest"._cutoff()))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_nearest"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -823,8 +831,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_nearest"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + 10 <= clocks.other_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_nearest"._cutoff()) AND isfinite(stored._at)
+          AND least(stored._t + 5, stored._t + abs(stored._partner_t - stored._t)) + "asof_nearest"._cutoff() <= clocks.other_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_nearest"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -899,6 +907,55 @@ BEGIN
     PERFORM "asof_nearest"._a_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "asof_nearest"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "asof_nearest"._outcome;
+    _right_rows "asof_nearest"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "asof_nearest"._a_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"asof_nearest"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "asof_nearest"._b_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_a_rows')::"asof_nearest"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "asof_nearest"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_nearest"._b_rows AS whole, * FROM "asof_nearest"._b_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "asof_nearest".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_nearest"._a_rows AS whole, * FROM "asof_nearest"._a_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "asof_nearest".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_nearest"._output).*)::"asof_nearest"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_nearest"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "asof_nearest"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "asof_nearest"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "asof_nearest"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -1002,7 +1059,9 @@ SELECT pgjoin._register('asof_nearest', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "f8b36e337eb7",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -1019,7 +1078,9 @@ SELECT pgjoin._register('asof_nearest', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "ef27d0c1892c",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -1034,7 +1095,51 @@ SELECT pgjoin._register('asof_nearest', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
-  "clock": {}
+  "clock": {},
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_id": ["b_id", "id"],
+        "b_k": ["b_k", "k"],
+        "b_t": ["b_t", "t"],
+        "b_v": ["b_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_id": "07650191d9c1",
+        "b_k": "8b28591fbdba",
+        "b_t": "59dd3e49c593",
+        "b_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('asof_nearest', 'state', '30 days');

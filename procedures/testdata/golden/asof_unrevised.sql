@@ -125,6 +125,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "asof_unrevised"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 10;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "asof_unrevised"._write(_partition integer, _moment pgjoin._moment, _deltas "asof_unrevised"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -143,7 +145,7 @@ BEGIN
         DELETE FROM "asof_unrevised"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "asof_unrevised"._results
+    INSERT INTO "asof_unrevised"._results (_l, _r, _key, "k", "t", "v", "d_k", "d_t", "d_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."k", _delta."t", _delta."v", _delta."d_k", _delta."d_t",
            _delta."d_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -174,38 +176,40 @@ END
 $$;
 
 -- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_unrevised".on_d(
-    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome,
+    _old_rows "asof_unrevised"._d_rows[] DEFAULT NULL, _new_rows "asof_unrevised"._d_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_unrevised"._d_rows[];
-    _new_rows "asof_unrevised"._d_rows[];
     _superseded "asof_unrevised"._d_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
-               change.key, change.id, change.r
-           )::"asof_unrevised"._d_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+                   change.key, change.id, change.r
+               )::"asof_unrevised"._d_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_unrevised"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "asof_unrevised"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- The TTL of a row that was the newest starts when another beats it. The rivals are the best stored row that stays, the new
     -- rows from their turn on, and the old ones until theirs.
@@ -268,38 +272,40 @@ END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "asof_unrevised".on_c(
-    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "asof_unrevised"._change[], INOUT _outcome "asof_unrevised"._outcome,
+    _old_rows "asof_unrevised"._c_rows[] DEFAULT NULL, _new_rows "asof_unrevised"._c_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "asof_unrevised"._c_rows[];
-    _new_rows "asof_unrevised"._c_rows[];
     _pairs "asof_unrevised"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
-               change.key, change.id, change.l
-           )::"asof_unrevised"._c_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+                   change.key, change.id, change.l
+               )::"asof_unrevised"._c_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "asof_unrevised"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "asof_unrevised"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Only a new row makes a result. Without a partner, its pair has no right row.
     SELECT array_agg(ROW(1, this, best.whole)::"asof_unrevised"._pair) INTO _pairs FROM unnest(_new_rows) this
@@ -349,18 +355,19 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_unrevised"._d_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_unrevised"._cutoff()) AND isfinite(stored._at)
           AND (false OR EXISTS (
             SELECT FROM "asof_unrevised"._d_rows later
             WHERE later._part = _partition AND later._key = stored._key
-              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10) AND later._at >= stored._at OFFSET 0))
+              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_unrevised"._cutoff()) AND later._at >= stored._at OFFSET 0))
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "asof_unrevised"._c_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at) AND true
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_unrevised"._cutoff()) AND isfinite(stored._at)
+          AND true
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
@@ -397,7 +404,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   greatest(event.clock_1, _moment.late_1 + "asof_unrevised"._cutoff()) AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                    row_id AS id, NULL::"asof_unrevised"._c_fields AS l, event.fields AS r, false AS known
             FROM unnest(_d_events) event,
@@ -412,7 +420,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t,
-                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   greatest(event.clock_0, _moment.late_0 + "asof_unrevised"._cutoff()) AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                    row_id AS id, event.fields AS l, NULL::"asof_unrevised"._d_fields AS r, false AS known
             FROM unnest(_c_events) event,
@@ -461,18 +470,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'c', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "asof_unrevised"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "asof_unrevised"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "asof_unrevised"._cutoff()) - "asof_unrevised"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_c_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'd', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "asof_unrevised"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "asof_unrevised"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "asof_unrevised"._cutoff()) - "asof_unrevised"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_d_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -501,11 +510,11 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_unrevised"._d_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_unrevised"._cutoff()) AND isfinite(stored._at)
           AND (false OR EXISTS (
             SELECT FROM "asof_unrevised"._d_rows later
             WHERE later._part = _partition AND later._key = stored._key
-              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), 10) AND later._at >= stored._at OFFSET 0))
+              AND later._t > stored._t AND later._t < pgjoin._behind(least(clocks.own_clock, clocks.other_clock), "asof_unrevised"._cutoff()) AND later._at >= stored._at OFFSET 0))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -515,7 +524,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "asof_unrevised"._c_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at) AND true
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "asof_unrevised"._cutoff()) AND isfinite(stored._at)
+          AND true
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -576,6 +586,55 @@ BEGIN
     PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "asof_unrevised"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "asof_unrevised"._outcome;
+    _right_rows "asof_unrevised"._d_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "asof_unrevised"._c_rows[];
+BEGIN
+    _right_rows := (_found ->> '_d_rows')::"asof_unrevised"._d_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "asof_unrevised"._d_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_c_rows')::"asof_unrevised"._c_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "asof_unrevised"._c_expire(_partition, _moment, _keys, _ids);
+
+    -- The d rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._d_rows AS whole, * FROM "asof_unrevised"._d_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "asof_unrevised".on_d(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"asof_unrevised"._c_rows AS whole, * FROM "asof_unrevised"._c_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "asof_unrevised".on_c(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_unrevised"._output).*)::"asof_unrevised"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_unrevised"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "asof_unrevised"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "asof_unrevised"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -658,7 +717,8 @@ SELECT pgjoin._register('asof_unrevised', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["k", "t", "v"]
     },
     {
       "event": {
@@ -669,7 +729,8 @@ SELECT pgjoin._register('asof_unrevised', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["k", "t", "v"]
     }
   ],
   "sources": [
@@ -684,7 +745,40 @@ SELECT pgjoin._register('asof_unrevised', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
-  "clock": {}
+  "clock": {},
+  "tables": [
+    {
+      "table": "_d_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]},
+      "key": [{"type": "bigint", "names": ["k", "d_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_c_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {"d_k": ["d_k", "k"], "d_t": ["d_t", "t"], "d_v": ["d_v", "v"], "k": ["k"], "t": ["t"], "v": ["v"]},
+      "outputs": {
+        "d_k": "8b28591fbdba",
+        "d_t": "59dd3e49c593",
+        "d_v": "6fe25eab09b5",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('asof_unrevised', 'state', '30 days');

@@ -126,6 +126,17 @@ CREATE INDEX ON "chain"._results (_l, _r);
 CREATE INDEX ON "chain"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "chain"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "chain"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "chain"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('chain');
 
@@ -198,11 +209,24 @@ BEGIN
         DELETE FROM "chain"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "chain"._results
+    INSERT INTO "chain"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "one_to_many_aggregates_by_key_k",
+        "rows", "total", "mean", "least", "most", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _delta."one_to_many_aggregates_by_key_k", _delta."rows",
            _delta."total", _delta."mean", _delta."least", _delta."most", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "chain"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "chain"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -213,6 +237,9 @@ DECLARE
     _expired_lefts "chain"._one_to_many_aggregates_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain"._one_to_many_aggregates_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -222,48 +249,57 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"chain"._one_to_many_aggregates_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain"._one_to_many_aggregates_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to one_to_many_aggregates rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain".on_one_to_many_aggregates(
-    _partition integer, _moment pgjoin._moment, _changes "chain"._change[], INOUT _outcome "chain"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain"._change[], INOUT _outcome "chain"._outcome,
+    _old_rows "chain"._one_to_many_aggregates_rows[] DEFAULT NULL, _new_rows "chain"._one_to_many_aggregates_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain"._one_to_many_aggregates_rows[];
-    _new_rows "chain"._one_to_many_aggregates_rows[];
     _pairs "chain"._pair[];
     _matched "chain"._one_to_many_aggregates_by_key_rows[];
     _unmatched "chain"._one_to_many_aggregates_by_key_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.l
-           )::"chain"._one_to_many_aggregates_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_rows AS whole, * FROM "chain"._one_to_many_aggregates_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.l
+               )::"chain"._one_to_many_aggregates_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_rows AS whole, * FROM "chain"._one_to_many_aggregates_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -333,6 +369,19 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
         "chain"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"chain"._one_to_many_aggregates_by_key_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND (this._fields)."k" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "chain"._departures WHERE _part = _partition AND _key = this._key AND _expired & 2 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "chain"._one_to_many_aggregates_by_key_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -343,6 +392,9 @@ DECLARE
     _expired_rights "chain"._one_to_many_aggregates_by_key_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain"._one_to_many_aggregates_by_key_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -352,51 +404,60 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"chain"._one_to_many_aggregates_by_key_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain"._one_to_many_aggregates_by_key_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'one_to_many_aggregates_by_key', 'one_to_many_aggregates', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to one_to_many_aggregates_by_key rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain".on_one_to_many_aggregates_by_key(
-    _partition integer, _moment pgjoin._moment, _changes "chain"._change[], INOUT _outcome "chain"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain"._change[], INOUT _outcome "chain"._outcome,
+    _old_rows "chain"._one_to_many_aggregates_by_key_rows[] DEFAULT NULL, _new_rows "chain"._one_to_many_aggregates_by_key_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain"._one_to_many_aggregates_by_key_rows[];
-    _new_rows "chain"._one_to_many_aggregates_by_key_rows[];
     _pairs "chain"._pair[];
     _matched "chain"._one_to_many_aggregates_rows[];
     _unmatched "chain"._one_to_many_aggregates_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"chain"._one_to_many_aggregates_by_key_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_by_key_rows AS whole, * FROM "chain"._one_to_many_aggregates_by_key_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"chain"._one_to_many_aggregates_by_key_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_by_key_rows AS whole, * FROM "chain"._one_to_many_aggregates_by_key_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -466,6 +527,19 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "chain"._one_to_many_aggregates_by_key_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "chain"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "chain"._one_to_many_aggregates_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -637,6 +711,9 @@ DECLARE
     _expired_lefts "chain"._one_to_many_aggregates_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "chain"._one_to_many_aggregates_by_key_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -665,8 +742,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"chain"._one_to_many_aggregates_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain"._one_to_many_aggregates_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
@@ -689,8 +768,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"chain"._one_to_many_aggregates_by_key_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain"._one_to_many_aggregates_by_key_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -698,6 +779,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'one_to_many_aggregates_by_key', 'one_to_many_aggregates', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "chain"._one_to_many_aggregates_by_key_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The one_to_many_aggregates rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -713,7 +797,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "chain"._one_to_many_aggregates_by_key_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "chain"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "chain"._outcome;
+    _right_rows "chain"._one_to_many_aggregates_by_key_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "chain"._one_to_many_aggregates_rows[];
+BEGIN
+    _right_rows := (_found ->> '_one_to_many_aggregates_by_key_rows')::"chain"._one_to_many_aggregates_by_key_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "chain"._one_to_many_aggregates_by_key_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_one_to_many_aggregates_rows')::"chain"._one_to_many_aggregates_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "chain"._one_to_many_aggregates_expire(_partition, _moment, _keys, _ids);
+
+    -- The one_to_many_aggregates_by_key rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_by_key_rows AS whole, * FROM "chain"._one_to_many_aggregates_by_key_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "chain".on_one_to_many_aggregates_by_key(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The one_to_many_aggregates rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain"._one_to_many_aggregates_rows AS whole, * FROM "chain"._one_to_many_aggregates_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "chain".on_one_to_many_aggregates(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "chain"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain"._output).*)::"chain"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"chain"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "chain"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "chain"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "chain"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -763,12 +896,14 @@ BEGIN
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
             FROM pgjoin._feed_record(NULL::"chain"._one_to_many_aggregates_fields, change.fields) _event
             WHERE change.relation = 'results'
+              AND change.fields ?& ARRAY['k']::text[] -- a row from before the feed had these comes again with them
             UNION ALL
             SELECT 1, CASE WHEN CASE WHEN _event."k" IS NULL THEN 'k' END IS NULL THEN pgjoin._key(_event."k") END,
                    NULL::bytea,
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
             FROM pgjoin._feed_record(NULL::"chain"._one_to_many_aggregates_by_key_fields, change.fields) _event
             WHERE change.relation = 'by_key'
+              AND change.fields ?& ARRAY['k']::text[] -- a row from before the feed had these comes again with them
         ) event (input, key, second_key, fields, null_field, key_json) ON true,
         LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
@@ -826,7 +961,9 @@ SELECT pgjoin._register('chain', $sql$
         ]
       },
       "upstream": {"join": "one_to_many_aggregates", "partitions": 8},
-      "routes": [{"key": ["k"], "outer": true}]
+      "routes": [{"key": ["k"], "outer": true}],
+      "rows": "75e18132cd5e",
+      "uses": ["id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v"]
     },
     {
       "event": {
@@ -842,7 +979,9 @@ SELECT pgjoin._register('chain', $sql$
         ]
       },
       "upstream": {"join": "one_to_many_aggregates", "aggregate": "by_key", "partitions": 8},
-      "routes": [{"key": ["k"]}]
+      "routes": [{"key": ["k"]}],
+      "rows": "00251f716084",
+      "uses": ["k", "rows", "total", "mean", "least", "most"]
     }
   ],
   "lanes": [
@@ -854,6 +993,60 @@ SELECT pgjoin._register('chain', $sql$
     {"upstream": "one_to_many_aggregates", "partition": 5, "inputs": [0, 1]},
     {"upstream": "one_to_many_aggregates", "partition": 6, "inputs": [0, 1]},
     {"upstream": "one_to_many_aggregates", "partition": 7, "inputs": [0, 1]}
+  ],
+  "tables": [
+    {
+      "table": "_one_to_many_aggregates_by_key_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"k": ["one_to_many_aggregates_by_key_k"]},
+      "key": [{"type": "bigint", "names": ["k", "one_to_many_aggregates_by_key_k"]}]
+    },
+    {
+      "table": "_one_to_many_aggregates_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_id": ["b_id"],
+        "b_k": ["b_k"],
+        "b_t": ["b_t"],
+        "b_v": ["b_v"],
+        "id": ["id"],
+        "k": ["k"],
+        "least": ["least"],
+        "mean": ["mean"],
+        "most": ["most"],
+        "one_to_many_aggregates_by_key_k": ["one_to_many_aggregates_by_key_k", "k"],
+        "rows": ["rows"],
+        "t": ["t"],
+        "total": ["total"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_id": "b93c039e5e5d",
+        "b_k": "02d63034d920",
+        "b_t": "c53c8083a272",
+        "b_v": "eb247c3f472e",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "least": "9a2a0412c6e0",
+        "mean": "310f5b80dd04",
+        "most": "d430c7e4b8e0",
+        "one_to_many_aggregates_by_key_k": "8b28591fbdba",
+        "rows": "e6fee31250dc",
+        "t": "733f3c4c0904",
+        "total": "57f976ab8812",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
   ]
 }
 $sql$);

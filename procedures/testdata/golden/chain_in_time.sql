@@ -182,7 +182,7 @@ BEGIN
         DELETE FROM "chain_in_time"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "chain_in_time"._results
+    INSERT INTO "chain_in_time"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "b_b_id", "b_b_k", "b_b_t", "b_b_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _delta."b_b_id", _delta."b_b_k", _delta."b_b_t",
            _delta."b_b_v", _partition
@@ -213,12 +213,12 @@ END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain_in_time".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "chain_in_time"._change[], INOUT _outcome "chain_in_time"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain_in_time"._change[], INOUT _outcome "chain_in_time"._outcome,
+    _old_rows "chain_in_time"._b_rows[] DEFAULT NULL, _new_rows "chain_in_time"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain_in_time"._b_rows[];
-    _new_rows "chain_in_time"._b_rows[];
     _keys bytea[];
     _ids bytea[];
     _touched "chain_in_time"._pair[];
@@ -227,27 +227,29 @@ DECLARE
     _matched "chain_in_time"._equi_unstored_rows[];
     _unmatched "chain_in_time"._equi_unstored_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
-               change.key, change.id, change.r
-           )::"chain_in_time"._b_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, change.t, _partition,
+                   change.key, change.id, change.r
+               )::"chain_in_time"._b_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -411,38 +413,40 @@ END
 $$;
 
 -- Applies changes to equi_unstored rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain_in_time".on_equi_unstored(
-    _partition integer, _moment pgjoin._moment, _changes "chain_in_time"._change[], INOUT _outcome "chain_in_time"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain_in_time"._change[], INOUT _outcome "chain_in_time"._outcome,
+    _old_rows "chain_in_time"._equi_unstored_rows[] DEFAULT NULL, _new_rows "chain_in_time"._equi_unstored_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain_in_time"._equi_unstored_rows[];
-    _new_rows "chain_in_time"._equi_unstored_rows[];
     _pairs "chain_in_time"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
-               CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
-           )::"chain_in_time"._equi_unstored_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain_in_time"._equi_unstored_rows AS whole, * FROM "chain_in_time"._equi_unstored_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, change.t,
+                   CASE WHEN corrects THEN stored._partner END, CASE WHEN corrects THEN stored._partner_t END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, CASE WHEN corrects THEN stored._partner_id END, change.l
+               )::"chain_in_time"._equi_unstored_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain_in_time"._equi_unstored_rows AS whole, * FROM "chain_in_time"._equi_unstored_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         SELECT array_agg(ROW(-1, this, partner.whole)::"chain_in_time"._pair) INTO _pairs FROM unnest(_old_rows) this,
         LATERAL (SELECT ROW(partner.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows partner
@@ -755,6 +759,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "chain_in_time"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "chain_in_time"._outcome;
+    _right_rows "chain_in_time"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "chain_in_time"._equi_unstored_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"chain_in_time"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "chain_in_time"._b_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_equi_unstored_rows')::"chain_in_time"._equi_unstored_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "chain_in_time"._equi_unstored_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain_in_time"._b_rows AS whole, * FROM "chain_in_time"._b_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "chain_in_time".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The equi_unstored rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain_in_time"._equi_unstored_rows AS whole, * FROM "chain_in_time"._equi_unstored_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "chain_in_time".on_equi_unstored(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "chain_in_time"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain_in_time"._output).*)::"chain_in_time"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"chain_in_time"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "chain_in_time"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "chain_in_time"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "chain_in_time"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "chain_in_time"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -822,6 +875,7 @@ BEGIN
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' WHEN _event."t" IS NULL THEN 't' END, jsonb_build_object('k', (_event)."k")
             FROM pgjoin._feed_record(NULL::"chain_in_time"._equi_unstored_fields, change.fields) _event
             WHERE change.relation = 'results'
+              AND change.fields ?& ARRAY['k', 't']::text[] -- a row from before the feed had these comes again with them
         ) event (input, key, second_key, fields, null_field, key_json) ON true,
         LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
@@ -873,7 +927,9 @@ SELECT pgjoin._register('chain_in_time', $sql$
       },
       "upstream": {"join": "equi_unstored", "partitions": 8},
       "routes": [{"key": ["k"]}],
-      "needs_time": true
+      "needs_time": true,
+      "rows": "da9b47ff1394",
+      "uses": ["id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v"]
     },
     {
       "event": {
@@ -889,7 +945,9 @@ SELECT pgjoin._register('chain_in_time', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"]}],
-      "needs_time": true
+      "needs_time": true,
+      "rows": "c00fa26949f8",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -913,6 +971,51 @@ SELECT pgjoin._register('chain_in_time', $sql$
     {"upstream": "equi_unstored", "partition": 5, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 6, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 7, "inputs": [0]}
+  ],
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_b_id"], "k": ["b_b_k"], "t": ["b_b_t"], "v": ["b_b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_b_k"]}]
+    },
+    {"table": "_equi_unstored_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_b_id": ["b_b_id", "id"],
+        "b_b_k": ["b_b_k", "k"],
+        "b_b_t": ["b_b_t", "t"],
+        "b_b_v": ["b_b_v", "v"],
+        "b_id": ["b_id"],
+        "b_k": ["b_k"],
+        "b_t": ["b_t"],
+        "b_v": ["b_v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_b_id": "07650191d9c1",
+        "b_b_k": "8b28591fbdba",
+        "b_b_t": "59dd3e49c593",
+        "b_b_v": "6fe25eab09b5",
+        "b_id": "b93c039e5e5d",
+        "b_k": "02d63034d920",
+        "b_t": "c53c8083a272",
+        "b_v": "eb247c3f472e",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
   ]
 }
 $sql$);

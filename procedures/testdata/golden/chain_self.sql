@@ -112,6 +112,17 @@ CREATE INDEX ON "chain_self"._results (_l, _r);
 CREATE INDEX ON "chain_self"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "chain_self"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "chain_self"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "chain_self"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('chain_self');
 
@@ -182,12 +193,26 @@ BEGIN
         DELETE FROM "chain_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "chain_self"._results
+    INSERT INTO "chain_self"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", "equi_unstored_id", "equi_unstored_k",
+        "equi_unstored_t", "equi_unstored_v", "equi_unstored_b_id", "equi_unstored_b_k", "equi_unstored_b_t",
+        "equi_unstored_b_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _delta."equi_unstored_id", _delta."equi_unstored_k",
            _delta."equi_unstored_t", _delta."equi_unstored_v", _delta."equi_unstored_b_id",
            _delta."equi_unstored_b_k", _delta."equi_unstored_b_t", _delta."equi_unstored_b_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "chain_self"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "chain_self"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -198,6 +223,9 @@ DECLARE
     _expired_lefts "chain_self"._left_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -206,51 +234,60 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"chain_self"._left_rows) FILTER (WHERE this._matches = 0), array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain_self"._left_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_lefts, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to equi_unstored rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain_self".on_equi_unstored_left(
-    _partition integer, _moment pgjoin._moment, _changes "chain_self"._change[], INOUT _outcome "chain_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain_self"._change[], INOUT _outcome "chain_self"._outcome,
+    _old_rows "chain_self"._left_rows[] DEFAULT NULL, _new_rows "chain_self"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain_self"._left_rows[];
-    _new_rows "chain_self"._left_rows[];
     _pairs "chain_self"._pair[];
     _matched "chain_self"._right_rows[];
     _unmatched "chain_self"._right_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.l
-           )::"chain_self"._left_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain_self"._left_rows AS whole, * FROM "chain_self"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.l
+               )::"chain_self"._left_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain_self"._left_rows AS whole, * FROM "chain_self"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -310,6 +347,19 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "chain_self"._left_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "chain_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 2 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "chain_self"._right_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -320,6 +370,9 @@ DECLARE
     _expired_rights "chain_self"._right_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "chain_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -328,51 +381,60 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"chain_self"._right_rows) FILTER (WHERE this._matches = 0), array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to equi_unstored rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "chain_self".on_equi_unstored_right(
-    _partition integer, _moment pgjoin._moment, _changes "chain_self"._change[], INOUT _outcome "chain_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "chain_self"._change[], INOUT _outcome "chain_self"._outcome,
+    _old_rows "chain_self"._right_rows[] DEFAULT NULL, _new_rows "chain_self"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "chain_self"._right_rows[];
-    _new_rows "chain_self"._right_rows[];
     _pairs "chain_self"._pair[];
     _matched "chain_self"._left_rows[];
     _unmatched "chain_self"._left_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"chain_self"._right_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"chain_self"._right_rows AS whole, * FROM "chain_self"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"chain_self"._right_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"chain_self"._right_rows AS whole, * FROM "chain_self"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -432,6 +494,19 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "chain_self"._right_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "chain_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "chain_self"._left_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -591,6 +666,9 @@ DECLARE
     _expired_lefts "chain_self"._left_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "chain_self"._right_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -618,8 +696,10 @@ BEGIN
     )
     SELECT _count + count(*), array_agg(ROW(this.*)::"chain_self"._left_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain_self"._left_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -644,8 +724,10 @@ BEGIN
     )
     SELECT _count + count(*), array_agg(ROW(this.*)::"chain_self"._right_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "chain_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -653,6 +735,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'equi_unstored', 'equi_unstored', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "chain_self"._right_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "chain_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The equi_unstored rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -668,7 +753,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "chain_self"._right_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "chain_self"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "chain_self"._outcome;
+    _right_rows "chain_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "chain_self"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"chain_self"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "chain_self"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"chain_self"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "chain_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The equi_unstored rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain_self"._right_rows AS whole, * FROM "chain_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "chain_self".on_equi_unstored_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The equi_unstored rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"chain_self"._left_rows AS whole, * FROM "chain_self"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "chain_self".on_equi_unstored_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "chain_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain_self"._output).*)::"chain_self"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"chain_self"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "chain_self"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "chain_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "chain_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -739,6 +873,7 @@ BEGIN
                    record_send(_event), CASE WHEN _event."k" IS NULL THEN 'k' END, jsonb_build_object('k', (_event)."k")
             FROM pgjoin._feed_record(NULL::"chain_self"._equi_unstored_fields, change.fields) _event
             WHERE change.relation = 'results'
+              AND change.fields ?& ARRAY['k']::text[] -- a row from before the feed had these comes again with them
         ) event (input, key, second_key, fields, null_field, key_json) ON true,
         LATERAL (SELECT length(event.fields) <= 33554432 AS fits) sized
         ORDER BY change.seq;
@@ -797,7 +932,9 @@ SELECT pgjoin._register('chain_self', $sql$
         ]
       },
       "upstream": {"join": "equi_unstored", "partitions": 8},
-      "routes": [{"key": ["k"]}, {"key": ["k"]}]
+      "routes": [{"key": ["k"]}, {"key": ["k"]}],
+      "rows": "e2814da920b0",
+      "uses": ["id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v"]
     }
   ],
   "lanes": [
@@ -809,6 +946,68 @@ SELECT pgjoin._register('chain_self', $sql$
     {"upstream": "equi_unstored", "partition": 5, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 6, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 7, "inputs": [0]}
+  ],
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {
+        "b_id": ["equi_unstored_b_id"],
+        "b_k": ["equi_unstored_b_k"],
+        "b_t": ["equi_unstored_b_t"],
+        "b_v": ["equi_unstored_b_v"],
+        "id": ["equi_unstored_id"],
+        "k": ["equi_unstored_k"],
+        "t": ["equi_unstored_t"],
+        "v": ["equi_unstored_v"]
+      },
+      "key": [{"type": "bigint", "names": ["k", "equi_unstored_k"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_id": ["b_id"],
+        "b_k": ["b_k"],
+        "b_t": ["b_t"],
+        "b_v": ["b_v"],
+        "equi_unstored_b_id": ["equi_unstored_b_id", "b_id"],
+        "equi_unstored_b_k": ["equi_unstored_b_k", "b_k"],
+        "equi_unstored_b_t": ["equi_unstored_b_t", "b_t"],
+        "equi_unstored_b_v": ["equi_unstored_b_v", "b_v"],
+        "equi_unstored_id": ["equi_unstored_id", "id"],
+        "equi_unstored_k": ["equi_unstored_k", "k"],
+        "equi_unstored_t": ["equi_unstored_t", "t"],
+        "equi_unstored_v": ["equi_unstored_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_id": "b93c039e5e5d",
+        "b_k": "02d63034d920",
+        "b_t": "c53c8083a272",
+        "b_v": "eb247c3f472e",
+        "equi_unstored_b_id": "d51d9eebb1b5",
+        "equi_unstored_b_k": "4c343c778214",
+        "equi_unstored_b_t": "c102b461fd9b",
+        "equi_unstored_b_v": "d5008c10ddaa",
+        "equi_unstored_id": "07650191d9c1",
+        "equi_unstored_k": "8b28591fbdba",
+        "equi_unstored_t": "59dd3e49c593",
+        "equi_unstored_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
   ]
 }
 $sql$);

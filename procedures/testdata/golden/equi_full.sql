@@ -136,6 +136,17 @@ CREATE INDEX ON "equi_full"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "equi_full"._results ("k", "k2");
 CREATE INDEX ON "equi_full"._results ("f_k", "f_k2");
 
+-- When each key last had a row expire.
+CREATE TABLE "equi_full"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "equi_full"._departures (_part, _at) WHERE _at < 'infinity';
+
 CREATE TABLE "equi_full"._changes (
     seq         bigint NOT NULL,
     at          timestamptz NOT NULL,
@@ -236,7 +247,8 @@ BEGIN
         DELETE FROM "equi_full"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "equi_full"._results
+    INSERT INTO "equi_full"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+        "f_until", "f_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
            _delta."f_at", _delta."f_until", _delta."f_v", _partition
@@ -250,6 +262,18 @@ BEGIN
 END
 $$;
 
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "equi_full"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "equi_full"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
+END
+$$;
+
 -- Removes those of the given e rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "equi_full"._e_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -257,6 +281,9 @@ DECLARE
     _expired_lefts "equi_full"._e_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_full"._e_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -266,60 +293,69 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"equi_full"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_full"._e_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_full"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_full".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome,
+    _old_rows "equi_full"._e_rows[] DEFAULT NULL, _new_rows "equi_full"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_full"._e_rows[];
-    _new_rows "equi_full"._e_rows[];
     _pairs "equi_full"._pair[];
     _matched "equi_full"._f_rows[];
     _unmatched "equi_full"._f_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"equi_full"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_full"._e_rows AS whole, * FROM "equi_full"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "equi_full"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"equi_full"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_full"._e_rows AS whole, * FROM "equi_full"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "equi_full"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -401,6 +437,20 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
         "equi_full"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_full"._f_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k", 'k2', (this._fields)."k2")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted
+                AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_full"._departures WHERE _part = _partition AND _key = this._key AND _expired & 2 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_full"._f_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -411,6 +461,9 @@ DECLARE
     _expired_rights "equi_full"._f_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_full"._f_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -420,60 +473,69 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"equi_full"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_full"._f_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_full"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_full".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_full"._change[], INOUT _outcome "equi_full"._outcome,
+    _old_rows "equi_full"._f_rows[] DEFAULT NULL, _new_rows "equi_full"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_full"._f_rows[];
-    _new_rows "equi_full"._f_rows[];
     _pairs "equi_full"._pair[];
     _matched "equi_full"._e_rows[];
     _unmatched "equi_full"._e_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"equi_full"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_full"._f_rows AS whole, * FROM "equi_full"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "equi_full"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"equi_full"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_full"._f_rows AS whole, * FROM "equi_full"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "equi_full"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -555,6 +617,20 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted OFFSET 0) this,
         "equi_full"._project(CASE WHEN this._row IS NULL THEN NULL::"equi_full"._e_fields END, this._fields) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k", 'k2', (this._fields)."k2")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted
+                AND (this._fields)."k" IS NOT NULL AND (this._fields)."k2" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_full"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_full"._e_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -758,6 +834,9 @@ DECLARE
     _expired_lefts "equi_full"._e_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "equi_full"._f_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -786,8 +865,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"equi_full"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_full"._e_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
@@ -810,12 +891,17 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"equi_full"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_full"._f_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_full"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -831,7 +917,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "equi_full"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "equi_full"._outcome;
+    _right_rows "equi_full"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "equi_full"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"equi_full"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "equi_full"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"equi_full"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "equi_full"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_full"._f_rows AS whole, * FROM "equi_full"._f_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "equi_full".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_full"._e_rows AS whole, * FROM "equi_full"._e_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "equi_full".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_full"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "equi_full"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "equi_full"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -973,7 +1108,9 @@ SELECT pgjoin._register('equi_full', $sql$
         "time": "at",
         "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [{"key": ["k", "k2"], "outer": true}]
+      "routes": [{"key": ["k", "k2"], "outer": true}],
+      "rows": "de53ff345755",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -993,7 +1130,9 @@ SELECT pgjoin._register('equi_full', $sql$
         "time": "at",
         "where": {"sql": "v > 0", "key": "events.f.where"}
       },
-      "routes": [{"key": ["k", "k2"], "outer": true}]
+      "routes": [{"key": ["k", "k2"], "outer": true}],
+      "rows": "21f2fe2f1a3c",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -1009,7 +1148,69 @@ SELECT pgjoin._register('equi_full', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "feed": true,
-  "publish": {"subject": "changes.equi"}
+  "publish": {"subject": "changes.equi"},
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["f_at"],
+        "id": ["f_id"],
+        "k": ["f_k"],
+        "k2": ["f_k2"],
+        "until": ["f_until"],
+        "v": ["f_v"],
+        "version": ["f_version"]
+      },
+      "key": [{"type": "text", "names": ["k", "f_k"]}, {"type": "text", "names": ["k2", "f_k2"]}]
+    },
+    {
+      "table": "_e_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}, {"type": "text", "names": ["k2"]}]
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "f_at": ["f_at", "at"],
+        "f_id": ["f_id", "id"],
+        "f_k": ["f_k", "k"],
+        "f_k2": ["f_k2", "k2"],
+        "f_until": ["f_until", "until"],
+        "f_v": ["f_v", "v"],
+        "f_version": ["f_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "f_at": "611d71c92b08",
+        "f_id": "07650191d9c1",
+        "f_k": "8b28591fbdba",
+        "f_k2": "2b8a136de8db",
+        "f_until": "d34e847af735",
+        "f_v": "6fe25eab09b5",
+        "f_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('equi_full', 'state', '30 days');

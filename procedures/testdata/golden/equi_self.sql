@@ -117,6 +117,17 @@ CREATE INDEX ON "equi_self"._results (_l, _r);
 CREATE INDEX ON "equi_self"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "equi_self"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "equi_self"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "equi_self"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('equi_self');
 
@@ -175,6 +186,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "equi_self"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 3600000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "equi_self"._write(_partition integer, _moment pgjoin._moment, _deltas "equi_self"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -194,11 +207,24 @@ BEGIN
         DELETE FROM "equi_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "equi_self"._results
+    INSERT INTO "equi_self"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
+        "e_until", "e_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."e_id", _delta."e_k", _delta."e_k2", _delta."e_version",
            _delta."e_at", _delta."e_until", _delta."e_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "equi_self"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "equi_self"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -209,6 +235,9 @@ DECLARE
     _expired_lefts "equi_self"._left_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -218,64 +247,73 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"equi_self"._left_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_self"._left_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_self".on_e_left(
-    _partition integer, _moment pgjoin._moment, _changes "equi_self"._change[], INOUT _outcome "equi_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_self"._change[], INOUT _outcome "equi_self"._outcome,
+    _old_rows "equi_self"._left_rows[] DEFAULT NULL, _new_rows "equi_self"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_self"._left_rows[];
-    _new_rows "equi_self"._left_rows[];
     _pairs "equi_self"._pair[];
     _matched "equi_self"._right_rows[];
     _unmatched "equi_self"._right_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"equi_self"._left_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_self"._left_rows AS whole, * FROM "equi_self"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "equi_self"._left_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"equi_self"._left_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_self"._left_rows AS whole, * FROM "equi_self"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "equi_self"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "equi_self"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "equi_self"._left_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -347,6 +385,20 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted) this,
         "equi_self"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_self"._e_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted
+                AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 2 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_self"._right_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -357,6 +409,9 @@ DECLARE
     _expired_rights "equi_self"._right_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "equi_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -366,67 +421,76 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"equi_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_self".on_e_right(
-    _partition integer, _moment pgjoin._moment, _changes "equi_self"._change[], INOUT _outcome "equi_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_self"._change[], INOUT _outcome "equi_self"._outcome,
+    _old_rows "equi_self"._right_rows[] DEFAULT NULL, _new_rows "equi_self"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_self"._right_rows[];
-    _new_rows "equi_self"._right_rows[];
     _pairs "equi_self"._pair[];
     _matched "equi_self"._left_rows[];
     _unmatched "equi_self"._left_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"equi_self"._right_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_self"._right_rows AS whole, * FROM "equi_self"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "equi_self"._right_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"equi_self"._right_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_self"._right_rows AS whole, * FROM "equi_self"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "equi_self"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "equi_self"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "equi_self"._right_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -499,6 +563,19 @@ BEGIN
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "equi_self"._right_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k2', (this._fields)."k2")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_self"._left_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -648,9 +725,9 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "equi_self"._cutoff() <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                              pgjoin._time(event.clock_0 - "equi_self"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -674,6 +751,9 @@ DECLARE
     _expired_lefts "equi_self"._left_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "equi_self"._right_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -702,8 +782,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"equi_self"._left_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_self"._left_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
@@ -726,8 +808,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"equi_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -735,6 +819,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "equi_self"._right_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -750,7 +837,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "equi_self"._right_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "equi_self"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "equi_self"._outcome;
+    _right_rows "equi_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "equi_self"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"equi_self"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "equi_self"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"equi_self"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "equi_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_self"._right_rows AS whole, * FROM "equi_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "equi_self".on_e_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_self"._left_rows AS whole, * FROM "equi_self"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "equi_self".on_e_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "equi_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_self"._output).*)::"equi_self"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_self"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "equi_self"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "equi_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "equi_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -859,7 +995,9 @@ SELECT pgjoin._register('equi_self', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}, {"key": ["k2"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "b5fac9ac3b9e",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -874,7 +1012,64 @@ SELECT pgjoin._register('equi_self', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
-  "clock": {"max_ahead": 3600000000000}
+  "clock": {"max_ahead": 3600000000000},
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["e_at"],
+        "id": ["e_id"],
+        "k": ["e_k"],
+        "k2": ["e_k2"],
+        "until": ["e_until"],
+        "v": ["e_v"],
+        "version": ["e_version"]
+      },
+      "key": [{"type": "text", "names": ["k2", "e_k2"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "e_at": ["e_at", "at"],
+        "e_id": ["e_id", "id"],
+        "e_k": ["e_k", "k"],
+        "e_k2": ["e_k2", "k2"],
+        "e_until": ["e_until", "until"],
+        "e_v": ["e_v", "v"],
+        "e_version": ["e_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "e_at": "611d71c92b08",
+        "e_id": "07650191d9c1",
+        "e_k": "8b28591fbdba",
+        "e_k2": "2b8a136de8db",
+        "e_until": "d34e847af735",
+        "e_v": "6fe25eab09b5",
+        "e_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('equi_self', 'state', '30 days');

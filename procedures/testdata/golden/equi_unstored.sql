@@ -105,9 +105,11 @@ CREATE INDEX ON "equi_unstored"._b_pending (_part, _since) WHERE NOT _met;
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "equi_unstored"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
-    _at   timestamptz NOT NULL,
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
     PRIMARY KEY (_key, _part)
 );
 CREATE INDEX ON "equi_unstored"._departures (_part, _at) WHERE _at < 'infinity';
@@ -260,22 +262,20 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
-CREATE FUNCTION "equi_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "equi_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _ended bytea[];
 BEGIN
-    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
-    INTO _keys, _times, _ended
-    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
-          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
-    INSERT INTO "equi_unstored"._departures AS known
-    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+    INSERT INTO "equi_unstored"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key HAVING max(at) > _moment.results_horizon ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 
     -- A loss that is a results TTL old already needs no note.
-    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    SELECT array_agg(key) INTO _ended FROM (SELECT DISTINCT key FROM unnest(_keys, _times) lost (key, at) WHERE at <= _moment.results_horizon) old
     WHERE NOT EXISTS (SELECT FROM "equi_unstored"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
     PERFORM "equi_unstored"._end_groups(_partition, _moment, _ended);
 END
@@ -287,6 +287,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired_lefts "equi_unstored"._a_rows[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -296,52 +297,58 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"equi_unstored"._a_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_lefts, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_unstored"._a_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
-    PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_unstored".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "equi_unstored"._change[], INOUT _outcome "equi_unstored"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_unstored"._change[], INOUT _outcome "equi_unstored"._outcome,
+    _old_rows "equi_unstored"._a_rows[] DEFAULT NULL, _new_rows "equi_unstored"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_unstored"._a_rows[];
-    _new_rows "equi_unstored"._a_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "equi_unstored"._pair[];
     _matched "equi_unstored"._b_rows[];
     _unmatched "equi_unstored"._b_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.l
-           )::"equi_unstored"._a_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_unstored"._a_rows AS whole, * FROM "equi_unstored"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.l
+               )::"equi_unstored"._a_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_unstored"._a_rows AS whole, * FROM "equi_unstored"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -395,7 +402,9 @@ BEGIN
     DELETE FROM "equi_unstored"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "equi_unstored"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "equi_unstored"._a_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "equi_unstored"._a_pending
@@ -411,6 +420,19 @@ BEGIN
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0) this,
         "equi_unstored"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"equi_unstored"._b_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND (this._fields)."k" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_unstored"._departures WHERE _part = _partition AND _key = this._key AND _expired & 2 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_unstored"._b_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -420,6 +442,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired_rights "equi_unstored"._b_rows[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -429,55 +452,61 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"equi_unstored"._b_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_unstored"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
-    PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "equi_unstored".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "equi_unstored"._change[], INOUT _outcome "equi_unstored"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "equi_unstored"._change[], INOUT _outcome "equi_unstored"._outcome,
+    _old_rows "equi_unstored"._b_rows[] DEFAULT NULL, _new_rows "equi_unstored"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "equi_unstored"._b_rows[];
-    _new_rows "equi_unstored"._b_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "equi_unstored"._pair[];
     _matched "equi_unstored"._a_rows[];
     _unmatched "equi_unstored"._a_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"equi_unstored"._b_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"equi_unstored"._b_rows AS whole, * FROM "equi_unstored"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"equi_unstored"._b_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"equi_unstored"._b_rows AS whole, * FROM "equi_unstored"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -541,11 +570,26 @@ BEGIN
     DELETE FROM "equi_unstored"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "equi_unstored"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "equi_unstored"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "equi_unstored"._b_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "equi_unstored"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "equi_unstored"._a_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon AND (partner._met OR partner._since > _moment.pending_horizon)) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -772,6 +816,7 @@ DECLARE
     _ids bytea[];
     _expired_lefts "equi_unstored"._a_rows[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _expired_rights "equi_unstored"._b_rows[];
     _given bytea[];
@@ -801,9 +846,9 @@ BEGIN
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(ROW(this.*)::"equi_unstored"._a_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_lefts, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_unstored"._a_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM "equi_unstored"._a_expire(_partition, _moment, _keys, _ids);
@@ -823,16 +868,18 @@ BEGIN
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(ROW(this.*)::"equi_unstored"._b_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "equi_unstored"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM "equi_unstored"._b_expire(_partition, _moment, _keys, _ids);
-    PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "equi_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The keys that lost a row a results TTL ago.
     SELECT array_agg(_key), _count + count(*) INTO _given, _count
@@ -861,6 +908,57 @@ BEGIN
     PERFORM "equi_unstored"._b_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "equi_unstored"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "equi_unstored"._outcome;
+    _right_rows "equi_unstored"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "equi_unstored"._a_rows[];
+    _feed pgjoin._feed_row[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"equi_unstored"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "equi_unstored"._b_expire(_partition, _moment, _keys, _ids);
+    PERFORM "equi_unstored"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+    _left_rows := (_found ->> '_a_rows')::"equi_unstored"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "equi_unstored"._a_expire(_partition, _moment, _keys, _ids);
+    PERFORM "equi_unstored"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_unstored"._b_rows AS whole, * FROM "equi_unstored"._b_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "equi_unstored".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"equi_unstored"._a_rows AS whole, * FROM "equi_unstored"._a_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "equi_unstored".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "equi_unstored"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- What is left of groups of totals, whose results are no longer stored.
+    WITH _gone AS (
+        DELETE FROM "equi_unstored"._totals_groups _group USING unnest((_found ->> '_totals_groups')::"equi_unstored"._totals_groups[]) _next
+        WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key])
+        RETURNING _group.*
+    )
+    SELECT array_agg(ROW(-1, sha256(_group._key), to_jsonb(_shown))::pgjoin._feed_row) INTO _feed
+    FROM _gone _group, LATERAL (SELECT _group."k",
+            CASE WHEN _group._count_1 > 0 THEN pgjoin._like(_group._sum_1, (NULL::"equi_unstored"._output)._v10) END AS "total") _shown;
+    PERFORM pgjoin._append_feed(_moment, 'totals', _feed);
 END
 $$;
 
@@ -956,7 +1054,9 @@ SELECT pgjoin._register('equi_unstored', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["k"], "outer": true}]
+      "routes": [{"key": ["k"], "outer": true}],
+      "rows": "6d16153982df",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -971,7 +1071,9 @@ SELECT pgjoin._register('equi_unstored', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["k"]}]
+      "routes": [{"key": ["k"]}],
+      "rows": "ab18c6df1428",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -986,7 +1088,19 @@ SELECT pgjoin._register('equi_unstored', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
-  "feed": true
+  "feed": true,
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}]
+    },
+    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {"table": "_totals_groups", "role": "groups", "view": "totals", "names": {"k": ["k"]}}
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('equi_unstored', 'state', '30 days');

@@ -126,9 +126,11 @@ CREATE INDEX ON "interval_delayed"._results ("k");
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "interval_delayed"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
-    _at   timestamptz NOT NULL,
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
     PRIMARY KEY (_key, _part)
 );
 CREATE INDEX ON "interval_delayed"._departures (_part, _at) WHERE _at < 'infinity';
@@ -190,6 +192,12 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "interval_delayed"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 20;
+
+CREATE FUNCTION "interval_delayed"._delay() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 5;
+
+CREATE FUNCTION "interval_delayed"._emit_after() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 60000000;
+
 -- Adds deltas to their groups of totals.
 CREATE FUNCTION "interval_delayed"._totals_write(_partition integer, _moment pgjoin._moment, _deltas "interval_delayed"._delta[])
 RETURNS void LANGUAGE plpgsql AS $$
@@ -247,7 +255,7 @@ BEGIN
         DELETE FROM "interval_delayed"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "interval_delayed"._results
+    INSERT INTO "interval_delayed"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _delta._v9, _delta._v10, _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -267,22 +275,20 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
-CREATE FUNCTION "interval_delayed"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "interval_delayed"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _ended bytea[];
 BEGIN
-    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
-    INTO _keys, _times, _ended
-    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
-          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
-    INSERT INTO "interval_delayed"._departures AS known
-    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+    INSERT INTO "interval_delayed"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key HAVING max(at) > _moment.results_horizon ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 
     -- A loss that is a results TTL old already needs no note.
-    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    SELECT array_agg(key) INTO _ended FROM (SELECT DISTINCT key FROM unnest(_keys, _times) lost (key, at) WHERE at <= _moment.results_horizon) old
     WHERE NOT EXISTS (SELECT FROM "interval_delayed"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
     PERFORM "interval_delayed"._end_groups(_partition, _moment, _ended);
 END
@@ -324,6 +330,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _left_rows "interval_delayed"._a_rows[];
 BEGIN
@@ -336,9 +343,9 @@ BEGIN
     SELECT array_agg(ROW(this.*)::"interval_delayed"._a_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
@@ -348,17 +355,19 @@ BEGIN
     DELETE FROM "interval_delayed"._a_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "interval_delayed".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome,
+    _old_rows "interval_delayed"._a_rows[] DEFAULT NULL, _new_rows "interval_delayed"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "interval_delayed"._a_rows[];
-    _new_rows "interval_delayed"._a_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "interval_delayed"._pair[];
@@ -366,37 +375,39 @@ DECLARE
     _unmatched "interval_delayed"._b_rows[];
     _left_rows "interval_delayed"._a_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, change.l
-           )::"interval_delayed"._a_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 20 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, change.l
+               )::"interval_delayed"._a_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "interval_delayed"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "interval_delayed"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -454,7 +465,9 @@ BEGIN
     DELETE FROM "interval_delayed"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_delayed"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
 
     -- Only a row that had become a result is retracted.
     WITH gone AS (
@@ -467,7 +480,7 @@ BEGIN
     INSERT INTO "interval_delayed"._a_pending
     SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
            this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
-    LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer WHERE this._matches = 0 AND NOT this._held;
+    LATERAL (SELECT pgjoin._ticks(this._since) + "interval_delayed"._emit_after() AS due) timer WHERE this._matches = 0 AND NOT this._held;
 
     -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -476,7 +489,7 @@ BEGIN
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._held
-          AND pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+          AND pgjoin._ticks(this._since) + "interval_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
         "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result)
     INTO _outcome.deltas;
 END
@@ -514,6 +527,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -525,26 +539,28 @@ BEGIN
     SELECT array_agg(ROW(this.*)::"interval_delayed"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "interval_delayed".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "interval_delayed"._change[], INOUT _outcome "interval_delayed"._outcome,
+    _old_rows "interval_delayed"._b_rows[] DEFAULT NULL, _new_rows "interval_delayed"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "interval_delayed"._b_rows[];
-    _new_rows "interval_delayed"._b_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "interval_delayed"._pair[];
@@ -552,37 +568,39 @@ DECLARE
     _unmatched "interval_delayed"._a_rows[];
     _left_rows "interval_delayed"._a_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, change.r
-           )::"interval_delayed"._b_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 20 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 20 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, change.r
+               )::"interval_delayed"._b_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "interval_delayed"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "interval_delayed"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -630,7 +648,7 @@ BEGIN
         INSERT INTO "interval_delayed"._a_pending
         SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
                this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
-        LATERAL (SELECT pgjoin._ticks(this._since) + 60000000 AS due) timer;
+        LATERAL (SELECT pgjoin._ticks(this._since) + "interval_delayed"._emit_after() AS due) timer;
 
         -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         SELECT _outcome.deltas || ARRAY(
@@ -638,7 +656,7 @@ BEGIN
             FROM unnest(_left_rows) this
             UNION ALL
             SELECT ROW(1, this._row, 0, this._key, result.*)::"interval_delayed"._delta
-            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 60000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + "interval_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
             "interval_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"interval_delayed"._b_fields END) result)
         INTO _outcome.deltas;
 
@@ -658,7 +676,9 @@ BEGIN
     DELETE FROM "interval_delayed"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key || stored._id = ANY (ARRAY[this._key || this._id]);
     INSERT INTO "interval_delayed"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "interval_delayed"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND NOT this._held
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
@@ -708,26 +728,26 @@ BEGIN
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
         WITH due AS (
-            SELECT true AS is_left, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT true AS is_left, coalesce(width_bucket(t + "interval_delayed"._delay() - 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
                    fields AS l, NULL::"interval_delayed"._b_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._a_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "interval_delayed"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "interval_delayed"._delay()) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT false AS is_left, coalesce(width_bucket(t + "interval_delayed"._delay() - 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"interval_delayed"._a_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "interval_delayed"._b_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "interval_delayed"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 5) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "interval_delayed"._delay()) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -824,17 +844,17 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_delayed"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-          AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
-          AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay()) + 10)
+          AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + "interval_delayed"._emit_after() * interval '1 us' > clocks.at)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "interval_delayed"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-          AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay()))
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, pgjoin._time(min(_due), _timer)) INTO _timer
@@ -877,9 +897,10 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "interval_delayed"._delay()
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
+                   pgjoin._ticks((event.fields)."t") AS t,
+                   greatest(event.clock_0, _moment.late_0 + "interval_delayed"._cutoff()) AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
@@ -898,9 +919,10 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "interval_delayed"._delay()
                        > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
+                   pgjoin._ticks((event.fields)."t") AS t,
+                   greatest(event.clock_1, _moment.late_1 + "interval_delayed"._cutoff()) AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"interval_delayed"._a_fields AS l,
@@ -963,9 +985,9 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_delayed"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-                      AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
-                      AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay()) + 10)
+                      AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + "interval_delayed"._emit_after() * interval '1 us' > clocks.at) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -975,8 +997,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "interval_delayed"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-                      AND stored._t <= pgjoin._behind(clocks.other_clock, 20) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay())) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -1015,18 +1037,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 20 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "interval_delayed"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "interval_delayed"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 20, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "interval_delayed"._cutoff()) - "interval_delayed"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 20 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "interval_delayed"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "interval_delayed"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 20, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "interval_delayed"._cutoff()) - "interval_delayed"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -1051,6 +1073,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _left_rows "interval_delayed"._a_rows[];
     _expired_rights "interval_delayed"._b_rows[];
@@ -1062,9 +1085,9 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_delayed"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-          AND stored._t <= pgjoin._behind(clocks.other_clock, 30)
-          AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + '1 minute' > clocks.at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay()) + 10)
+          AND NOT (stored._matches = 0 AND NOT stored._held AND stored._since + "interval_delayed"._emit_after() * interval '1 us' > clocks.at)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -1074,8 +1097,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "interval_delayed"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 20) AND isfinite(stored._at)
-          AND stored._t <= pgjoin._behind(clocks.other_clock, 20)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "interval_delayed"._cutoff()) AND isfinite(stored._at)
+          AND stored._t <= pgjoin._behind(clocks.other_clock, greatest("interval_delayed"._cutoff(), "interval_delayed"._delay()))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -1107,9 +1130,9 @@ BEGIN
            array_agg(ROW(this.*)::"interval_delayed"._a_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
@@ -1139,9 +1162,9 @@ BEGIN
            array_agg(ROW(this.*)::"interval_delayed"._b_rows) FILTER (WHERE this._matches = 0 AND NOT this._held),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "interval_delayed"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -1149,7 +1172,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
-    PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "interval_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The keys that lost a row a results TTL ago.
     SELECT array_agg(_key), _count + count(*) INTO _given, _count
@@ -1181,6 +1206,61 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "interval_delayed"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "interval_delayed"._outcome;
+    _right_rows "interval_delayed"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "interval_delayed"._a_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"interval_delayed"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "interval_delayed"._b_expire(_partition, _moment, _keys, _ids);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+    _left_rows := (_found ->> '_a_rows')::"interval_delayed"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "interval_delayed"._a_expire(_partition, _moment, _keys, _ids);
+    PERFORM "interval_delayed"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"interval_delayed"._b_rows AS whole, * FROM "interval_delayed"._b_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "interval_delayed".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"interval_delayed"._a_rows AS whole, * FROM "interval_delayed"._a_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "interval_delayed".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"interval_delayed"._output).*)::"interval_delayed"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"interval_delayed"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "interval_delayed"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "interval_delayed"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "interval_delayed"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- What is left of groups of totals, whose results are no longer stored.
+    DELETE FROM "interval_delayed"._totals_groups _group USING unnest((_found ->> '_totals_groups')::"interval_delayed"._totals_groups[]) _next
+    WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]);
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "interval_delayed"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -1202,7 +1282,8 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable,
                pgjoin._unit((NULL::"interval_delayed"._a_fields)."t") AS unit, this._t AS window_from,
-               this._t + 10 AS window_to, pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
+               this._t + 10 AS window_to,
+               pgjoin._time(this._t + "interval_delayed"._delay(), (this._fields)."t")::text AS release,
                (SELECT 'at ' || pgjoin._time(entry._due, now())
                 FROM "interval_delayed"._a_pending entry
                 WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
@@ -1224,7 +1305,8 @@ BEGIN
     SELECT jsonb_agg(facts) INTO _rights FROM (
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                pgjoin._unit((NULL::"interval_delayed"._a_fields)."t") AS unit, this._t - 10 AS window_from,
-               this._t AS window_to, pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
+               this._t AS window_to,
+               pgjoin._time(this._t + "interval_delayed"._delay(), (this._fields)."t")::text AS release,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
@@ -1303,7 +1385,9 @@ SELECT pgjoin._register('interval_delayed', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "465222c0841f",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -1320,7 +1404,9 @@ SELECT pgjoin._register('interval_delayed', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "bcec792365ed",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -1336,7 +1422,56 @@ SELECT pgjoin._register('interval_delayed', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"steps": true},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "_v10": ["v"],
+        "_v9": ["k"],
+        "b_id": ["b_id", "id"],
+        "b_k": ["b_k", "k"],
+        "b_t": ["b_t", "t"],
+        "b_v": ["b_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "_v10": "24e0fe0f95e7",
+        "_v9": "7b0c6a52bd89",
+        "b_id": "07650191d9c1",
+        "b_k": "8b28591fbdba",
+        "b_t": "59dd3e49c593",
+        "b_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    },
+    {"table": "_totals_groups", "role": "groups", "view": "totals", "names": {"k": ["k"]}}
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('interval_delayed', 'state', '30 days');

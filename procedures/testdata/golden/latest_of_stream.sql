@@ -157,6 +157,10 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "latest_of_stream"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 3600000000;
+
+CREATE FUNCTION "latest_of_stream"._delay() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 60000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "latest_of_stream"._write(_partition integer, _moment pgjoin._moment, _deltas "latest_of_stream"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -175,7 +179,7 @@ BEGIN
         DELETE FROM "latest_of_stream"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "latest_of_stream"._results
+    INSERT INTO "latest_of_stream"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -206,57 +210,59 @@ END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "latest_of_stream".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "latest_of_stream"._change[], INOUT _outcome "latest_of_stream"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "latest_of_stream"._change[], INOUT _outcome "latest_of_stream"._outcome,
+    _old_rows "latest_of_stream"._f_rows[] DEFAULT NULL, _new_rows "latest_of_stream"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "latest_of_stream"._f_rows[];
-    _new_rows "latest_of_stream"._f_rows[];
     _keys bytea[];
     _ids bytea[];
     _superseded "latest_of_stream"._f_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               change.arrival, dated, CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               NOT stays, held, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"latest_of_stream"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"latest_of_stream"._f_rows AS whole, * FROM "latest_of_stream"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "latest_of_stream"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   change.arrival, dated, CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   NOT stays, held, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"latest_of_stream"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"latest_of_stream"._f_rows AS whole, * FROM "latest_of_stream"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "latest_of_stream"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "latest_of_stream"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "latest_of_stream"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -364,55 +370,57 @@ END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "latest_of_stream".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "latest_of_stream"._change[], INOUT _outcome "latest_of_stream"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "latest_of_stream"._change[], INOUT _outcome "latest_of_stream"._outcome,
+    _old_rows "latest_of_stream"._e_rows[] DEFAULT NULL, _new_rows "latest_of_stream"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "latest_of_stream"._e_rows[];
-    _new_rows "latest_of_stream"._e_rows[];
     _pairs "latest_of_stream"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               change.arrival, dated, CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               NOT stays, held, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"latest_of_stream"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"latest_of_stream"._e_rows AS whole, * FROM "latest_of_stream"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "latest_of_stream"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   change.arrival, dated, CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   NOT stays, held, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"latest_of_stream"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"latest_of_stream"._e_rows AS whole, * FROM "latest_of_stream"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "latest_of_stream"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "latest_of_stream"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "latest_of_stream"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Only a new row makes a result. Without a partner, its pair has no right row.
     SELECT array_agg(ROW(1, this, best.whole)::"latest_of_stream"._pair) INTO _pairs FROM unnest(_new_rows) this
@@ -486,26 +494,26 @@ BEGIN
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
         WITH due AS (
-            SELECT true AS is_left, coalesce(width_bucket(t + 59999999, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT true AS is_left, coalesce(width_bucket(t + "latest_of_stream"._delay() - 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
                    fields AS l, NULL::"latest_of_stream"._f_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "latest_of_stream"._e_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), "latest_of_stream"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_0, _moment.clock_1), "latest_of_stream"._delay()) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT false AS is_left, coalesce(width_bucket(t + "latest_of_stream"._delay() - 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"latest_of_stream"._e_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "latest_of_stream"._f_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), "latest_of_stream"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(greatest(_moment.clock_1, _moment.clock_0), "latest_of_stream"._delay()) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -541,18 +549,18 @@ BEGIN
     FROM (
         SELECT stored.* FROM "latest_of_stream"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR EXISTS (
             SELECT FROM "latest_of_stream"._f_rows later
             WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
-              AND later._seq > stored._seq AND later._t + 3600000000 <= clocks.own_clock OFFSET 0))
+              AND later._seq > stored._seq AND later._t + "latest_of_stream"._cutoff() <= clocks.own_clock OFFSET 0))
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "latest_of_stream"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR true)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
@@ -592,10 +600,11 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + "latest_of_stream"._delay()
                        > greatest(least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1),
                                   pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0))) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
+                   pgjoin._ticks((event.fields)."at") AS t,
+                   greatest(event.clock_1, _moment.late_1 + "latest_of_stream"._cutoff()) AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"latest_of_stream"._e_fields AS l,
@@ -614,10 +623,11 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + "latest_of_stream"._delay()
                        > greatest(least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0),
                                   pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1))) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
+                   pgjoin._ticks((event.fields)."at") AS t,
+                   greatest(event.clock_0, _moment.late_0 + "latest_of_stream"._cutoff()) AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
@@ -668,11 +678,11 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "latest_of_stream"._f_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
                       AND (stored._deleted OR EXISTS (
                         SELECT FROM "latest_of_stream"._f_rows later
                         WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
-                          AND later._seq > stored._seq AND later._t + 3600000000 <= clocks.own_clock OFFSET 0)) OFFSET 0);
+                          AND later._seq > stored._seq AND later._t + "latest_of_stream"._cutoff() <= clocks.own_clock OFFSET 0)) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -682,7 +692,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "latest_of_stream"._e_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
                       AND (stored._deleted OR true) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
@@ -703,18 +713,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "latest_of_stream"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "latest_of_stream"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "latest_of_stream"._cutoff()) - "latest_of_stream"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "latest_of_stream"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "latest_of_stream"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "latest_of_stream"._cutoff()) - "latest_of_stream"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -743,11 +753,11 @@ BEGIN
     FROM (
         SELECT stored.* FROM "latest_of_stream"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR EXISTS (
             SELECT FROM "latest_of_stream"._f_rows later
             WHERE later._part = _partition AND NOT later._deleted AND NOT later._held
-              AND later._seq > stored._seq AND later._t + 3600000000 <= clocks.own_clock OFFSET 0))
+              AND later._seq > stored._seq AND later._t + "latest_of_stream"._cutoff() <= clocks.own_clock OFFSET 0))
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "latest_of_stream"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -757,7 +767,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "latest_of_stream"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "latest_of_stream"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR true)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -822,6 +832,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "latest_of_stream"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "latest_of_stream"._outcome;
+    _right_rows "latest_of_stream"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "latest_of_stream"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"latest_of_stream"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "latest_of_stream"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"latest_of_stream"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "latest_of_stream"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"latest_of_stream"._f_rows AS whole, * FROM "latest_of_stream"._f_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "latest_of_stream".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"latest_of_stream"._e_rows AS whole, * FROM "latest_of_stream"._e_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "latest_of_stream".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"latest_of_stream"._output).*)::"latest_of_stream"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"latest_of_stream"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "latest_of_stream"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "latest_of_stream"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "latest_of_stream"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -843,7 +902,7 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'unmatched' AS idle,
                (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
                pgjoin._unit((NULL::"latest_of_stream"._e_fields)."at") AS unit,
-               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
+               pgjoin._time(this._t + "latest_of_stream"._delay(), (this._fields)."at")::text AS release,
                ARRAY(
                    SELECT _r FROM "latest_of_stream"._results WHERE _part = _partition AND _l = this._row AND _r > 0) AS partners,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
@@ -862,7 +921,7 @@ BEGIN
                    WHERE newest._part = _partition AND NOT newest._deleted AND NOT newest._held
                    ORDER BY newest._seq DESC LIMIT 1) AS newest, true AS other_where,
                pgjoin._unit((NULL::"latest_of_stream"._e_fields)."at") AS unit,
-               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release
+               pgjoin._time(this._t + "latest_of_stream"._delay(), (this._fields)."at")::text AS release
         FROM unnest(_right_rows) this) facts;
     _rows := pgjoin._explain_rows('latest_of_stream', 'e', _lefts, 'f', _rights);
 END
@@ -910,7 +969,8 @@ SELECT pgjoin._register('latest_of_stream', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -932,7 +992,8 @@ SELECT pgjoin._register('latest_of_stream', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["id", "k", "version", "at", "v"]
     }
   ],
   "sources": [
@@ -948,7 +1009,47 @@ SELECT pgjoin._register('latest_of_stream', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"max_ahead": 3600000000000, "steps": true},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_e_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      }
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('latest_of_stream', 'state', '30 days');

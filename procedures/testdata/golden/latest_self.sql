@@ -144,7 +144,7 @@ BEGIN
         DELETE FROM "latest_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "latest_self"._results
+    INSERT INTO "latest_self"._results (_l, _r, _key, "id", "k", "t", "v", "a_id", "a_k", "a_t", "a_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."a_id",
            _delta."a_k", _delta."a_t", _delta."a_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -174,37 +174,39 @@ END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "latest_self".on_a_right(
-    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome,
+    _old_rows "latest_self"._right_rows[] DEFAULT NULL, _new_rows "latest_self"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "latest_self"._right_rows[];
-    _new_rows "latest_self"._right_rows[];
     _keys bytea[];
     _ids bytea[];
     _superseded "latest_self"._right_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
-               change.key, change.id, change.r
-           )::"latest_self"._right_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+                   change.key, change.id, change.r
+               )::"latest_self"._right_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
     IF _old_rows IS NOT NULL THEN
         -- When a key's newest row goes, one that expired behind it must not come back as the newest.
         SELECT array_agg(stored._key), array_agg(stored._id) INTO _keys, _ids
@@ -288,35 +290,37 @@ END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "latest_self".on_a_left(
-    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "latest_self"._change[], INOUT _outcome "latest_self"._outcome,
+    _old_rows "latest_self"._left_rows[] DEFAULT NULL, _new_rows "latest_self"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "latest_self"._left_rows[];
-    _new_rows "latest_self"._left_rows[];
     _pairs "latest_self"._pair[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
-               change.key, change.id, change.l
-           )::"latest_self"._left_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"latest_self"._left_rows AS whole, * FROM "latest_self"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+                   change.key, change.id, change.l
+               )::"latest_self"._left_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"latest_self"._left_rows AS whole, * FROM "latest_self"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Only a new row makes a result. Without a partner, its pair has no right row.
     SELECT array_agg(ROW(1, this, best.whole)::"latest_self"._pair) INTO _pairs FROM unnest(_new_rows) this
@@ -549,6 +553,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "latest_self"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "latest_self"._outcome;
+    _right_rows "latest_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "latest_self"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"latest_self"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "latest_self"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"latest_self"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "latest_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"latest_self"._right_rows AS whole, * FROM "latest_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "latest_self".on_a_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"latest_self"._left_rows AS whole, * FROM "latest_self"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "latest_self".on_a_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"latest_self"._output).*)::"latest_self"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"latest_self"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "latest_self"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "latest_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "latest_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -634,7 +687,8 @@ SELECT pgjoin._register('latest_self', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["k"]}, {"key": ["k"]}]
+      "routes": [{"key": ["k"]}, {"key": ["k"]}],
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -648,7 +702,44 @@ SELECT pgjoin._register('latest_self', $sql$
       "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {"id": ["a_id"], "k": ["a_k"], "t": ["a_t"], "v": ["a_v"]},
+      "key": [{"type": "bigint", "names": ["k", "a_k"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "a_id": ["a_id", "id"],
+        "a_k": ["a_k", "k"],
+        "a_t": ["a_t", "t"],
+        "a_v": ["a_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "a_id": "07650191d9c1",
+        "a_k": "8b28591fbdba",
+        "a_t": "59dd3e49c593",
+        "a_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('latest_self', 'state', '30 days');

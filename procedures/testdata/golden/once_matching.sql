@@ -215,6 +215,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "once_matching"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 3600000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "once_matching"._write(_partition integer, _moment pgjoin._moment, _deltas "once_matching"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -234,7 +236,8 @@ BEGIN
         DELETE FROM "once_matching"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "once_matching"._results
+    INSERT INTO "once_matching"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+        "f_until", "f_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
            _delta."f_at", _delta."f_until", _delta."f_v", _partition
@@ -302,57 +305,59 @@ END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "once_matching".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "once_matching"._change[], INOUT _outcome "once_matching"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "once_matching"._change[], INOUT _outcome "once_matching"._outcome,
+    _old_rows "once_matching"._e_rows[] DEFAULT NULL, _new_rows "once_matching"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "once_matching"._e_rows[];
-    _new_rows "once_matching"._e_rows[];
     _pairs "once_matching"._pair[];
     _matched "once_matching"._f_rows[];
     _unmatched "once_matching"._f_rows[];
     _right_rows "once_matching"._f_rows[];
     _left_rows "once_matching"._e_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"once_matching"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"once_matching"._e_rows AS whole, * FROM "once_matching"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "once_matching"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"once_matching"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"once_matching"._e_rows AS whole, * FROM "once_matching"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "once_matching"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "once_matching"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "once_matching"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A key's nth unmatched row takes the nth in the other side's pending buffer.
     SELECT array_agg(ROW(1, taker, taken)::"once_matching"._pair) INTO _pairs
@@ -516,57 +521,59 @@ END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "once_matching".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "once_matching"._change[], INOUT _outcome "once_matching"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "once_matching"._change[], INOUT _outcome "once_matching"._outcome,
+    _old_rows "once_matching"._f_rows[] DEFAULT NULL, _new_rows "once_matching"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "once_matching"._f_rows[];
-    _new_rows "once_matching"._f_rows[];
     _pairs "once_matching"._pair[];
     _matched "once_matching"._e_rows[];
     _unmatched "once_matching"._e_rows[];
     _left_rows "once_matching"._e_rows[];
     _right_rows "once_matching"._f_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"once_matching"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"once_matching"._f_rows AS whole, * FROM "once_matching"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "once_matching"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"once_matching"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"once_matching"._f_rows AS whole, * FROM "once_matching"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "once_matching"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "once_matching"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "once_matching"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A key's nth unmatched row takes the nth in the other side's pending buffer.
     SELECT array_agg(ROW(1, taken, taker)::"once_matching"._pair) INTO _pairs
@@ -759,7 +766,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "once_matching"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR stored._matches > 0)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
@@ -767,7 +774,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "once_matching"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR stored._matches > 0)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
@@ -809,7 +816,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   greatest(event.clock_0, _moment.late_0 + "once_matching"._cutoff()) AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                    event.id, event.fields AS l, NULL::"once_matching"._f_fields AS r,
                    event.repeats OR EXISTS (
@@ -826,7 +834,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   greatest(event.clock_1, _moment.late_1 + "once_matching"._cutoff()) AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                    event.id, NULL::"once_matching"._e_fields AS l, event.fields AS r,
                    event.repeats OR EXISTS (
@@ -892,7 +901,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "once_matching"._e_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._matches > 0) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "once_matching"._write(_partition, _moment, _outcome.deltas);
@@ -903,7 +912,7 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "once_matching"._f_rows stored
                     WHERE stored._part = _partition AND stored._key = key AND stored._id = id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
                       AND (stored._deleted OR stored._matches > 0) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "once_matching"._write(_partition, _moment, _outcome.deltas);
@@ -930,18 +939,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "once_matching"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "once_matching"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "once_matching"._cutoff()) - "once_matching"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "once_matching"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "once_matching"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "once_matching"._cutoff()) - "once_matching"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -984,7 +993,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "once_matching"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR stored._matches > 0)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -995,7 +1004,7 @@ BEGIN
     FROM (
         SELECT stored.* FROM "once_matching"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "once_matching"._cutoff()) AND isfinite(stored._at)
           AND (stored._deleted OR stored._matches > 0)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
@@ -1085,6 +1094,55 @@ BEGIN
     PERFORM "once_matching"._f_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "once_matching"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "once_matching"._outcome;
+    _right_rows "once_matching"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "once_matching"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"once_matching"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "once_matching"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"once_matching"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "once_matching"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"once_matching"._f_rows AS whole, * FROM "once_matching"._f_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "once_matching".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"once_matching"._e_rows AS whole, * FROM "once_matching"._e_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "once_matching".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "once_matching"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"once_matching"._output).*)::"once_matching"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"once_matching"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "once_matching"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "once_matching"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "once_matching"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -1223,7 +1281,8 @@ SELECT pgjoin._register('once_matching', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -1245,7 +1304,8 @@ SELECT pgjoin._register('once_matching', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -1261,7 +1321,71 @@ SELECT pgjoin._register('once_matching', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"max_ahead": 3600000000000},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["f_at"],
+        "id": ["f_id"],
+        "k": ["f_k"],
+        "k2": ["f_k2"],
+        "until": ["f_until"],
+        "v": ["f_v"],
+        "version": ["f_version"]
+      },
+      "key": [{"type": "text", "names": ["k", "f_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_e_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "f_at": ["f_at", "at"],
+        "f_id": ["f_id", "id"],
+        "f_k": ["f_k", "k"],
+        "f_k2": ["f_k2", "k2"],
+        "f_until": ["f_until", "until"],
+        "f_v": ["f_v", "v"],
+        "f_version": ["f_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "f_at": "611d71c92b08",
+        "f_id": "07650191d9c1",
+        "f_k": "8b28591fbdba",
+        "f_k2": "2b8a136de8db",
+        "f_until": "d34e847af735",
+        "f_v": "6fe25eab09b5",
+        "f_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('once_matching', 'state', '30 days');

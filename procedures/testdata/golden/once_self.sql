@@ -159,6 +159,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "once_self"._delay() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 5;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "once_self"._write(_partition integer, _moment pgjoin._moment, _deltas "once_self"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -177,7 +179,7 @@ BEGIN
         DELETE FROM "once_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "once_self"._results
+    INSERT INTO "once_self"._results (_l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."k", _delta."t", _delta."v", _delta."c_k", _delta."c_t",
            _delta."c_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -212,45 +214,47 @@ END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "once_self".on_c_left(
-    _partition integer, _moment pgjoin._moment, _changes "once_self"._change[], INOUT _outcome "once_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "once_self"._change[], INOUT _outcome "once_self"._outcome,
+    _old_rows "once_self"._left_rows[] DEFAULT NULL, _new_rows "once_self"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "once_self"._left_rows[];
-    _new_rows "once_self"._left_rows[];
     _pairs "once_self"._pair[];
     _matched "once_self"._right_rows[];
     _unmatched "once_self"._right_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, change.l
-           )::"once_self"._left_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"once_self"._left_rows AS whole, * FROM "once_self"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "once_self"._left_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, change.l
+               )::"once_self"._left_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"once_self"._left_rows AS whole, * FROM "once_self"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "once_self"._left_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- A key's nth unmatched row takes the nth in the other side's pending buffer.
     SELECT array_agg(ROW(1, taker, taken)::"once_self"._pair) INTO _pairs
@@ -362,45 +366,47 @@ END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "once_self".on_c_right(
-    _partition integer, _moment pgjoin._moment, _changes "once_self"._change[], INOUT _outcome "once_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "once_self"._change[], INOUT _outcome "once_self"._outcome,
+    _old_rows "once_self"._right_rows[] DEFAULT NULL, _new_rows "once_self"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "once_self"._right_rows[];
-    _new_rows "once_self"._right_rows[];
     _pairs "once_self"._pair[];
     _matched "once_self"._left_rows[];
     _unmatched "once_self"._left_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, change.r
-           )::"once_self"._right_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"once_self"._right_rows AS whole, * FROM "once_self"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "once_self"._right_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, change.r
+               )::"once_self"._right_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"once_self"._right_rows AS whole, * FROM "once_self"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "once_self"._right_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' OR (verdict = 'filtered' AND stored._row IS NOT NULL) AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- A key's nth unmatched row takes the nth in the other side's pending buffer.
     SELECT array_agg(ROW(1, taken, taker)::"once_self"._pair) INTO _pairs
@@ -502,26 +508,26 @@ BEGIN
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
         WITH due AS (
-            SELECT true AS is_left, coalesce(width_bucket(t + 4, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT true AS is_left, coalesce(width_bucket(t + "once_self"._delay() - 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
                    fields AS l, NULL::"once_self"._c_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "once_self"._left_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "once_self"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "once_self"._delay()) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, coalesce(width_bucket(t + 4, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT false AS is_left, coalesce(width_bucket(t + "once_self"._delay() - 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"once_self"._c_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "once_self"._right_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "once_self"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 5) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "once_self"._delay()) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -593,7 +599,7 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "once_self"._delay()
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
@@ -614,7 +620,7 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 5
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "once_self"._delay()
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
@@ -785,6 +791,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "once_self"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "once_self"._outcome;
+    _right_rows "once_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "once_self"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"once_self"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "once_self"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"once_self"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "once_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"once_self"._right_rows AS whole, * FROM "once_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "once_self".on_c_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"once_self"._left_rows AS whole, * FROM "once_self"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "once_self".on_c_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "once_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"once_self"._output).*)::"once_self"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"once_self"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "once_self"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "once_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "once_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "once_self"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -805,7 +860,7 @@ BEGIN
     SELECT jsonb_agg(facts) INTO _lefts FROM (
         SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'waiting' AS idle, true AS other_where,
                pgjoin._unit((NULL::"once_self"._c_fields)."t") AS unit,
-               pgjoin._time(this._t + 5, (this._fields)."t")::text AS release,
+               pgjoin._time(this._t + "once_self"._delay(), (this._fields)."t")::text AS release,
                ARRAY(
                    SELECT _r FROM "once_self"._results WHERE _part = _partition AND _l = this._row AND _r > 0) AS partners,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
@@ -821,8 +876,8 @@ BEGIN
     SELECT jsonb_agg(facts) INTO _rights FROM (
         SELECT this.*, '#' || (abs(this._row) & (1::bigint << 52) - 1) AS label, 'waiting' AS idle, true AS other_where,
                pgjoin._unit((NULL::"once_self"._c_fields)."t") AS unit,
-               pgjoin._time(this._t + 5, (this._fields)."t")::text AS release, coalesce(miss.nearest, 0) AS nearest,
-               miss.mistimed, miss.unfit
+               pgjoin._time(this._t + "once_self"._delay(), (this._fields)."t")::text AS release,
+               coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
             SELECT partner._row AS nearest, mistimed,
@@ -877,7 +932,8 @@ SELECT pgjoin._register('once_self', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"]}, {"key": ["k"]}],
-      "needs_time": true
+      "needs_time": true,
+      "uses": ["k", "t", "v"]
     }
   ],
   "sources": [
@@ -893,7 +949,33 @@ SELECT pgjoin._register('once_self', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
   "clock": {"steps": true},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {"k": ["c_k"], "t": ["c_t"], "v": ["c_v"]},
+      "key": [{"type": "bigint", "names": ["k", "c_k"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {"c_k": ["c_k", "k"], "c_t": ["c_t", "t"], "c_v": ["c_v", "v"], "k": ["k"], "t": ["t"], "v": ["v"]},
+      "outputs": {
+        "c_k": "8b28591fbdba",
+        "c_t": "59dd3e49c593",
+        "c_v": "6fe25eab09b5",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('once_self', 'state', '30 days');

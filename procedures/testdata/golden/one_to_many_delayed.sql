@@ -145,6 +145,17 @@ CREATE INDEX ON "one_to_many_delayed"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "one_to_many_delayed"._results ("k");
 CREATE INDEX ON "one_to_many_delayed"._results ("f_k");
 
+-- When each key last had a row expire.
+CREATE TABLE "one_to_many_delayed"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "one_to_many_delayed"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_delayed');
 
@@ -214,6 +225,10 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "one_to_many_delayed"._delay() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 60000000;
+
+CREATE FUNCTION "one_to_many_delayed"._emit_after() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 300000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "one_to_many_delayed"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_delayed"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -233,11 +248,24 @@ BEGIN
         DELETE FROM "one_to_many_delayed"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "one_to_many_delayed"._results
+    INSERT INTO "one_to_many_delayed"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version", "f_at",
+        "f_until", "f_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
            _delta."f_at", _delta."f_until", _delta."f_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_delayed"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "one_to_many_delayed"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -275,6 +303,9 @@ DECLARE
     _expired_lefts "one_to_many_delayed"._e_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _left_rows "one_to_many_delayed"._e_rows[];
 BEGIN
     WITH removed AS (
@@ -284,8 +315,10 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"one_to_many_delayed"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
-           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
@@ -295,61 +328,68 @@ BEGIN
     DELETE FROM "one_to_many_delayed"._e_pending entry USING unnest(_expired_lefts) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_delayed".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome,
+    _old_rows "one_to_many_delayed"._e_rows[] DEFAULT NULL, _new_rows "one_to_many_delayed"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_delayed"._e_rows[];
-    _new_rows "one_to_many_delayed"._e_rows[];
     _pairs "one_to_many_delayed"._pair[];
     _matched "one_to_many_delayed"._f_rows[];
     _unmatched "one_to_many_delayed"._f_rows[];
     _right_rows "one_to_many_delayed"._f_rows[];
     _left_rows "one_to_many_delayed"._e_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, NOT stays, held, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"one_to_many_delayed"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, * FROM "one_to_many_delayed"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, NOT stays, held, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"one_to_many_delayed"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, * FROM "one_to_many_delayed"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -396,7 +436,7 @@ BEGIN
         INSERT INTO "one_to_many_delayed"._f_pending
         SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
                this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
-        LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
+        LATERAL (SELECT pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() AS due) timer;
 
         -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         SELECT _outcome.deltas || ARRAY(
@@ -404,7 +444,7 @@ BEGIN
             FROM unnest(_right_rows) this
             UNION ALL
             SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
-            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+            FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
             "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result)
         INTO _outcome.deltas;
 
@@ -436,7 +476,7 @@ BEGIN
     INSERT INTO "one_to_many_delayed"._e_pending
     SELECT this._row, this._since, due, this._at, _partition,
            due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
-    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
+    LATERAL (SELECT pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -445,9 +485,21 @@ BEGIN
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
-          AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+          AND pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
         "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted AND NOT this._held
+                AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_delayed"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -508,6 +560,9 @@ DECLARE
     _expired_rights "one_to_many_delayed"._f_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _right_rows "one_to_many_delayed"._f_rows[];
 BEGIN
     WITH removed AS (
@@ -518,8 +573,10 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"one_to_many_delayed"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
@@ -529,62 +586,69 @@ BEGIN
     DELETE FROM "one_to_many_delayed"._f_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_delayed".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_delayed"._change[], INOUT _outcome "one_to_many_delayed"._outcome,
+    _old_rows "one_to_many_delayed"._f_rows[] DEFAULT NULL, _new_rows "one_to_many_delayed"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_delayed"._f_rows[];
-    _new_rows "one_to_many_delayed"._f_rows[];
     _pairs "one_to_many_delayed"._pair[];
     _matched "one_to_many_delayed"._e_rows[];
     _unmatched "one_to_many_delayed"._e_rows[];
     _left_rows "one_to_many_delayed"._e_rows[];
     _right_rows "one_to_many_delayed"._f_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, held, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"one_to_many_delayed"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, held, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"one_to_many_delayed"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "one_to_many_delayed"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL AND NOT stored._deleted) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- A f row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_delayed"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -625,7 +689,7 @@ BEGIN
     INSERT INTO "one_to_many_delayed"._e_pending
     SELECT this._row, this._since, due, this._at, _partition,
            due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_unmatched) this,
-    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer;
+    LATERAL (SELECT pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() AS due) timer;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -633,7 +697,7 @@ BEGIN
         FROM unnest(_left_rows) this
         UNION ALL
         SELECT ROW(1, this._row, 0, this._key, result.*)::"one_to_many_delayed"._delta
-        FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+        FROM (SELECT * FROM unnest(_unmatched) this WHERE pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
         "one_to_many_delayed"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._f_fields END) result)
     INTO _outcome.deltas;
 
@@ -660,7 +724,7 @@ BEGIN
     INSERT INTO "one_to_many_delayed"._f_pending
     SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
            this._met, due <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808), this._key, this._id FROM unnest(_new_rows) this,
-    LATERAL (SELECT pgjoin._ticks(this._since) + 300000000 AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
+    LATERAL (SELECT pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() AS due) timer WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held;
 
     -- An unmatched f row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -669,9 +733,23 @@ BEGIN
         UNION ALL
         SELECT ROW(1, 0, this._row, this._key, result.*)::"one_to_many_delayed"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held
-          AND pgjoin._ticks(this._since) + 300000000 <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
+          AND pgjoin._ticks(this._since) + "one_to_many_delayed"._emit_after() <= coalesce(pgjoin._ticks(_moment.now), -9223372036854775808)) this,
         "one_to_many_delayed"._project(CASE WHEN this._row IS NULL THEN NULL::"one_to_many_delayed"._e_fields END, this._fields) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted AND NOT this._held
+                AND (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_delayed"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_delayed"._e_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT partner._held AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -716,26 +794,26 @@ BEGIN
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
         WITH due AS (
-            SELECT true AS is_left, coalesce(width_bucket(t + 59999999, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT true AS is_left, coalesce(width_bucket(t + "one_to_many_delayed"._delay() - 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
                    fields AS l, NULL::"one_to_many_delayed"._f_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "one_to_many_delayed"._e_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "one_to_many_delayed"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "one_to_many_delayed"._delay()) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, coalesce(width_bucket(t + 59999999, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT false AS is_left, coalesce(width_bucket(t + "one_to_many_delayed"._delay() - 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"one_to_many_delayed"._e_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "one_to_many_delayed"._f_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "one_to_many_delayed"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 60000000) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "one_to_many_delayed"._delay()) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -847,7 +925,7 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + "one_to_many_delayed"._delay()
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."at")), _moment.others_clock_0)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."at") AS t, event.clock_0 AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
@@ -870,7 +948,7 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + 60000000
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."at") + "one_to_many_delayed"._delay()
                        > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."at")), _moment.others_clock_1)) IS TRUE AS early,
                    pgjoin._ticks((event.fields)."at") AS t, event.clock_1 AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
@@ -953,6 +1031,9 @@ DECLARE
     _expired_lefts "one_to_many_delayed"._e_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _left_rows "one_to_many_delayed"._e_rows[];
     _expired_rights "one_to_many_delayed"._f_rows[];
     _right_rows "one_to_many_delayed"._f_rows[];
@@ -982,8 +1063,10 @@ BEGIN
     )
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"one_to_many_delayed"._e_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
-           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _expired_lefts, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _expired_lefts, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _left_rows FROM unnest(_expired_lefts) this
@@ -1012,8 +1095,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"one_to_many_delayed"._f_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted AND NOT this._held),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
 
     -- No partner can come any more for a row whose timer is still running.
     SELECT array_agg(this) INTO _right_rows FROM unnest(_expired_rights) this
@@ -1024,6 +1109,9 @@ BEGIN
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_delayed"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The f rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -1032,7 +1120,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_delayed"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_delayed"._outcome;
+    _right_rows "one_to_many_delayed"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_delayed"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"one_to_many_delayed"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_delayed"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"one_to_many_delayed"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_delayed"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_delayed"._f_rows AS whole, * FROM "one_to_many_delayed"._f_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_delayed".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_delayed"._e_rows AS whole, * FROM "one_to_many_delayed"._e_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_delayed".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"one_to_many_delayed"._output).*)::"one_to_many_delayed"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_delayed"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "one_to_many_delayed"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "one_to_many_delayed"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "one_to_many_delayed"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -1059,7 +1196,7 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'unmatched' AS idle,
                (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
                pgjoin._unit((NULL::"one_to_many_delayed"._e_fields)."at") AS unit,
-               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
+               pgjoin._time(this._t + "one_to_many_delayed"._delay(), (this._fields)."at")::text AS release,
                (SELECT 'at ' || pgjoin._time(entry._due, now())
                 FROM "one_to_many_delayed"._e_pending entry
                 WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
@@ -1088,7 +1225,7 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable, true AS other_where,
                pgjoin._unit((NULL::"one_to_many_delayed"._e_fields)."at") AS unit,
-               pgjoin._time(this._t + 60000000, (this._fields)."at")::text AS release,
+               pgjoin._time(this._t + "one_to_many_delayed"._delay(), (this._fields)."at")::text AS release,
                (SELECT 'at ' || pgjoin._time(entry._due, now())
                 FROM "one_to_many_delayed"._f_pending entry
                 WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]) AND NOT entry._shown) AS emission,
@@ -1158,7 +1295,9 @@ SELECT pgjoin._register('one_to_many_delayed', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "key_is_identity": true
+      "key_is_identity": true,
+      "rows": "7d41b33e0ee5",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -1179,7 +1318,9 @@ SELECT pgjoin._register('one_to_many_delayed', $sql$
         "where": {"sql": "v > 0", "key": "events.f.where"}
       },
       "routes": [{"key": ["k"], "outer": true}],
-      "needs_time": true
+      "needs_time": true,
+      "rows": "cc000c193c8c",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -1195,7 +1336,64 @@ SELECT pgjoin._register('one_to_many_delayed', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"max_ahead": 3600000000000, "steps": true},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["f_at"],
+        "id": ["f_id"],
+        "k": ["f_k"],
+        "k2": ["f_k2"],
+        "until": ["f_until"],
+        "v": ["f_v"],
+        "version": ["f_version"]
+      },
+      "key": [{"type": "text", "names": ["k", "f_k"]}]
+    },
+    {"table": "_e_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "f_at": ["f_at", "at"],
+        "f_id": ["f_id", "id"],
+        "f_k": ["f_k", "k"],
+        "f_k2": ["f_k2", "k2"],
+        "f_until": ["f_until", "until"],
+        "f_v": ["f_v", "v"],
+        "f_version": ["f_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "f_at": "611d71c92b08",
+        "f_id": "07650191d9c1",
+        "f_k": "8b28591fbdba",
+        "f_k2": "2b8a136de8db",
+        "f_until": "d34e847af735",
+        "f_v": "6fe25eab09b5",
+        "f_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_delayed', 'state', '30 days');

@@ -95,6 +95,17 @@ CREATE INDEX ON "one_to_many_recent"._results (_part, _lt) WHERE _lt IS NOT NULL
 CREATE INDEX ON "one_to_many_recent"._results (_part, _rt) WHERE _rt IS NOT NULL;
 CREATE INDEX ON "one_to_many_recent"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "one_to_many_recent"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "one_to_many_recent"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_recent');
 
@@ -142,6 +153,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "one_to_many_recent"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 10;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "one_to_many_recent"._write(_partition integer, _moment pgjoin._moment, _deltas "one_to_many_recent"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -164,59 +177,88 @@ BEGIN
     -- A result that is already past the cutoff never appears.
     _deltas := ARRAY(
         SELECT _delta FROM unnest(_deltas) _delta
-        WHERE _diff < 0 OR (_lt + 10 <= _moment.clock_0 OR _rt + 10 <= _moment.clock_1) IS NOT TRUE);
-    INSERT INTO "one_to_many_recent"._results
+        WHERE _diff < 0 OR (_lt + "one_to_many_recent"._cutoff() <= _moment.clock_0 OR _rt + "one_to_many_recent"._cutoff() <= _moment.clock_1) IS NOT TRUE);
+    INSERT INTO "one_to_many_recent"._results (_l, _r, _lt, _rt, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _part)
     SELECT _delta._l, _delta._r, _delta._lt, _delta._rt, _delta._key, _delta."id", _delta."k", _delta."t",
            _delta."v", _delta."b_id", _delta."b_k", _delta."b_t", _delta."b_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
 END
 $$;
 
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_recent"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "one_to_many_recent"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
+END
+$$;
+
 -- Removes those of the given a rows that have expired. Their results stay, frozen, for the results TTL.
 CREATE FUNCTION "one_to_many_recent"._a_expire(_partition integer, _moment pgjoin._moment, _keys bytea[], _ids bytea[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
-    DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
-    WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
-      AND NOT (stored._at > _moment.state_horizon);
+    WITH removed AS (
+        DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_keys, _ids) given (_key, _id)
+        WHERE stored._part = _partition AND stored._key = ANY (ARRAY[given._key]) AND stored._id = given._id
+          AND NOT (stored._at > _moment.state_horizon)
+        RETURNING stored.*
+    )
+    SELECT _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _lost_keys, _lost_sides, _lost_at FROM removed this;
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_recent"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_recent".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_recent"._change[], INOUT _outcome "one_to_many_recent"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_recent"._change[], INOUT _outcome "one_to_many_recent"._outcome,
+    _old_rows "one_to_many_recent"._a_rows[] DEFAULT NULL, _new_rows "one_to_many_recent"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_recent"._a_rows[];
-    _new_rows "one_to_many_recent"._a_rows[];
     _pairs "one_to_many_recent"._pair[];
     _matched "one_to_many_recent"._b_rows[];
     _unmatched "one_to_many_recent"._b_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, change.t, _partition, change.key,
-               change.id, change.l
-           )::"one_to_many_recent"._a_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_recent"._a_rows AS whole, * FROM "one_to_many_recent"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, change.t, _partition, change.key,
+                   change.id, change.l
+               )::"one_to_many_recent"._a_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_recent"._a_rows AS whole, * FROM "one_to_many_recent"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "one_to_many_recent"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "one_to_many_recent"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -263,6 +305,17 @@ BEGIN
     DELETE FROM "one_to_many_recent"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_recent"._a_rows SELECT * FROM unnest(_new_rows);
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_recent"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -271,6 +324,9 @@ CREATE FUNCTION "one_to_many_recent"._b_expire(_partition integer, _moment pgjoi
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired_rights "one_to_many_recent"._b_rows[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_recent"._b_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -278,52 +334,61 @@ BEGIN
           AND NOT (stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon))
         RETURNING stored.*
     )
-    SELECT array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0)
-    INTO _expired_rights FROM removed this;
+    SELECT array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_recent"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_recent".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_recent"._change[], INOUT _outcome "one_to_many_recent"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_recent"._change[], INOUT _outcome "one_to_many_recent"._outcome,
+    _old_rows "one_to_many_recent"._b_rows[] DEFAULT NULL, _new_rows "one_to_many_recent"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_recent"._b_rows[];
-    _new_rows "one_to_many_recent"._b_rows[];
     _pairs "one_to_many_recent"._pair[];
     _deltas "one_to_many_recent"._delta[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"one_to_many_recent"._b_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_recent"._b_rows AS whole, * FROM "one_to_many_recent"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, change.t, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"one_to_many_recent"._b_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_recent"._b_rows AS whole, * FROM "one_to_many_recent"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "one_to_many_recent"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "one_to_many_recent"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A b row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_recent"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -362,6 +427,19 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_recent"._b_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_recent"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_recent"._a_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -377,7 +455,7 @@ BEGIN
                          _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "one_to_many_recent"._results
-          WHERE _part = _partition AND _lt <= pgjoin._behind(_moment.clock_0, 10) ORDER BY _lt LIMIT _limit) _oldest;
+          WHERE _part = _partition AND _lt <= pgjoin._behind(_moment.clock_0, "one_to_many_recent"._cutoff()) ORDER BY _lt LIMIT _limit) _oldest;
     PERFORM "one_to_many_recent"._write(_partition, _moment, _deltas);
 
     -- The results whose right row is past the cutoff.
@@ -385,7 +463,7 @@ BEGIN
                          _oldest."v", _oldest."b_id", _oldest."b_k", _oldest."b_t", _oldest."b_v")::"one_to_many_recent"._delta), _more IS TRUE OR count(*) = _limit
     INTO _deltas, _more
     FROM (SELECT * FROM "one_to_many_recent"._results
-          WHERE _part = _partition AND _rt <= pgjoin._behind(_moment.clock_1, 10) ORDER BY _rt LIMIT _limit) _oldest;
+          WHERE _part = _partition AND _rt <= pgjoin._behind(_moment.clock_1, "one_to_many_recent"._cutoff()) ORDER BY _rt LIMIT _limit) _oldest;
     PERFORM "one_to_many_recent"._write(_partition, _moment, _deltas);
 END
 $$;
@@ -505,7 +583,7 @@ BEGIN
                 SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
                 FROM (
                     SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                           OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                           OR change.t + "one_to_many_recent"._cutoff() <= change.clock OR change.t <> stored._t AS unfit
                     FROM unnest(_lefts) change
                     LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._a_rows stored
                                        WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
@@ -524,7 +602,7 @@ BEGIN
                 SELECT array_agg(arrival) FILTER (WHERE unfit) INTO _unfit
                 FROM (
                     SELECT change.arrival, change.t IS DISTINCT FROM lag(change.t, 1, change.t) OVER earlier
-                           OR change.t + 10 <= change.clock OR change.t <> stored._t AS unfit
+                           OR change.t + "one_to_many_recent"._cutoff() <= change.clock OR change.t <> stored._t AS unfit
                     FROM unnest(_rights) change
                     LEFT JOIN LATERAL (SELECT * FROM "one_to_many_recent"._b_rows stored
                                        WHERE stored._part = _partition AND stored._key = change.key AND stored._id = change.id
@@ -563,18 +641,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "one_to_many_recent"._cutoff() <= event.clock_0 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 10, own.time)),
+                              pgjoin._time(event.clock_0 - "one_to_many_recent"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "one_to_many_recent"._cutoff() <= event.clock_1 THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 10, own.time)),
+                              pgjoin._time(event.clock_1 - "one_to_many_recent"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -595,6 +673,9 @@ DECLARE
     _until timestamptz;
     _keys bytea[];
     _ids bytea[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "one_to_many_recent"._b_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -620,8 +701,9 @@ BEGIN
           AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
-    SELECT _count + count(*)
-    INTO _count FROM removed this;
+    SELECT _count + count(*), _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM "one_to_many_recent"._a_expire(_partition, _moment, _keys, _ids);
 
     -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
@@ -638,14 +720,19 @@ BEGIN
           AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
-    SELECT _count + count(*), array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0)
-    INTO _count, _expired_rights FROM removed this;
+    SELECT _count + count(*), array_agg(ROW(this.*)::"one_to_many_recent"._b_rows) FILTER (WHERE this._matches = 0),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_recent"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM "one_to_many_recent"._b_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_recent"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The b rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -654,7 +741,54 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_recent"._b_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_recent"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_recent"._outcome;
+    _right_rows "one_to_many_recent"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_recent"._a_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"one_to_many_recent"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_recent"._b_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_a_rows')::"one_to_many_recent"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_recent"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_recent"._b_rows AS whole, * FROM "one_to_many_recent"._b_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_recent".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_recent"._a_rows AS whole, * FROM "one_to_many_recent"._a_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_recent".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_recent"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._lt, _result._rt, _result._key, (NULL::"one_to_many_recent"._output).*)::"one_to_many_recent"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_recent"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "one_to_many_recent"._results _result WHERE _part = _partition AND _l = _number OFFSET 0) _result) _result);
+    PERFORM "one_to_many_recent"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -729,7 +863,9 @@ SELECT pgjoin._register('one_to_many_recent', $sql$
       "routes": [{"key": ["k"]}],
       "needs_time": true,
       "key_is_identity": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "d4c5561bd65d",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -746,7 +882,9 @@ SELECT pgjoin._register('one_to_many_recent', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "87329788fffa",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -762,7 +900,44 @@ SELECT pgjoin._register('one_to_many_recent', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}]
+    },
+    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "b_id": ["b_id", "id"],
+        "b_k": ["b_k", "k"],
+        "b_t": ["b_t", "t"],
+        "b_v": ["b_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "b_id": "07650191d9c1",
+        "b_k": "8b28591fbdba",
+        "b_t": "59dd3e49c593",
+        "b_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_recent', 'state', '30 days');

@@ -102,6 +102,17 @@ CREATE INDEX ON "one_to_many_self"._results (_l, _r);
 CREATE INDEX ON "one_to_many_self"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "one_to_many_self"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "one_to_many_self"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "one_to_many_self"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_self');
 
@@ -178,11 +189,24 @@ BEGIN
         DELETE FROM "one_to_many_self"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "one_to_many_self"._results
+    INSERT INTO "one_to_many_self"._results (_l, _r, _key, "id", "k", "k2", "version", "at", "until", "v", "e_id", "e_k", "e_k2", "e_version", "e_at",
+        "e_until", "e_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version", _delta."at",
            _delta."until", _delta."v", _delta."e_id", _delta."e_k", _delta."e_k2", _delta."e_version",
            _delta."e_at", _delta."e_until", _delta."e_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_self"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "one_to_many_self"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -192,6 +216,9 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -199,56 +226,65 @@ BEGIN
           AND NOT (stored._at > _moment.state_horizon)
         RETURNING stored.*
     )
-    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _frozen_rows, _frozen_at FROM removed this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_self".on_e_left(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome,
+    _old_rows "one_to_many_self"._left_rows[] DEFAULT NULL, _new_rows "one_to_many_self"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_self"._left_rows[];
-    _new_rows "one_to_many_self"._left_rows[];
     _pairs "one_to_many_self"._pair[];
     _matched "one_to_many_self"._right_rows[];
     _unmatched "one_to_many_self"._right_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
-               NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"one_to_many_self"._left_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_self"._left_rows AS whole, * FROM "one_to_many_self"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._left_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+                   NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"one_to_many_self"._left_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_self"._left_rows AS whole, * FROM "one_to_many_self"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._left_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -297,6 +333,17 @@ BEGIN
     DELETE FROM "one_to_many_self"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_self"._left_rows SELECT * FROM unnest(_new_rows);
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -307,6 +354,9 @@ DECLARE
     _expired_rights "one_to_many_self"._right_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -316,62 +366,71 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"one_to_many_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_self".on_e_right(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self"._change[], INOUT _outcome "one_to_many_self"._outcome,
+    _old_rows "one_to_many_self"._right_rows[] DEFAULT NULL, _new_rows "one_to_many_self"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_self"._right_rows[];
-    _new_rows "one_to_many_self"._right_rows[];
     _pairs "one_to_many_self"._pair[];
     _deltas "one_to_many_self"._delta[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"one_to_many_self"._right_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_self"._right_rows AS whole, * FROM "one_to_many_self"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._right_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"one_to_many_self"._right_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_self"._right_rows AS whole, * FROM "one_to_many_self"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "one_to_many_self"._right_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A e row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_self"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -413,6 +472,19 @@ BEGIN
       AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_self"._right_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0 AND NOT this._deleted;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k2', (this._fields)."k2")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND NOT this._deleted AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_self"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_self"._left_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT partner._deleted AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -566,6 +638,9 @@ DECLARE
     _ids bytea[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "one_to_many_self"._right_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -591,8 +666,10 @@ BEGIN
           AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
-    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_self"._left_expire(_partition, _moment, _keys, _ids);
 
@@ -613,8 +690,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"one_to_many_self"._right_rows) FILTER (WHERE this._matches = 0 AND NOT this._deleted),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_self"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -622,6 +701,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'e', 'e', ARRAY['k2']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The e rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -630,7 +712,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_self"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_self"._outcome;
+    _right_rows "one_to_many_self"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_self"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"one_to_many_self"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_self"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"one_to_many_self"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_self"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_self"._right_rows AS whole, * FROM "one_to_many_self"._right_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_self".on_e_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_self"._left_rows AS whole, * FROM "one_to_many_self"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_self".on_e_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"one_to_many_self"._output).*)::"one_to_many_self"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_self"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "one_to_many_self"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "one_to_many_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "one_to_many_self"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -726,7 +857,9 @@ SELECT pgjoin._register('one_to_many_self', $sql$
         "time": "at",
         "where": {"sql": "v > 0", "key": "events.e.where"}
       },
-      "routes": [{"key": ["k"]}, {"key": ["k2"]}]
+      "routes": [{"key": ["k"]}, {"key": ["k2"]}],
+      "rows": "032cb3cd7009",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -740,7 +873,64 @@ SELECT pgjoin._register('one_to_many_self', $sql$
       "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["e_at"],
+        "id": ["e_id"],
+        "k": ["e_k"],
+        "k2": ["e_k2"],
+        "until": ["e_until"],
+        "v": ["e_v"],
+        "version": ["e_version"]
+      },
+      "key": [{"type": "text", "names": ["k2", "e_k2"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "e_at": ["e_at", "at"],
+        "e_id": ["e_id", "id"],
+        "e_k": ["e_k", "k"],
+        "e_k2": ["e_k2", "k2"],
+        "e_until": ["e_until", "until"],
+        "e_v": ["e_v", "v"],
+        "e_version": ["e_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "e_at": "611d71c92b08",
+        "e_id": "07650191d9c1",
+        "e_k": "8b28591fbdba",
+        "e_k2": "2b8a136de8db",
+        "e_until": "d34e847af735",
+        "e_v": "6fe25eab09b5",
+        "e_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "version": "cf766a7178c7"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_self', 'state', '30 days');

@@ -84,6 +84,17 @@ CREATE INDEX ON "one_to_many_self_without_ids"._results (_l, _r);
 CREATE INDEX ON "one_to_many_self_without_ids"._results (_r) WHERE _r > 0;
 CREATE INDEX ON "one_to_many_self_without_ids"._results ("k");
 
+-- When each key last had a row expire.
+CREATE TABLE "one_to_many_self_without_ids"._departures (
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
+    PRIMARY KEY (_key, _part)
+);
+CREATE INDEX ON "one_to_many_self_without_ids"._departures (_part, _at) WHERE _at < 'infinity';
+
 -- Sets replica identities and statistics targets, and on Citus distributes the tables.
 SELECT pgjoin._finish_tables('one_to_many_self_without_ids');
 
@@ -142,10 +153,22 @@ BEGIN
         DELETE FROM "one_to_many_self_without_ids"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "one_to_many_self_without_ids"._results
+    INSERT INTO "one_to_many_self_without_ids"._results (_l, _r, _key, "k", "t", "v", "c_k", "c_t", "c_v", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."k", _delta."t", _delta."v", _delta."c_k", _delta."c_t",
            _delta."c_v", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
+END
+$$;
+
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_self_without_ids"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "one_to_many_self_without_ids"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 END
 $$;
 
@@ -155,6 +178,9 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self_without_ids"._left_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -162,44 +188,53 @@ BEGIN
           AND NOT (stored._at > _moment.state_horizon)
         RETURNING stored.*
     )
-    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _frozen_rows, _frozen_at FROM removed this;
+    SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self_without_ids"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_self_without_ids".on_c_left(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self_without_ids"._change[], INOUT _outcome "one_to_many_self_without_ids"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self_without_ids"._change[], INOUT _outcome "one_to_many_self_without_ids"._outcome,
+    _old_rows "one_to_many_self_without_ids"._left_rows[] DEFAULT NULL, _new_rows "one_to_many_self_without_ids"._left_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_self_without_ids"._left_rows[];
-    _new_rows "one_to_many_self_without_ids"._left_rows[];
     _pairs "one_to_many_self_without_ids"._pair[];
     _matched "one_to_many_self_without_ids"._right_rows[];
     _unmatched "one_to_many_self_without_ids"._right_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
-               change.key, change.id, change.l
-           )::"one_to_many_self_without_ids"._left_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_self_without_ids"._left_rows AS whole, * FROM "one_to_many_self_without_ids"._left_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated, _partition,
+                   change.key, change.id, change.l
+               )::"one_to_many_self_without_ids"._left_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_self_without_ids"._left_rows AS whole, * FROM "one_to_many_self_without_ids"._left_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -247,6 +282,17 @@ BEGIN
     DELETE FROM "one_to_many_self_without_ids"._left_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_self_without_ids"._left_rows SELECT * FROM unnest(_new_rows);
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_self_without_ids"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -257,6 +303,9 @@ DECLARE
     _expired_rights "one_to_many_self_without_ids"._right_rows[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
         DELETE FROM "one_to_many_self_without_ids"._right_rows stored USING unnest(_keys, _ids) given (_key, _id)
@@ -266,50 +315,59 @@ BEGIN
     )
     SELECT array_agg(ROW(this.*)::"one_to_many_self_without_ids"._right_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_self_without_ids"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self_without_ids"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_self_without_ids".on_c_right(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self_without_ids"._change[], INOUT _outcome "one_to_many_self_without_ids"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_self_without_ids"._change[], INOUT _outcome "one_to_many_self_without_ids"._outcome,
+    _old_rows "one_to_many_self_without_ids"._right_rows[] DEFAULT NULL, _new_rows "one_to_many_self_without_ids"._right_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_self_without_ids"._right_rows[];
-    _new_rows "one_to_many_self_without_ids"._right_rows[];
     _pairs "one_to_many_self_without_ids"._pair[];
     _deltas "one_to_many_self_without_ids"._delta[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"one_to_many_self_without_ids"._right_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_self_without_ids"._right_rows AS whole, * FROM "one_to_many_self_without_ids"._right_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, change.arrival, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"one_to_many_self_without_ids"._right_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_self_without_ids"._right_rows AS whole, * FROM "one_to_many_self_without_ids"._right_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A c row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_self_without_ids"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -348,6 +406,19 @@ BEGIN
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_self_without_ids"._right_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_self_without_ids"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_self_without_ids"._left_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -498,6 +569,9 @@ DECLARE
     _ids bytea[];
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
+    _lost_keys bytea[];
+    _lost_sides integer[];
+    _lost_at timestamptz[];
     _expired_rights "one_to_many_self_without_ids"._right_rows[];
 BEGIN
     -- Both sides are swept up to one date, so that most keys lose all their rows at once.
@@ -523,8 +597,10 @@ BEGIN
           AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
-    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _frozen_rows, _frozen_at FROM removed this;
+    SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
+           _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
+    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_self_without_ids"._left_expire(_partition, _moment, _keys, _ids);
 
@@ -545,8 +621,10 @@ BEGIN
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"one_to_many_self_without_ids"._right_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
-           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at FROM removed this;
+           array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
+           _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_self_without_ids"._right_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -554,6 +632,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'c', 'c', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_self_without_ids"._right_expire(_partition, _moment, _keys, _ids);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_self_without_ids"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The c rows that have waited for longer than the pending TTL.
     SELECT array_agg(_key), array_agg(_id), _count + count(*) INTO _keys, _ids, _count
@@ -562,7 +643,56 @@ BEGIN
           ORDER BY _since LIMIT _limit) overdue;
     PERFORM "one_to_many_self_without_ids"._right_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
-    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+    RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_departures(_moment, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_self_without_ids"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_self_without_ids"._outcome;
+    _right_rows "one_to_many_self_without_ids"._right_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_self_without_ids"._left_rows[];
+BEGIN
+    _right_rows := (_found ->> '_right_rows')::"one_to_many_self_without_ids"._right_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_self_without_ids"._right_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_left_rows')::"one_to_many_self_without_ids"._left_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_self_without_ids"._left_expire(_partition, _moment, _keys, _ids);
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_self_without_ids"._right_rows AS whole, * FROM "one_to_many_self_without_ids"._right_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_self_without_ids".on_c_right(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_self_without_ids"._left_rows AS whole, * FROM "one_to_many_self_without_ids"._left_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_self_without_ids".on_c_left(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_self_without_ids"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"one_to_many_self_without_ids"._output).*)::"one_to_many_self_without_ids"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_self_without_ids"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "one_to_many_self_without_ids"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "one_to_many_self_without_ids"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "one_to_many_self_without_ids"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -645,7 +775,9 @@ SELECT pgjoin._register('one_to_many_self_without_ids', $sql$
         "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [{"key": ["k"]}, {"key": ["k"]}]
+      "routes": [{"key": ["k"]}, {"key": ["k"]}],
+      "rows": "d90c6803348c",
+      "uses": ["k", "t", "v"]
     }
   ],
   "sources": [
@@ -659,7 +791,33 @@ SELECT pgjoin._register('one_to_many_self_without_ids', $sql$
       "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
+  "tables": [
+    {
+      "table": "_right_rows",
+      "role": "rows",
+      "route": 1,
+      "record": "_fields",
+      "aliases": {"k": ["c_k"], "t": ["c_t"], "v": ["c_v"]},
+      "key": [{"type": "bigint", "names": ["k", "c_k"]}]
+    },
+    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {"c_k": ["c_k", "k"], "c_t": ["c_t", "t"], "c_v": ["c_v", "v"], "k": ["k"], "t": ["t"], "v": ["v"]},
+      "outputs": {
+        "c_k": "8b28591fbdba",
+        "c_t": "59dd3e49c593",
+        "c_v": "6fe25eab09b5",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_self_without_ids', 'state', '30 days');

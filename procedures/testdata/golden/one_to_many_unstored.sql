@@ -80,9 +80,11 @@ CREATE INDEX ON "one_to_many_unstored"._d_pending (_part, _since) WHERE NOT _met
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "one_to_many_unstored"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
-    _at   timestamptz NOT NULL,
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
     PRIMARY KEY (_key, _part)
 );
 CREATE INDEX ON "one_to_many_unstored"._departures (_part, _at) WHERE _at < 'infinity';
@@ -194,22 +196,20 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
-CREATE FUNCTION "one_to_many_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_unstored"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _ended bytea[];
 BEGIN
-    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
-    INTO _keys, _times, _ended
-    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
-          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
-    INSERT INTO "one_to_many_unstored"._departures AS known
-    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+    INSERT INTO "one_to_many_unstored"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key HAVING max(at) > _moment.results_horizon ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 
     -- A loss that is a results TTL old already needs no note.
-    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    SELECT array_agg(key) INTO _ended FROM (SELECT DISTINCT key FROM unnest(_keys, _times) lost (key, at) WHERE at <= _moment.results_horizon) old
     WHERE NOT EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
     PERFORM "one_to_many_unstored"._end_groups(_partition, _moment, _ended);
 END
@@ -220,6 +220,7 @@ CREATE FUNCTION "one_to_many_unstored"._c_expire(_partition integer, _moment pgj
 RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -228,48 +229,54 @@ BEGIN
           AND NOT (stored._at > _moment.state_horizon)
         RETURNING stored.*
     )
-    SELECT _lost_keys || array_agg(this._key),
+    SELECT _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _lost_keys, _lost_at FROM removed this;
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    INTO _lost_keys, _lost_sides, _lost_at FROM removed this;
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to c rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_unstored".on_c(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_unstored"._change[], INOUT _outcome "one_to_many_unstored"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_unstored"._change[], INOUT _outcome "one_to_many_unstored"._outcome,
+    _old_rows "one_to_many_unstored"._c_rows[] DEFAULT NULL, _new_rows "one_to_many_unstored"._c_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_unstored"._c_rows[];
-    _new_rows "one_to_many_unstored"._c_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "one_to_many_unstored"._pair[];
     _matched "one_to_many_unstored"._d_rows[];
     _unmatched "one_to_many_unstored"._d_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition, change.key, change.id,
-               change.l
-           )::"one_to_many_unstored"._c_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_unstored"._c_rows AS whole, * FROM "one_to_many_unstored"._c_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition, change.key, change.id,
+                   change.l
+               )::"one_to_many_unstored"._c_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_unstored"._c_rows AS whole, * FROM "one_to_many_unstored"._c_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -314,7 +321,20 @@ BEGIN
     DELETE FROM "one_to_many_unstored"._c_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_unstored"._c_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -324,6 +344,7 @@ RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     _expired_rights "one_to_many_unstored"._d_rows[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -333,54 +354,60 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(ROW(this.*)::"one_to_many_unstored"._d_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'd', 'c', ARRAY['k']::text[]);
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to d rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_unstored".on_d(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_unstored"._change[], INOUT _outcome "one_to_many_unstored"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_unstored"._change[], INOUT _outcome "one_to_many_unstored"._outcome,
+    _old_rows "one_to_many_unstored"._d_rows[] DEFAULT NULL, _new_rows "one_to_many_unstored"._d_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_unstored"._d_rows[];
-    _new_rows "one_to_many_unstored"._d_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "one_to_many_unstored"._pair[];
     _deltas "one_to_many_unstored"._delta[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"one_to_many_unstored"._d_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_unstored"._d_rows AS whole, * FROM "one_to_many_unstored"._d_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"one_to_many_unstored"._d_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_unstored"._d_rows AS whole, * FROM "one_to_many_unstored"._d_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A d row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_unstored"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -411,11 +438,26 @@ BEGIN
     DELETE FROM "one_to_many_unstored"._d_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_unstored"._d_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_unstored"._d_pending
     SELECT this._row, this._since, _partition, this._met, this._key, this._id FROM unnest(_new_rows) this WHERE this._matches = 0;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_unstored"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_unstored"._c_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -618,6 +660,7 @@ DECLARE
     _keys bytea[];
     _ids bytea[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _expired_rights "one_to_many_unstored"._d_rows[];
     _given bytea[];
@@ -646,9 +689,9 @@ BEGIN
           AND stored._at <= CASE WHEN _keys IS NULL THEN _until ELSE _until - interval '1 us' END
         RETURNING stored.*
     )
-    SELECT _count + count(*), _lost_keys || array_agg(this._key),
+    SELECT _count + count(*), _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM "one_to_many_unstored"._c_expire(_partition, _moment, _keys, _ids);
 
     -- One date can have any number of rows. If the last has too many, some of them go by their ids, and the range stops short of it.
@@ -667,16 +710,18 @@ BEGIN
     )
     SELECT _count + count(*),
            array_agg(ROW(this.*)::"one_to_many_unstored"._d_rows) FILTER (WHERE this._matches = 0),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_rights, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_unstored"._d_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'd', 'c', ARRAY['k']::text[]);
     PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
-    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_unstored"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The keys that lost a row a results TTL ago.
     SELECT array_agg(_key), _count + count(*) INTO _given, _count
@@ -698,6 +743,49 @@ BEGIN
     PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_unstored"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_unstored"._outcome;
+    _right_rows "one_to_many_unstored"._d_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_unstored"._c_rows[];
+BEGIN
+    _right_rows := (_found ->> '_d_rows')::"one_to_many_unstored"._d_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_unstored"._d_expire(_partition, _moment, _keys, _ids);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+    _left_rows := (_found ->> '_c_rows')::"one_to_many_unstored"._c_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_unstored"._c_expire(_partition, _moment, _keys, _ids);
+    PERFORM "one_to_many_unstored"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+
+    -- The d rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_unstored"._d_rows AS whole, * FROM "one_to_many_unstored"._d_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_unstored".on_d(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The c rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_unstored"._c_rows AS whole, * FROM "one_to_many_unstored"._c_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_unstored".on_c(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_unstored"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- What is left of groups of totals, whose results are no longer stored.
+    DELETE FROM "one_to_many_unstored"._totals_groups _group USING unnest((_found ->> '_totals_groups')::"one_to_many_unstored"._totals_groups[]) _next
+    WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]);
 END
 $$;
 
@@ -762,7 +850,9 @@ SELECT pgjoin._register('one_to_many_unstored', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"]}],
-      "key_is_identity": true
+      "key_is_identity": true,
+      "rows": "7a46caa9d435",
+      "uses": ["k", "t", "v"]
     },
     {
       "event": {
@@ -771,7 +861,9 @@ SELECT pgjoin._register('one_to_many_unstored', $sql$
         "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [{"key": ["k"]}]
+      "routes": [{"key": ["k"]}],
+      "rows": "981778c93d9b",
+      "uses": ["k", "t", "v"]
     }
   ],
   "sources": [
@@ -785,7 +877,19 @@ SELECT pgjoin._register('one_to_many_unstored', $sql$
       "events": ["a", "b", "c", "d", "e", "f", "day", "moving"]
     }
   ],
-  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}]
+  "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
+  "tables": [
+    {
+      "table": "_d_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]},
+      "key": [{"type": "bigint", "names": ["k", "d_k"]}]
+    },
+    {"table": "_c_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {"table": "_totals_groups", "role": "groups", "view": "totals", "names": {"k": ["k"]}}
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_unstored', 'state', '30 days');

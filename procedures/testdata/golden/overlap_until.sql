@@ -225,6 +225,8 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "overlap_until"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 3600000000;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "overlap_until"._write(_partition integer, _moment pgjoin._moment, _deltas "overlap_until"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -245,7 +247,8 @@ BEGIN
         DELETE FROM "overlap_until"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from;
     END IF;
-    INSERT INTO "overlap_until"._results
+    INSERT INTO "overlap_until"._results (_l, _r, _from, _key, "id", "k", "k2", "version", "at", "until", "v", "f_id", "f_k", "f_k2", "f_version",
+        "f_at", "f_until", "f_v", "valid_from", "valid_to", _part)
     SELECT _delta._l, _delta._r, _delta._from, _delta._key, _delta."id", _delta."k", _delta."k2", _delta."version",
            _delta."at", _delta."until", _delta."v", _delta."f_id", _delta."f_k", _delta."f_k2", _delta."f_version",
            _delta."f_at", _delta."f_until", _delta."f_v", _delta."valid_from", _delta."valid_to", _partition
@@ -323,57 +326,59 @@ END
 $$;
 
 -- Applies changes to e rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "overlap_until".on_e(
-    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome,
+    _old_rows "overlap_until"._e_rows[] DEFAULT NULL, _new_rows "overlap_until"._e_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "overlap_until"._e_rows[];
-    _new_rows "overlap_until"._e_rows[];
     _pairs "overlap_until"._pair[];
     _matched "overlap_until"._f_rows[];
     _unmatched "overlap_until"._f_rows[];
     _left_rows "overlap_until"._e_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.l)."until"),
-               _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN corrects THEN stored._spans ELSE '{}' END,
-               CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
-           )::"overlap_until"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.l)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "overlap_until"._e_passes(change.l)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
-                              AND NOT coalesce((change.l)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.l)."until"),
+                   _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN corrects THEN stored._spans ELSE '{}' END,
+                   CASE WHEN stays OR (change.l)."version" IS NOT NULL THEN change.l ELSE stored._fields END
+               )::"overlap_until"._e_rows) FILTER (WHERE writes AND (stays OR coalesce((change.l)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "overlap_until"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "overlap_until"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.l)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.l THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "overlap_until"._e_passes(change.l)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.l)."version" IS NOT NULL
+                                  AND NOT coalesce((change.l)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.l)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -464,7 +469,7 @@ BEGIN
     SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
            this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_new_rows) this,
     LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                         THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted;
+                         THEN coalesce(this._to - 60000001 + "overlap_until"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END AS due) timer WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted;
 
     -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -476,7 +481,7 @@ BEGIN
         SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
         FROM (SELECT * FROM unnest(_new_rows) this WHERE (this._matches = 0 OR NOT isempty(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans))) AND NOT this._deleted
           AND CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+             THEN coalesce(this._to - 60000001 + "overlap_until"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
         LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                  UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
         "overlap_until"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until"._f_fields END, gaps.gap) result)
@@ -513,56 +518,58 @@ END
 $$;
 
 -- Applies changes to f rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "overlap_until".on_f(
-    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until"._change[], INOUT _outcome "overlap_until"._outcome,
+    _old_rows "overlap_until"._f_rows[] DEFAULT NULL, _new_rows "overlap_until"._f_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "overlap_until"._f_rows[];
-    _new_rows "overlap_until"._f_rows[];
     _pairs "overlap_until"._pair[];
     _matched "overlap_until"._e_rows[];
     _unmatched "overlap_until"._e_rows[];
     _left_rows "overlap_until"._e_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END,
-               CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.r)."until"),
-               _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
-               CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
-               CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
-           )::"overlap_until"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.t + 3600000000 <= change.clock
-             OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + 3600000000 <= change.clock) THEN 'late'
-        WHEN coalesce((change.r)."version" < (stored._fields)."version"
-                      OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                      NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
-        WHEN NOT EXISTS (SELECT FROM "overlap_until"._f_passes(change.r)) THEN 'filtered'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    -- A delete of nothing and a filtered event still leave their version.
-    LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
-                         WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
-                         ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
-                              AND NOT coalesce((change.r)."version" < (stored._fields)."version"
-                                               OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
-                                               NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END,
+                   CASE WHEN stays THEN change.t ELSE coalesce(change.t, stored._t) END, pgjoin._ticks((change.r)."until"),
+                   _partition, CASE WHEN corrects THEN stored._matches ELSE 0 END,
+                   CASE WHEN corrects THEN stored._met ELSE NOT stays END, NOT stays, change.key, change.id,
+                   CASE WHEN stays OR (change.r)."version" IS NOT NULL THEN change.r ELSE stored._fields END
+               )::"overlap_until"._f_rows) FILTER (WHERE writes AND (stays OR coalesce((change.r)."version", (stored._fields)."version") IS NOT NULL)),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.filtered || array_agg(change.n) FILTER (WHERE verdict = 'filtered'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.filtered, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.t + "overlap_until"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND NOT stored._deleted AND stored._t + "overlap_until"._cutoff() <= change.clock) THEN 'late'
+            WHEN coalesce((change.r)."version" < (stored._fields)."version"
+                          OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                          NOT change.deleted AND (stored._fields)."version" IS NOT NULL) THEN 'duplicate'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND NOT stored._deleted AND stored._fields = change.r THEN 'duplicate'
+            WHEN NOT EXISTS (SELECT FROM "overlap_until"._f_passes(change.r)) THEN 'filtered'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        -- A delete of nothing and a filtered event still leave their version.
+        LATERAL (SELECT CASE WHEN verdict = 'applied' THEN true
+                             WHEN stored._row IS NOT NULL AND NOT stored._deleted THEN verdict = 'filtered'
+                             ELSE verdict IN ('duplicate', 'filtered') AND (change.r)."version" IS NOT NULL
+                                  AND NOT coalesce((change.r)."version" < (stored._fields)."version"
+                                                   OR (stored._deleted AND (change.r)."version" = (stored._fields)."version"),
+                                                   NOT change.deleted AND (stored._fields)."version" IS NOT NULL) END AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._deleted AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -633,7 +640,7 @@ BEGIN
         SELECT this._row, this._since, due, CASE WHEN this._met THEN this._at ELSE this._since END, _partition,
                this._met, due <= _moment.clock_1, this._key, this._id FROM unnest(_unmatched) this,
         LATERAL (SELECT CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                             THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
+                             THEN coalesce(this._to - 60000001 + "overlap_until"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END AS due) timer;
 
         -- An unmatched e row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
         SELECT _outcome.deltas || ARRAY(
@@ -644,7 +651,7 @@ BEGIN
             UNION ALL
             SELECT ROW(1, this._row, 0, coalesce(lower(gaps.gap), 0), this._key, result.*)::"overlap_until"._delta
             FROM (SELECT * FROM unnest(_unmatched) this WHERE CASE WHEN (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL
-                 THEN coalesce(this._to - 60000001 + 3600000000, 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
+                 THEN coalesce(this._to - 60000001 + "overlap_until"._cutoff(), 9223372036854775807) ELSE -9223372036854775808 END <= _moment.clock_1) this,
             LATERAL (SELECT unnest(int8multirange(int8range(this._t, CASE WHEN this._to < this._t THEN this._t ELSE this._to END)) - int8multirange(VARIADIC this._spans)) WHERE this._t IS NOT NULL
                      UNION ALL SELECT NULL WHERE this._t IS NULL) gaps (gap),
             "overlap_until"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"overlap_until"._f_fields END, gaps.gap) result)
@@ -746,16 +753,16 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 60000001 + "overlap_until"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "overlap_until"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 1 + "overlap_until"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT at INTO _changes FROM "overlap_until"._changes WHERE _part = _partition ORDER BY seq LIMIT 1;
@@ -797,7 +804,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_0 AS clock, least(event.clock_0, _moment.others_clock_0) AS own_clock,
+                   greatest(event.clock_0, _moment.late_0 + "overlap_until"._cutoff()) AS clock,
+                   least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.key,
                    event.id, event.fields AS l, NULL::"overlap_until"._f_fields AS r,
                    event.repeats OR EXISTS (
@@ -814,7 +822,8 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases, pgjoin._ticks((event.fields)."at") AS t,
-                   event.clock_1 AS clock, least(event.clock_1, _moment.others_clock_1) AS own_clock,
+                   greatest(event.clock_1, _moment.late_1 + "overlap_until"._cutoff()) AS clock,
+                   least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.key,
                    event.id, NULL::"overlap_until"._e_fields AS l, event.fields AS r,
                    event.repeats OR EXISTS (
@@ -880,8 +889,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until"._e_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-                      AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+                      AND (stored._deleted OR stored._to - 60000001 + "overlap_until"._cutoff() <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -891,8 +900,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until"._f_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-                      AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock) OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+                      AND (stored._deleted OR stored._to - 1 + "overlap_until"._cutoff() <= clocks.other_clock) OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -918,18 +927,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'e', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "overlap_until"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "overlap_until"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "overlap_until"._cutoff()) - "overlap_until"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_e_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'f', 'late', 'at', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."at") + 3600000000 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."at") + "overlap_until"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "overlap_until"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 3600000000, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "overlap_until"._cutoff()) - "overlap_until"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_f_events) event, LATERAL (SELECT (event.fields)."at" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -971,8 +980,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until"._e_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._to - 60000001 + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 60000001 + "overlap_until"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -982,8 +991,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until"._f_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 3600000000) AND isfinite(stored._at)
-          AND (stored._deleted OR stored._to - 1 + 3600000000 <= clocks.other_clock)
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until"._cutoff()) AND isfinite(stored._at)
+          AND (stored._deleted OR stored._to - 1 + "overlap_until"._cutoff() <= clocks.other_clock)
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -1069,6 +1078,55 @@ BEGIN
     PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "overlap_until"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "overlap_until"._outcome;
+    _right_rows "overlap_until"._f_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "overlap_until"._e_rows[];
+BEGIN
+    _right_rows := (_found ->> '_f_rows')::"overlap_until"._f_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "overlap_until"._f_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_e_rows')::"overlap_until"._e_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "overlap_until"._e_expire(_partition, _moment, _keys, _ids);
+
+    -- The f rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"overlap_until"._f_rows AS whole, * FROM "overlap_until"._f_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "overlap_until".on_f(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The e rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"overlap_until"._e_rows AS whole, * FROM "overlap_until"._e_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "overlap_until".on_e(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._from, _result._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap_until"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "overlap_until"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "overlap_until"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
 END
 $$;
 
@@ -1217,7 +1275,9 @@ SELECT pgjoin._register('overlap_until', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "4ea2bd99a9bb",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     },
     {
       "event": {
@@ -1239,7 +1299,9 @@ SELECT pgjoin._register('overlap_until', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "0ad363f0e02a",
+      "uses": ["id", "k", "k2", "version", "at", "until", "v"]
     }
   ],
   "sources": [
@@ -1256,7 +1318,74 @@ SELECT pgjoin._register('overlap_until', $sql$
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"max_ahead": 3600000000000},
   "feed": true,
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_f_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {
+        "at": ["f_at"],
+        "id": ["f_id"],
+        "k": ["f_k"],
+        "k2": ["f_k2"],
+        "until": ["f_until"],
+        "v": ["f_v"],
+        "version": ["f_version"]
+      },
+      "key": [{"type": "text", "names": ["k", "f_k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_e_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "text", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "at": ["at"],
+        "f_at": ["f_at", "at"],
+        "f_id": ["f_id", "id"],
+        "f_k": ["f_k", "k"],
+        "f_k2": ["f_k2", "k2"],
+        "f_until": ["f_until", "until"],
+        "f_v": ["f_v", "v"],
+        "f_version": ["f_version", "version"],
+        "id": ["id"],
+        "k": ["k"],
+        "k2": ["k2"],
+        "until": ["until"],
+        "v": ["v"],
+        "valid_from": ["valid_from"],
+        "valid_to": ["valid_to"],
+        "version": ["version"]
+      },
+      "outputs": {
+        "at": "c9d6c21cb355",
+        "f_at": "611d71c92b08",
+        "f_id": "07650191d9c1",
+        "f_k": "8b28591fbdba",
+        "f_k2": "2b8a136de8db",
+        "f_until": "d34e847af735",
+        "f_v": "6fe25eab09b5",
+        "f_version": "f5e5a79335d7",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "k2": "a29bf177f635",
+        "until": "90411352f094",
+        "v": "e4142ea7614a",
+        "valid_from": "69dfa674fbf5",
+        "valid_to": "34185575c516",
+        "version": "cf766a7178c7"
+      }
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('overlap_until', 'state', '30 days');

@@ -170,6 +170,10 @@ BEGIN ATOMIC
 END;
 $sql$);
 
+CREATE FUNCTION "overlap_until_next"._cutoff() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 10;
+
+CREATE FUNCTION "overlap_until_next"._delay() RETURNS bigint LANGUAGE sql IMMUTABLE RETURN 2;
+
 -- Writes the net effect of deltas, which are in the order in which they arose.
 CREATE FUNCTION "overlap_until_next"._write(_partition integer, _moment pgjoin._moment, _deltas "overlap_until_next"._delta[])
 RETURNS void LANGUAGE plpgsql STRICT AS $$
@@ -188,7 +192,7 @@ BEGIN
         DELETE FROM "overlap_until_next"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r AND _result._from = _delta._from;
     END IF;
-    INSERT INTO "overlap_until_next"._results
+    INSERT INTO "overlap_until_next"._results (_l, _r, _from, _key, "id", "k", "t", "v", "valid_from", "valid_to", _part)
     SELECT _delta._l, _delta._r, _delta._from, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v",
            _delta."valid_from", _delta."valid_to", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -221,46 +225,48 @@ END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "overlap_until_next".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "overlap_until_next"._change[], INOUT _outcome "overlap_until_next"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until_next"._change[], INOUT _outcome "overlap_until_next"._outcome,
+    _old_rows "overlap_until_next"._a_rows[] DEFAULT NULL, _new_rows "overlap_until_next"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "overlap_until_next"._a_rows[];
-    _new_rows "overlap_until_next"._a_rows[];
     _pairs "overlap_until_next"._pair[];
     _matched "overlap_until_next"._b_rows[];
     _unmatched "overlap_until_next"._b_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, NULL, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, CASE WHEN corrects THEN stored._spans ELSE '{}' END, change.l
-           )::"overlap_until_next"._a_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"overlap_until_next"._a_rows AS whole, * FROM "overlap_until_next"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, NULL, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, CASE WHEN corrects THEN stored._spans ELSE '{}' END, change.l
+               )::"overlap_until_next"._a_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"overlap_until_next"._a_rows AS whole, * FROM "overlap_until_next"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "overlap_until_next"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "overlap_until_next"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Ends each new row at the next one, and makes a change of each stored row whose end moves. Of rows with one time, all but
     -- the last to arrive are empty.
@@ -439,46 +445,48 @@ END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "overlap_until_next".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "overlap_until_next"._change[], INOUT _outcome "overlap_until_next"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "overlap_until_next"._change[], INOUT _outcome "overlap_until_next"._outcome,
+    _old_rows "overlap_until_next"._b_rows[] DEFAULT NULL, _new_rows "overlap_until_next"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "overlap_until_next"._b_rows[];
-    _new_rows "overlap_until_next"._b_rows[];
     _pairs "overlap_until_next"._pair[];
     _matched "overlap_until_next"._a_rows[];
     _unmatched "overlap_until_next"._a_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
-               dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, NULL, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               held, change.key, change.id, change.r
-           )::"overlap_until_next"._b_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
-           _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"overlap_until_next"._b_rows AS whole, * FROM "overlap_until_next"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
-        WHEN change.t + 10 <= change.clock
-             OR (stored._row IS NOT NULL AND stored._t + 10 <= change.clock) THEN 'late'
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
-                    stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
-    LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE CASE WHEN held THEN -change.ticket ELSE change.arrival END END,
+                   dated, CASE WHEN corrects THEN stored._since ELSE dated END, change.t, NULL, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   held, change.key, change.id, change.r
+               )::"overlap_until_next"._b_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate'),
+               _outcome.late || array_agg(change.n) FILTER (WHERE verdict = 'late')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate, _outcome.late
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"overlap_until_next"._b_rows AS whole, * FROM "overlap_until_next"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key || stored._id = change.key || change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.releases THEN CASE WHEN stored._row = -change.ticket THEN 'applied' ELSE 'void' END
+            WHEN change.t + "overlap_until_next"._cutoff() <= change.clock
+                 OR (stored._row IS NOT NULL AND stored._t + "overlap_until_next"._cutoff() <= change.clock) THEN 'late'
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        -- A held row leaves no trace: it arrives anew when it is corrected, and when it is released.
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AND NOT stored._held AS corrects,
+                        stays AND change.early AND (NOT (stored._row IS NOT NULL) OR stored._held) AS held) holding,
+        LATERAL (SELECT CASE WHEN held THEN 'infinity' ELSE pgjoin._dated(greatest(change.at, _moment.now)) END AS dated) dating;
+    END IF;
 
     -- Ends each new row at the next one, and makes a change of each stored row whose end moves. Of rows with one time, all but
     -- the last to arrive are empty.
@@ -649,26 +657,26 @@ BEGIN
     FROM unnest(_batch.steps) step;
     RETURN ARRAY(
         WITH due AS (
-            SELECT true AS is_left, coalesce(width_bucket(t + 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT true AS is_left, coalesce(width_bucket(t + "overlap_until_next"._delay() - 1, _left_clocks), 0) + 1 AS step, t, ticket, key, id,
                    fields AS l, NULL::"overlap_until_next"._b_fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "overlap_until_next"._a_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "overlap_until_next"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, l FROM unnest(_changes)
                   WHERE is_left = true AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, 2) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_0, "overlap_until_next"._delay()) END
             ) held (t, ticket, key, id, fields)
             UNION ALL
-            SELECT false AS is_left, coalesce(width_bucket(t + 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
+            SELECT false AS is_left, coalesce(width_bucket(t + "overlap_until_next"._delay() - 1, _right_clocks), 0) + 1 AS step, t, ticket, key, id,
                    NULL::"overlap_until_next"._a_fields AS l, fields AS r
             FROM (SELECT stored._t, -stored._row, stored._key, stored._id, stored._fields FROM "overlap_until_next"._b_rows stored
                   WHERE stored._part = _partition AND stored._held
-                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END
+                    AND stored._t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "overlap_until_next"._delay()) END
                   UNION ALL
                   SELECT t, ticket, key, id, r FROM unnest(_changes)
                   WHERE is_left = false AND early
-                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, 2) END
+                    AND t <= CASE WHEN _moment.final THEN 9223372036854775807 ELSE pgjoin._behind(_moment.clock_1, "overlap_until_next"._delay()) END
             ) held (t, ticket, key, id, fields)
         ), merged AS (
             SELECT *, 0 AS step FROM unnest(_changes)
@@ -710,16 +718,16 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until_next"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+          AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     SELECT least(_timer, min(_moment.now)) INTO _timer
     FROM (
         SELECT stored.* FROM "overlap_until_next"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+          AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock
         ORDER BY stored._t LIMIT 1
     ) forgotten;
     RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
@@ -758,9 +766,10 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, true AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "overlap_until_next"._delay()
                        > least(greatest(event.clock_0, pgjoin._ticks((event.fields)."t")), _moment.others_clock_0)) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."t") AS t, event.clock_0 AS clock,
+                   pgjoin._ticks((event.fields)."t") AS t,
+                   greatest(event.clock_0, _moment.late_0 + "overlap_until_next"._cutoff()) AS clock,
                    least(event.clock_0, _moment.others_clock_0) AS own_clock,
                    pgjoin._slowest(_moment.carries_1, event.clock_1, _moment.others_clock_1) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, event.fields AS l,
@@ -779,9 +788,10 @@ BEGIN
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
                    event.deleted, false AS is_left, false AS releases,
-                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + 2
+                   (NOT event.deleted AND pgjoin._ticks((event.fields)."t") + "overlap_until_next"._delay()
                        > least(greatest(event.clock_1, pgjoin._ticks((event.fields)."t")), _moment.others_clock_1)) IS TRUE AS early,
-                   pgjoin._ticks((event.fields)."t") AS t, event.clock_1 AS clock,
+                   pgjoin._ticks((event.fields)."t") AS t,
+                   greatest(event.clock_1, _moment.late_1 + "overlap_until_next"._cutoff()) AS clock,
                    least(event.clock_1, _moment.others_clock_1) AS own_clock,
                    pgjoin._slowest(_moment.carries_0, event.clock_0, _moment.others_clock_0) AS other_clock, event.n AS seq,
                    _moment.arrivals + event.n AS ticket, event.key, event.id, NULL::"overlap_until_next"._a_fields AS l,
@@ -842,8 +852,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until_next"._a_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                      AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+                      AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -853,8 +863,8 @@ BEGIN
                 WHERE known AND EXISTS (
                     SELECT FROM "overlap_until_next"._b_rows stored
                     WHERE stored._part = _partition AND stored._key || stored._id = key || id
-                      AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-                      AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock OFFSET 0);
+                      AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+                      AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock OFFSET 0);
                 IF _keys IS NOT NULL THEN
                     PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
                     _outcome.deltas := NULL;
@@ -874,18 +884,18 @@ BEGIN
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'a', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_0 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "overlap_until_next"._cutoff() <= greatest(event.clock_0, _moment.late_0 + "overlap_until_next"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_0 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_0, _moment.late_0 + "overlap_until_next"._cutoff()) - "overlap_until_next"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_a_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
         _batch.rejects := _batch.rejects || ARRAY(
             SELECT ROW(event.seq, event.at, 'b', 'late', 't', jsonb_build_object('k', (event.fields)."k"),
                        format('%s is not after %s, which is the clock less the cutoff',
-                              CASE WHEN pgjoin._ticks((event.fields)."t") + 10 <= event.clock_1 THEN own.time::text
+                              CASE WHEN pgjoin._ticks((event.fields)."t") + "overlap_until_next"._cutoff() <= greatest(event.clock_1, _moment.late_1 + "overlap_until_next"._cutoff()) THEN own.time::text
                                    ELSE 'the time of the stored row' END,
-                              pgjoin._time(event.clock_1 - 10, own.time)),
+                              pgjoin._time(greatest(event.clock_1, _moment.late_1 + "overlap_until_next"._cutoff()) - "overlap_until_next"._cutoff(), own.time)),
                        event.message)::pgjoin._reject
             FROM unnest(_b_events) event, LATERAL (SELECT (event.fields)."t" AS time) own
             WHERE (event.n IN (SELECT unnest(_outcome.late))) IS TRUE ORDER BY event.n);
@@ -916,8 +926,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until_next"._a_rows stored,
         (SELECT _moment.clock_0, _moment.clock_1, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+          AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -927,8 +937,8 @@ BEGIN
     FROM (
         SELECT stored.* FROM "overlap_until_next"._b_rows stored,
         (SELECT _moment.clock_1, _moment.clock_0, _moment.now) clocks (own_clock, other_clock, at)
-        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, 10) AND isfinite(stored._at)
-          AND stored._to - 1 + 10 <= clocks.other_clock AND stored._to + 10 <= clocks.own_clock
+        WHERE stored._part = _partition AND stored._t <= pgjoin._behind(clocks.own_clock, "overlap_until_next"._cutoff()) AND isfinite(stored._at)
+          AND stored._to - 1 + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.other_clock AND stored._to + greatest("overlap_until_next"._cutoff(), "overlap_until_next"._delay()) <= clocks.own_clock
         ORDER BY stored._t LIMIT _limit
     ) forgotten;
     PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids, _forgotten => true);
@@ -1011,6 +1021,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "overlap_until_next"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "overlap_until_next"._outcome;
+    _right_rows "overlap_until_next"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "overlap_until_next"._a_rows[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"overlap_until_next"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "overlap_until_next"._b_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_a_rows')::"overlap_until_next"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "overlap_until_next"._a_expire(_partition, _moment, _keys, _ids);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"overlap_until_next"._b_rows AS whole, * FROM "overlap_until_next"._b_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "overlap_until_next".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"overlap_until_next"._a_rows AS whole, * FROM "overlap_until_next"._a_rows stored
+             WHERE stored._part = _partition AND stored._key || stored._id = this._key || this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "overlap_until_next".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._from, _result._key, (NULL::"overlap_until_next"._output).*)::"overlap_until_next"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap_until_next"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "overlap_until_next"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "overlap_until_next"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "overlap_until_next"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -1030,7 +1089,8 @@ BEGIN
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                (this._fields)."k" IS NOT NULL AND this._t IS NOT NULL AS matchable,
                pgjoin._unit((NULL::"overlap_until_next"._a_fields)."t") AS unit, this._t AS window_from,
-               this._to - 1 AS window_to, pgjoin._time(this._t + 2, (this._fields)."t")::text AS release,
+               this._to - 1 AS window_to,
+               pgjoin._time(this._t + "overlap_until_next"._delay(), (this._fields)."t")::text AS release,
                ARRAY(
                    SELECT partner._row FROM unnest(_right_rows) partner
                    WHERE NOT partner._held AND int8range(this._t, this._to) && int8range(partner._t, partner._to)
@@ -1050,7 +1110,8 @@ BEGIN
     SELECT jsonb_agg(facts) INTO _rights FROM (
         SELECT this.*, concat_ws('/', (this._fields)."id") AS label, 'waiting' AS idle,
                pgjoin._unit((NULL::"overlap_until_next"._a_fields)."t") AS unit, this._t AS window_from,
-               this._to - 1 AS window_to, pgjoin._time(this._t + 2, (this._fields)."t")::text AS release,
+               this._to - 1 AS window_to,
+               pgjoin._time(this._t + "overlap_until_next"._delay(), (this._fields)."t")::text AS release,
                coalesce(miss.nearest, 0) AS nearest, miss.mistimed, miss.unfit
         FROM unnest(_right_rows) this
         LEFT JOIN LATERAL (
@@ -1125,7 +1186,9 @@ SELECT pgjoin._register('overlap_until_next', $sql$
       },
       "routes": [{"key": ["k"], "outer": true}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "9cc3bfa6f458",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -1142,7 +1205,9 @@ SELECT pgjoin._register('overlap_until_next', $sql$
       },
       "routes": [{"key": ["k"]}],
       "needs_time": true,
-      "keep_message": true
+      "keep_message": true,
+      "rows": "285b2f244891",
+      "uses": ["id", "k", "t"]
     }
   ],
   "sources": [
@@ -1158,7 +1223,45 @@ SELECT pgjoin._register('overlap_until_next', $sql$
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "clock": {"steps": true},
-  "timers": true
+  "timers": true,
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "forgets": true
+    },
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"],
+        "valid_from": ["valid_from"],
+        "valid_to": ["valid_to"]
+      },
+      "outputs": {
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a",
+        "valid_from": "69dfa674fbf5",
+        "valid_to": "34185575c516"
+      }
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('overlap_until_next', 'state', '30 days');

@@ -52,7 +52,7 @@ SELECT pgjoin._create_type('query_groups', '_events_1', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
        (NULL::"query_groups"._e_fields)."k" AS k_2, (NULL::"query_groups"._e_fields)."k2" AS k2_3,
        (NULL::"query_groups"._e_fields)."version" AS version_4, (NULL::"query_groups"._e_fields)."at" AS at_5,
-       (NULL::"query_groups"._e_fields)."v" AS v_7, false AS _deleted
+       (NULL::"query_groups"._e_fields)."v" AS v_7, false AS _deleted, NULL::"query_groups"._e_fields AS _rest
 $sql$);
 
 -- An event that has `sent` a row, with the version that it finds, and the one that was stored `before` the batch if that is another.
@@ -157,7 +157,7 @@ FROM (SELECT (NULL::"query_groups"._map_9).*) _map_9
 $sql$);
 
 CREATE TABLE "query_groups"._events_1_rows AS
-SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted
+SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted, _rest
 FROM (SELECT (NULL::"query_groups"._events_1).*) _events_1 WITH NO DATA;
 CREATE INDEX ON "query_groups"._events_1_rows (_key) WITH (deduplicate_items = off);
 
@@ -209,6 +209,10 @@ BEGIN ATOMIC
     SELECT true FROM (SELECT ($1).*) "e" WHERE (v > 0);
 END;
 $sql$);
+
+-- The fields of e that have no column of their own.
+CREATE FUNCTION "query_groups"._events_1_rest("query_groups"._e_fields) RETURNS "query_groups"._e_fields
+LANGUAGE sql IMMUTABLE RETURN ROW(($1)."id", NULL, NULL, NULL, NULL, ($1)."until", NULL)::"query_groups"._e_fields;
 
 -- Works out _map_2. If that fails, it halves the rows until those to blame are alone, and leaves them out.
 -- A row fails again when it is retracted, so nothing is retracted that was never added.
@@ -305,7 +309,8 @@ CREATE FUNCTION "query_groups".apply(
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
     _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
-    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL, -- for a batch that starts or ends within a message
+    _erased_node integer DEFAULT NULL, _erased text[] DEFAULT NULL -- rows that `pgjoin erase` has taken from a node's table
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_query('query_groups', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
@@ -403,12 +408,12 @@ BEGIN
         END IF;
         SELECT array_agg(ROW(event.counted, event.deleted, CASE WHEN event.deleted THEN false ELSE EXISTS (SELECT FROM "query_groups"._e_passes(event.fields)) END, event.repeats, false,
                              ROW(1, event.key, event.id, (event.fields)."k", (event.fields)."k2", (event.fields)."version",
-                                 (event.fields)."at", (event.fields)."v", false)::"query_groups"._events_1, stored.was, NULL)::"query_groups"._events_1_correction),
+                                 (event.fields)."at", (event.fields)."v", false, "query_groups"._events_1_rest(event.fields))::"query_groups"._events_1, stored.was, NULL)::"query_groups"._events_1_correction),
                array_agg(event.ordinality) FILTER (WHERE event.repeats)
         INTO _events_1_corrections, _repeats
         FROM unnest(_e_events) WITH ORDINALITY event
         LEFT JOIN LATERAL (
-            SELECT ROW(-1, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted)::"query_groups"._events_1 AS was FROM "query_groups"._events_1_rows
+            SELECT ROW(-1, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted, _rest)::"query_groups"._events_1 AS was FROM "query_groups"._events_1_rows
             WHERE NOT event.repeats AND _part = _partition AND _key = event.key AND _id = event.id OFFSET 0
         ) stored ON true;
         IF _repeats IS NOT NULL THEN
@@ -424,10 +429,11 @@ BEGIN
                     WHEN stale THEN 'duplicate'
                     WHEN deleted THEN CASE WHEN (was)._deleted IS FALSE THEN 'applied' ELSE 'duplicate' END
                     WHEN NOT passes THEN 'filtered'
-                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)) THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted, (was)._rest), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted, (sent)._rest)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN stale THEN was WHEN passes THEN sent
-                                     WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, NULL, NULL, coalesce((sent).version_4, (was).version_4), NULL, NULL, true)::"query_groups"._events_1 END AS will OFFSET 0) effect;
+                                     WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, (sent).k_2, (sent).k2_3, coalesce((sent).version_4, (was).version_4),
+                                         (sent).at_5, (sent).v_7, true, (sent)._rest)::"query_groups"._events_1 END AS will OFFSET 0) effect;
                 _events_1_corrections[_i].was := _events_1_last.was;
                 _events_1_corrections[_i].before := _events_1_last.before;
             END LOOP;
@@ -447,14 +453,15 @@ BEGIN
             WHEN stale THEN 'duplicate'
             WHEN deleted THEN CASE WHEN (was)._deleted IS FALSE THEN 'applied' ELSE 'duplicate' END
             WHEN NOT passes THEN 'filtered'
-            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted)) THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).k2_3, (was).version_4, (was).at_5, (was).v_7, (was)._deleted, (was)._rest), ROW((sent).k_2, (sent).k2_3, (sent).version_4, (sent).at_5, (sent).v_7, (sent)._deleted, (sent)._rest)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN stale THEN was WHEN passes THEN sent
-                             WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, NULL, NULL, coalesce((sent).version_4, (was).version_4), NULL, NULL, true)::"query_groups"._events_1 END AS will OFFSET 0) effect,
+                             WHEN coalesce((sent).version_4, (was).version_4) IS NOT NULL THEN ROW(1, (sent)._key, (sent)._id, (sent).k_2, (sent).k2_3, coalesce((sent).version_4, (was).version_4),
+                                 (sent).at_5, (sent).v_7, true, (sent)._rest)::"query_groups"._events_1 END AS will OFFSET 0) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).k2_3, (original).version_4, (original).at_5, (original).v_7, (original)._deleted), ROW((will).k_2, (will).k2_3, (will).version_4, (will).at_5, (will).v_7, (will)._deleted)) END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).k2_3, (original).version_4, (original).at_5, (original).v_7, (original)._deleted, (original)._rest), ROW((will).k_2, (will).k2_3, (will).version_4, (will).at_5, (will).v_7, (will)._deleted, (will)._rest)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_groups"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
@@ -462,13 +469,13 @@ BEGIN
         IF cardinality(_events_1_changed) > 0 THEN
             UPDATE "query_groups"._events_1_rows stored
             SET k_2 = change.k_2, k2_3 = change.k2_3, version_4 = change.version_4, at_5 = change.at_5, v_7 = change.v_7,
-                _deleted = change._deleted, _at = _dated
+                _deleted = change._deleted, _rest = change._rest, _at = _dated
             FROM unnest(_events_1_changed) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_1_added) > 0 THEN
             INSERT INTO "query_groups"._events_1_rows
-            SELECT _dated, _partition, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted FROM unnest(_events_1_added);
+            SELECT _dated, _partition, _key, _id, k_2, k2_3, version_4, at_5, v_7, _deleted, _rest FROM unnest(_events_1_added);
         END IF;
     END IF;
 
@@ -559,6 +566,12 @@ BEGIN
             SELECT _dated, _partition, _key, _id, k_2, k2_3, at_5, v_7, round_12 FROM unnest(_store_4_added);
         END IF;
     END IF;
+    IF _erased_node = 4 THEN
+        -- A retraction that would need expired rows is left out.
+        _store_4 := _store_4 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_groups"._store_4[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_groups"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (6) OFFSET 0));
+    END IF;
 
     -- _partial_5: total the changes of e by size
     IF cardinality(_store_4) > 0 THEN
@@ -632,6 +645,9 @@ BEGIN
             SELECT _dated, _partition, _key, _id, round_12, rows_19, values_20, total_21, marks_22, max_10, values_24, trues_25, avg_9,
                    bool_or_11 FROM unnest(_group_6_added);
         END IF;
+    END IF;
+    IF _erased_node = 6 THEN
+        _group_6 := _group_6 || _erased::"query_groups"._group_6[];
     END IF;
 
     -- _constant_7: give the constant rows
@@ -799,7 +815,7 @@ BEGIN
             SELECT 1 AS _diff, _part, _key, _id, k_2, k2_3, version_4, at_5, v_7 FROM "query_groups"._events_1_rows WHERE NOT _deleted
         ), live_map_2 AS MATERIALIZED (
             SELECT _part, made.*
-            FROM (SELECT _part, array_agg(ROW(1, _key, _id, k_2, k2_3, version_4, at_5, v_7, NULL)::"query_groups"._events_1) AS chunk
+            FROM (SELECT _part, array_agg(ROW(1, _key, _id, k_2, k2_3, version_4, at_5, v_7, NULL, NULL)::"query_groups"._events_1) AS chunk
                   FROM (SELECT *, row_number() OVER () AS _n FROM live_events_1) numbered GROUP BY _part, _n / 20000) chunks,
             unnest(("query_groups"._run_map_2(_part, _moment, chunk))._made) made
         ), live_exchange_3 AS MATERIALIZED (
@@ -932,7 +948,9 @@ SELECT pgjoin._register('query_groups', $sql$
         "where": {"sql": "v > 0", "key": "events.e.where"}
       },
       "routes": [{"key": ["id"], "outer": true}],
-      "primary_key": true
+      "primary_key": true,
+      "rows": "35e3f2dac79e",
+      "uses": ["id", "k", "k2", "version", "at", "v"]
     }
   ],
   "sources": [
@@ -947,7 +965,37 @@ SELECT pgjoin._register('query_groups', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0]}],
-  "query": {"hops": 1, "key": ["size"], "ordered": true}
+  "query": {"hops": 1, "key": ["size"], "ordered": true},
+  "tables": [
+    {
+      "table": "_events_1_rows",
+      "role": "rows",
+      "names": {"at_5": ["at"], "k2_3": ["k2"], "k_2": ["k"], "v_7": ["v"], "version_4": ["version"]},
+      "record": "_rest",
+      "key": [{"type": "text", "names": ["id"]}],
+      "node": 1
+    },
+    {
+      "table": "_store_4_rows",
+      "role": "steps",
+      "names": {"at_5": ["at"], "k2_3": ["k2"], "k_2": ["k"], "round_12": ["size"], "v_7": ["v"]},
+      "node": 4,
+      "retracts": true
+    },
+    {
+      "table": "_group_6_kept",
+      "role": "steps",
+      "names": {"avg_9": ["avg"], "bool_or_11": ["bool_or"], "max_10": ["max"], "round_12": ["size"]},
+      "node": 6,
+      "retracts": true
+    },
+    {
+      "table": "_store_10_kept",
+      "role": "steps",
+      "names": {"avg_16": ["avg"], "bool_or_18": ["bool_or"], "max_17": ["max"], "size_15": ["size"]},
+      "node": 10
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('query_groups', 'state', '30 days');

@@ -64,7 +64,8 @@ $sql$);
 SELECT pgjoin._create_type('query_joins', '_events_1', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
        (NULL::"query_joins"._a_fields)."id" AS id_1, (NULL::"query_joins"._a_fields)."k" AS k_2,
-       (NULL::"query_joins"._a_fields)."t" AS t_3, (NULL::"query_joins"._a_fields)."v" AS v_4
+       (NULL::"query_joins"._a_fields)."t" AS t_3, (NULL::"query_joins"._a_fields)."v" AS v_4,
+       NULL::"query_joins"._a_fields AS _rest
 $sql$);
 
 -- An event that has `sent` a row, with the version that it finds, and the one that was stored `before` the batch if that is another.
@@ -81,7 +82,8 @@ $sql$);
 
 SELECT pgjoin._create_type('query_joins', '_events_3', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
-       (NULL::"query_joins"._b_fields)."k" AS k_11, (NULL::"query_joins"._b_fields)."v" AS v_13
+       (NULL::"query_joins"._b_fields)."k" AS k_11, (NULL::"query_joins"._b_fields)."v" AS v_13,
+       NULL::"query_joins"._b_fields AS _rest
 $sql$);
 
 -- An event that has `sent` a row, with the version that it finds, and the one that was stored `before` the batch if that is another.
@@ -179,12 +181,12 @@ FROM (SELECT (NULL::"query_joins"._map_14).*) _map_14
 $sql$);
 
 CREATE TABLE "query_joins"._events_1_rows AS
-SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, id_1, k_2, t_3, v_4
+SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, id_1, k_2, t_3, v_4, _rest
 FROM (SELECT (NULL::"query_joins"._events_1).*) _events_1 WITH NO DATA;
 CREATE INDEX ON "query_joins"._events_1_rows (_key) WITH (deduplicate_items = off);
 
 CREATE TABLE "query_joins"._events_3_rows AS
-SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_11, v_13
+SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_11, v_13, _rest
 FROM (SELECT (NULL::"query_joins"._events_3).*) _events_3 WITH NO DATA;
 CREATE INDEX ON "query_joins"._events_3_rows (_key) WITH (deduplicate_items = off);
 
@@ -266,6 +268,14 @@ CREATE TYPE "query_joins"._b_event AS (
     message pgjoin._message, fields "query_joins"._b_fields, repeats boolean
 );
 
+-- The fields of a that have no column of their own.
+CREATE FUNCTION "query_joins"._events_1_rest("query_joins"._a_fields) RETURNS "query_joins"._a_fields
+LANGUAGE sql IMMUTABLE RETURN NULL::"query_joins"._a_fields;
+
+-- The fields of b that have no column of their own.
+CREATE FUNCTION "query_joins"._events_3_rest("query_joins"._b_fields) RETURNS "query_joins"._b_fields
+LANGUAGE sql IMMUTABLE RETURN ROW(($1)."id", NULL, ($1)."t", NULL)::"query_joins"._b_fields;
+
 -- Works out _map_4. If that fails, it halves the rows until those to blame are alone, and leaves them out.
 -- A row fails again when it is retracted, so nothing is retracted that was never added.
 CREATE FUNCTION "query_joins"._run_map_4(
@@ -336,7 +346,8 @@ CREATE FUNCTION "query_joins".apply(
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
     _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
-    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL, -- for a batch that starts or ends within a message
+    _erased_node integer DEFAULT NULL, _erased text[] DEFAULT NULL -- rows that `pgjoin erase` has taken from a node's table
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_query('query_joins', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
@@ -451,12 +462,13 @@ BEGIN
             _failed := _failed + coalesce(cardinality(_late), 0);
         END IF;
         SELECT array_agg(ROW(event.counted, event.deleted, NOT event.deleted, event.repeats, false,
-                             ROW(1, event.key, event.id, (event.fields)."id", (event.fields)."k", (event.fields)."t", (event.fields)."v")::"query_joins"._events_1, stored.was, NULL)::"query_joins"._events_1_correction),
+                             ROW(1, event.key, event.id, (event.fields)."id", (event.fields)."k", (event.fields)."t", (event.fields)."v",
+                                 "query_joins"._events_1_rest(event.fields))::"query_joins"._events_1, stored.was, NULL)::"query_joins"._events_1_correction),
                array_agg(event.ordinality) FILTER (WHERE event.repeats)
         INTO _events_1_corrections, _repeats
         FROM unnest(_a_events) WITH ORDINALITY event
         LEFT JOIN LATERAL (
-            SELECT ROW(-1, _key, _id, id_1, k_2, t_3, v_4)::"query_joins"._events_1 AS was FROM "query_joins"._events_1_rows
+            SELECT ROW(-1, _key, _id, id_1, k_2, t_3, v_4, _rest)::"query_joins"._events_1 AS was FROM "query_joins"._events_1_rows
             WHERE NOT event.repeats AND _part = _partition AND _key = event.key AND _id = event.id OFFSET 0
         ) stored ON true;
         IF _repeats IS NOT NULL THEN
@@ -468,7 +480,7 @@ BEGIN
                 FROM (SELECT (_events_1_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)) THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4, (was)._rest), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4, (sent)._rest)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_1_corrections[_i].was := _events_1_last.was;
@@ -486,26 +498,27 @@ BEGIN
         FROM unnest(_events_1_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4)) THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).id_1, (was).k_2, (was).t_3, (was).v_4, (was)._rest), ROW((sent).id_1, (sent).k_2, (sent).t_3, (sent).v_4, (sent)._rest)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).id_1, (original).k_2, (original).t_3, (original).v_4), ROW((will).id_1, (will).k_2, (will).t_3, (will).v_4)) END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).id_1, (original).k_2, (original).t_3, (original).v_4, (original)._rest), ROW((will).id_1, (will).k_2, (will).t_3, (will).v_4, (will)._rest)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_joins"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_1_changed) > 0 THEN
             UPDATE "query_joins"._events_1_rows stored
-            SET id_1 = change.id_1, k_2 = change.k_2, t_3 = change.t_3, v_4 = change.v_4, _at = _dated
+            SET id_1 = change.id_1, k_2 = change.k_2, t_3 = change.t_3, v_4 = change.v_4, _rest = change._rest,
+                _at = _dated
             FROM unnest(_events_1_changed) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_1_added) > 0 THEN
             INSERT INTO "query_joins"._events_1_rows
-            SELECT _dated, _partition, _key, _id, id_1, k_2, t_3, v_4 FROM unnest(_events_1_added);
+            SELECT _dated, _partition, _key, _id, id_1, k_2, t_3, v_4, _rest FROM unnest(_events_1_added);
         END IF;
     END IF;
 
@@ -548,12 +561,13 @@ BEGIN
             _failed := _failed + coalesce(cardinality(_late), 0);
         END IF;
         SELECT array_agg(ROW(event.counted, event.deleted, NOT event.deleted, event.repeats, false,
-                             ROW(1, event.key, event.id, (event.fields)."k", (event.fields)."v")::"query_joins"._events_3, stored.was, NULL)::"query_joins"._events_3_correction),
+                             ROW(1, event.key, event.id, (event.fields)."k", (event.fields)."v",
+                                 "query_joins"._events_3_rest(event.fields))::"query_joins"._events_3, stored.was, NULL)::"query_joins"._events_3_correction),
                array_agg(event.ordinality) FILTER (WHERE event.repeats)
         INTO _events_3_corrections, _repeats
         FROM unnest(_b_events) WITH ORDINALITY event
         LEFT JOIN LATERAL (
-            SELECT ROW(-1, _key, _id, k_11, v_13)::"query_joins"._events_3 AS was FROM "query_joins"._events_3_rows
+            SELECT ROW(-1, _key, _id, k_11, v_13, _rest)::"query_joins"._events_3 AS was FROM "query_joins"._events_3_rows
             WHERE NOT event.repeats AND _part = _partition AND _key = event.key AND _id = event.id OFFSET 0
         ) stored ON true;
         IF _repeats IS NOT NULL THEN
@@ -565,7 +579,7 @@ BEGIN
                 FROM (SELECT (_events_3_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13), ROW((sent).k_11, (sent).v_13)) THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13, (was)._rest), ROW((sent).k_11, (sent).v_13, (sent)._rest)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_3_corrections[_i].was := _events_3_last.was;
@@ -583,26 +597,26 @@ BEGIN
         FROM unnest(_events_3_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13), ROW((sent).k_11, (sent).v_13)) THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_11, (was).v_13, (was)._rest), ROW((sent).k_11, (sent).v_13, (sent)._rest)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_11, (original).v_13), ROW((will).k_11, (will).v_13)) END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_11, (original).v_13, (original)._rest), ROW((will).k_11, (will).v_13, (will)._rest)) END AS writes OFFSET 0) net;
         IF cardinality(_events_3_gone) > 0 THEN
             DELETE FROM "query_joins"._events_3_rows stored USING unnest(_events_3_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_3_changed) > 0 THEN
             UPDATE "query_joins"._events_3_rows stored
-            SET k_11 = change.k_11, v_13 = change.v_13, _at = _dated
+            SET k_11 = change.k_11, v_13 = change.v_13, _rest = change._rest, _at = _dated
             FROM unnest(_events_3_changed) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_3_added) > 0 THEN
             INSERT INTO "query_joins"._events_3_rows
-            SELECT _dated, _partition, _key, _id, k_11, v_13 FROM unnest(_events_3_added);
+            SELECT _dated, _partition, _key, _id, k_11, v_13, _rest FROM unnest(_events_3_added);
         END IF;
     END IF;
 
@@ -666,6 +680,12 @@ BEGIN
             PERFORM pgjoin._report_rows(_moment, 'a', 'late', _failures);
         END IF;
     END IF;
+    IF _erased_node = 5 THEN
+        -- A retraction that would need expired rows is left out.
+        _clock_5 := _clock_5 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_joins"._clock_5[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_joins"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (8, 12) OFFSET 0));
+    END IF;
 
     -- _map_6: filter a
     IF cardinality(_clock_5) > 0 THEN
@@ -712,6 +732,12 @@ BEGIN
             INSERT INTO "query_joins"._store_7_kept
             SELECT _dated, _partition, _key, _id, id_1, k_2, t_3, v_4 FROM unnest(_store_7_added);
         END IF;
+    END IF;
+    IF _erased_node = 7 THEN
+        -- A retraction that would need expired rows is left out.
+        _store_7 := _store_7 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_joins"._store_7[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_joins"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (8, 12) OFFSET 0));
     END IF;
 
     -- _store_8: store c
@@ -806,6 +832,12 @@ BEGIN
             SELECT _dated, _partition, _key, _id, id_1, k_2, v_4, v_8 FROM unnest(_store_10_added);
         END IF;
     END IF;
+    IF _erased_node = 10 THEN
+        -- A retraction that would need expired rows is left out.
+        _store_10 := _store_10 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_joins"._store_10[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_joins"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (12) OFFSET 0));
+    END IF;
 
     -- _exchange_11: receive b
     IF cardinality(_events_3) > 0 THEN
@@ -868,6 +900,12 @@ BEGIN
             INSERT INTO "query_joins"._store_12_rows
             SELECT _dated, _partition, _key, _id, k_11, v_13 FROM unnest(_store_12_added);
         END IF;
+    END IF;
+    IF _erased_node = 12 THEN
+        -- A retraction that would need expired rows is left out.
+        _store_12 := _store_12 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_joins"._store_12[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_joins"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (10, 12) OFFSET 0));
     END IF;
 
     -- _join_13: test the joined rows for a partner in b on id
@@ -978,6 +1016,9 @@ BEGIN
             SELECT _dated, _partition, _key, _id, k_2, v_8, value_15 FROM unnest(_store_15_added);
         END IF;
     END IF;
+    IF _erased_node = 15 THEN
+        _store_15 := _store_15 || _erased::"query_joins"._store_15[];
+    END IF;
 
     -- A row may go from one partition and come in another, so its identity in the feed has the partition.
     PERFORM pgjoin._append_feed(_end, 'results', ARRAY(
@@ -1070,7 +1111,7 @@ BEGIN
             SELECT 1 AS _diff, _part, _key, _id, id_1, k_2, t_3, v_4 FROM "query_joins"._events_1_rows
         ), live_map_4 AS MATERIALIZED (
             SELECT _part, made.*
-            FROM (SELECT _part, array_agg(ROW(1, _key, _id, id_1, k_2, t_3, v_4)::"query_joins"._events_1) AS chunk
+            FROM (SELECT _part, array_agg(ROW(1, _key, _id, id_1, k_2, t_3, v_4, NULL)::"query_joins"._events_1) AS chunk
                   FROM (SELECT *, row_number() OVER () AS _n FROM live_events_1) numbered GROUP BY _part, _n / 20000) chunks,
             unnest(("query_joins"._run_map_4(_part, _moment, chunk))._made) made
         ), live_clock_5 AS MATERIALIZED (
@@ -1211,7 +1252,9 @@ SELECT pgjoin._register('query_joins', $sql$
         "time": "t"
       },
       "routes": [{"key": ["id"], "outer": true}],
-      "primary_key": true
+      "primary_key": true,
+      "rows": "c03660074f21",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -1220,7 +1263,9 @@ SELECT pgjoin._register('query_joins', $sql$
         "fields": [{"name": "k", "type": "bigint"}, {"name": "t", "type": "bigint"}, {"name": "v", "type": "bigint"}],
         "time": "t"
       },
-      "routes": [{"key": ["k"], "outer": true}]
+      "routes": [{"key": ["k"], "outer": true}],
+      "rows": "b1f3f9116cef",
+      "uses": ["k", "t", "v"]
     },
     {
       "event": {
@@ -1236,7 +1281,9 @@ SELECT pgjoin._register('query_joins', $sql$
         "time": "t"
       },
       "routes": [{"key": ["id"], "outer": true}],
-      "primary_key": true
+      "primary_key": true,
+      "rows": "c03660074f21",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -1253,7 +1300,82 @@ SELECT pgjoin._register('query_joins', $sql$
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1, 2]}],
   "feed": true,
   "timers": true,
-  "query": {"hops": 1, "key": ["id"]}
+  "query": {"hops": 1, "key": ["id"]},
+  "tables": [
+    {
+      "table": "_events_1_rows",
+      "role": "rows",
+      "names": {"id_1": ["id"], "k_2": ["k"], "t_3": ["t"], "v_4": ["v"]},
+      "record": "_rest",
+      "key": [{"type": "bigint", "names": ["id", "k"]}],
+      "node": 1
+    },
+    {
+      "table": "_events_3_rows",
+      "role": "rows",
+      "input": 2,
+      "names": {"k_11": ["k"], "v_13": ["v"]},
+      "record": "_rest",
+      "key": [{"type": "bigint", "names": ["id"]}],
+      "node": 3
+    },
+    {
+      "table": "_clock_5_waiting",
+      "role": "steps",
+      "names": {
+        "due_18": ["to_timestamp(t) > (now() - '1 day'::interval)"],
+        "id_1": ["id"],
+        "k_2": ["k"],
+        "t_3": ["t"],
+        "to_timestamp_17": ["to_timestamp(t)"],
+        "v_4": ["v"]
+      },
+      "key": [{"type": "bigint", "names": ["id", "k"]}],
+      "node": 5,
+      "retracts": true
+    },
+    {
+      "table": "_store_7_kept",
+      "role": "steps",
+      "names": {"id_1": ["id"], "k_2": ["k"], "t_3": ["t"], "v_4": ["v"]},
+      "key": [{"type": "bigint", "names": ["id", "k"]}],
+      "node": 7,
+      "retracts": true
+    },
+    {
+      "table": "_store_8_rows",
+      "role": "rows",
+      "input": 1,
+      "names": {"k_6": ["k"], "t_7": ["t"], "v_8": ["v"]},
+      "key": [{"type": "bigint", "names": ["k", "id"]}],
+      "node": 8
+    },
+    {
+      "table": "_store_10_kept",
+      "role": "steps",
+      "names": {"id_1": ["id"], "k_2": ["k"], "v_4": ["v"], "v_8": ["v"]},
+      "key": [{"type": "bigint", "names": ["id", "k"]}],
+      "node": 10,
+      "retracts": true
+    },
+    {
+      "table": "_store_12_rows",
+      "role": "steps",
+      "names": {"k_11": ["k"], "v_13": ["v"]},
+      "key": [{"type": "bigint", "names": ["k", "id"]}],
+      "node": 12,
+      "retracts": true
+    },
+    {
+      "table": "_store_15_kept",
+      "role": "steps",
+      "view": "results",
+      "names": {"k_2": ["k"], "v_8": ["v"], "value_15": ["found", "beaten"]},
+      "key": [{"type": "bigint", "names": ["id", "k"]}],
+      "node": 15,
+      "retracts": true
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('query_joins', 'changes', '7 days');

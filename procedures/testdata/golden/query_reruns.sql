@@ -46,7 +46,8 @@ $sql$);
 SELECT pgjoin._create_type('query_reruns', '_events_1', $sql$
 SELECT 0 AS _diff, ''::bytea AS _key, ''::bytea AS _id,
        (NULL::"query_reruns"._equi_unstored_fields)."k" AS k_2,
-       (NULL::"query_reruns"._equi_unstored_fields)."t" AS t_3
+       (NULL::"query_reruns"._equi_unstored_fields)."t" AS t_3,
+       NULL::"query_reruns"._equi_unstored_fields AS _rest
 $sql$);
 
 -- An event that has `sent` a row, with the version that it finds, and the one that was stored `before` the batch if that is another.
@@ -100,7 +101,7 @@ FROM (SELECT (NULL::"query_reruns"._rerun_4).*) _unit, LATERAL (
 $sql$);
 
 CREATE TABLE "query_reruns"._events_1_rows AS
-SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_2, t_3
+SELECT NULL::timestamptz AS _at, 0 AS _part, _key, _id, k_2, t_3, _rest
 FROM (SELECT (NULL::"query_reruns"._events_1).*) _events_1 WITH NO DATA;
 CREATE INDEX ON "query_reruns"._events_1_rows (_key, _id) WITH (deduplicate_items = off);
 CREATE INDEX ON "query_reruns"._events_1_rows ((_key || '\x01'::bytea), t_3);
@@ -139,6 +140,10 @@ CREATE TYPE "query_reruns"._d_event AS (
     n integer, seq bigint, at timestamptz, deleted boolean, counted boolean, key bytea, id bytea,
     message pgjoin._message, fields "query_reruns"._d_fields, repeats boolean
 );
+
+-- The fields of equi_unstored that have no column of their own.
+CREATE FUNCTION "query_reruns"._events_1_rest("query_reruns"._equi_unstored_fields) RETURNS "query_reruns"._equi_unstored_fields
+LANGUAGE sql IMMUTABLE RETURN ROW(($1)."id", NULL, NULL, ($1)."v", ($1)."b_id", ($1)."b_k", ($1)."b_t", ($1)."b_v")::"query_reruns"._equi_unstored_fields;
 
 -- Works out _rerun_4. If that fails, it halves the rows until those to blame are alone, and leaves them out.
 -- A row fails again when it is retracted, so nothing is retracted that was never added.
@@ -260,7 +265,8 @@ CREATE FUNCTION "query_reruns".apply(
     _wire integer DEFAULT 1, -- so that a worker which sends no version is told to upgrade
     _careful boolean DEFAULT false, _forecast boolean DEFAULT false,
     _counted integer[] DEFAULT '{0,0,0}', -- messages that the worker has found to be applied, duplicate and filtered
-    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL -- for a batch that starts or ends within a message
+    _from_element bigint[] DEFAULT NULL, _to_element bigint[] DEFAULT NULL, -- for a batch that starts or ends within a message
+    _erased_node integer DEFAULT NULL, _erased text[] DEFAULT NULL -- rows that `pgjoin erase` has taken from a node's table
 ) RETURNS integer[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_query('query_reruns', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
@@ -316,12 +322,13 @@ BEGIN
             _failed := _failed + coalesce(cardinality(_late), 0);
         END IF;
         SELECT array_agg(ROW(event.counted, event.deleted, NOT event.deleted, event.repeats, false,
-                             ROW(1, event.key, event.id, (event.fields)."k", (event.fields)."t")::"query_reruns"._events_1, stored.was, NULL)::"query_reruns"._events_1_correction),
+                             ROW(1, event.key, event.id, (event.fields)."k", (event.fields)."t",
+                                 "query_reruns"._events_1_rest(event.fields))::"query_reruns"._events_1, stored.was, NULL)::"query_reruns"._events_1_correction),
                array_agg(event.ordinality) FILTER (WHERE event.repeats)
         INTO _events_1_corrections, _repeats
         FROM unnest(_equi_unstored_events) WITH ORDINALITY event
         LEFT JOIN LATERAL (
-            SELECT ROW(-1, _key, _id, k_2, t_3)::"query_reruns"._events_1 AS was FROM "query_reruns"._events_1_rows
+            SELECT ROW(-1, _key, _id, k_2, t_3, _rest)::"query_reruns"._events_1 AS was FROM "query_reruns"._events_1_rows
             WHERE NOT event.repeats AND _part = _partition AND _key = event.key AND _id = event.id OFFSET 0
         ) stored ON true;
         IF _repeats IS NOT NULL THEN
@@ -333,7 +340,7 @@ BEGIN
                 FROM (SELECT (_events_1_last).*) correction,
                 LATERAL (SELECT CASE
                     WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3), ROW((sent).k_2, (sent).t_3)) THEN 'applied'
+                    WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3, (was)._rest), ROW((sent).k_2, (sent).t_3, (sent)._rest)) THEN 'applied'
                     ELSE 'duplicate' END AS verdict OFFSET 0) compared,
                 LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect;
                 _events_1_corrections[_i].was := _events_1_last.was;
@@ -351,26 +358,26 @@ BEGIN
         FROM unnest(_events_1_corrections) correction,
         LATERAL (SELECT CASE
             WHEN deleted THEN CASE WHEN (was)._id IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3), ROW((sent).k_2, (sent).t_3)) THEN 'applied'
+            WHEN (was)._id IS NULL OR record_image_ne(ROW((was).k_2, (was).t_3, (was)._rest), ROW((sent).k_2, (sent).t_3, (sent)._rest)) THEN 'applied'
             ELSE 'duplicate' END AS verdict OFFSET 0) compared,
         LATERAL (SELECT CASE WHEN passes THEN sent END AS will) effect,
         LATERAL (SELECT CASE WHEN repeats THEN before ELSE was END AS original) first,
         LATERAL (SELECT CASE WHEN repeated THEN false
                              WHEN (original)._id IS NULL THEN (will)._id IS NOT NULL
-                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).t_3), ROW((will).k_2, (will).t_3)) END AS writes OFFSET 0) net;
+                             ELSE (will)._id IS NULL OR record_image_ne(ROW((original).k_2, (original).t_3, (original)._rest), ROW((will).k_2, (will).t_3, (will)._rest)) END AS writes OFFSET 0) net;
         IF cardinality(_events_1_gone) > 0 THEN
             DELETE FROM "query_reruns"._events_1_rows stored USING unnest(_events_1_gone) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_1_changed) > 0 THEN
             UPDATE "query_reruns"._events_1_rows stored
-            SET k_2 = change.k_2, t_3 = change.t_3, _at = _dated
+            SET k_2 = change.k_2, t_3 = change.t_3, _rest = change._rest, _at = _dated
             FROM unnest(_events_1_changed) change
             WHERE stored._part = _partition AND stored._key = ANY (ARRAY[change._key]) AND stored._id = ANY (ARRAY[change._id]);
         END IF;
         IF cardinality(_events_1_added) > 0 THEN
             INSERT INTO "query_reruns"._events_1_rows
-            SELECT _dated, _partition, _key, _id, k_2, t_3 FROM unnest(_events_1_added);
+            SELECT _dated, _partition, _key, _id, k_2, t_3, _rest FROM unnest(_events_1_added);
         END IF;
     END IF;
 
@@ -406,9 +413,9 @@ BEGIN
     IF cardinality(_events_1) > 0 OR cardinality(_store_3) > 0 THEN
         SELECT ARRAY(
             SELECT DISTINCT ON ((unit)._key, (unit)._id) unit FROM (
-                SELECT ROW(_diff, _key, _id, k_2, t_3)::"query_reruns"._events_1 AS unit FROM unnest(_events_1)
+                SELECT ROW(_diff, _key, _id, k_2, t_3, _rest)::"query_reruns"._events_1 AS unit FROM unnest(_events_1)
                 UNION ALL
-                SELECT ROW(1, touched._key, touched._id, touched.k_2, touched.t_3)::"query_reruns"._events_1
+                SELECT ROW(1, touched._key, touched._id, touched.k_2, touched.t_3, NULL)::"query_reruns"._events_1
                 FROM unnest(_store_3) change, LATERAL (
                     SELECT * FROM (
                         SELECT _key, _id, k_2, t_3
@@ -453,6 +460,12 @@ BEGIN
             INSERT INTO "query_reruns"._rerun_4_kept
             SELECT _dated, _partition, _key, _id, k_2, t_11 FROM unnest(_rerun_4_added);
         END IF;
+    END IF;
+    IF _erased_node = 4 THEN
+        -- A retraction that would need expired rows is left out.
+        _rerun_4 := _rerun_4 || ARRAY(
+            SELECT change FROM unnest(_erased::"query_reruns"._rerun_4[]) change
+            WHERE NOT EXISTS (SELECT FROM "query_reruns"._forgotten WHERE _part = _partition AND _key = change._key AND node IN (4, 5) OFFSET 0));
     END IF;
 
     -- _rerun_5: for each k that changes, take the first of the computed rows
@@ -556,7 +569,7 @@ BEGIN
     ELSE
         _differences := NULL;
         FOR _partition IN 0 .. 8 - 1 LOOP
-            SELECT array_agg(ROW(1, _key, _id, k_2, t_3)::"query_reruns"._events_1) INTO _rerun_4_units
+            SELECT array_agg(ROW(1, _key, _id, k_2, t_3, NULL)::"query_reruns"._events_1) INTO _rerun_4_units
             FROM (SELECT * FROM (
                 SELECT _key, _id, k_2, t_3
                 FROM "query_reruns"._events_1_rows
@@ -664,7 +677,9 @@ SELECT pgjoin._register('query_reruns', $sql$
         ]
       },
       "upstream": {"join": "equi_unstored", "partitions": 8},
-      "routes": [{"key": ["k"], "outer": true}]
+      "routes": [{"key": ["k"], "outer": true}],
+      "rows": "8c61bf5bdcf2",
+      "uses": ["k", "t"]
     },
     {
       "event": {
@@ -674,7 +689,9 @@ SELECT pgjoin._register('query_reruns', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"], "outer": true}],
-      "unused": ["v"]
+      "unused": ["v"],
+      "rows": "b1f3f9116cef",
+      "uses": ["k", "t"]
     }
   ],
   "sources": [
@@ -699,7 +716,41 @@ SELECT pgjoin._register('query_reruns', $sql$
     {"upstream": "equi_unstored", "partition": 6, "inputs": [0]},
     {"upstream": "equi_unstored", "partition": 7, "inputs": [0]}
   ],
-  "query": {"hops": 0, "key": ["k"], "ordered": true}
+  "query": {"hops": 0, "key": ["k"], "ordered": true},
+  "tables": [
+    {
+      "table": "_events_1_rows",
+      "role": "rows",
+      "names": {"k_2": ["k"], "t_3": ["t"]},
+      "record": "_rest",
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "node": 1
+    },
+    {
+      "table": "_store_3_rows",
+      "role": "rows",
+      "input": 1,
+      "names": {"k_10": ["k"], "t_11": ["t"]},
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "node": 3
+    },
+    {
+      "table": "_rerun_4_kept",
+      "role": "steps",
+      "names": {"k_2": ["k"], "t_11": ["t"]},
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "node": 4,
+      "retracts": true
+    },
+    {
+      "table": "_rerun_5_kept",
+      "role": "steps",
+      "view": "results",
+      "names": {"k_2": ["k"], "t_11": ["t"]},
+      "key": [{"type": "bigint", "names": ["k"]}],
+      "node": 5
+    }
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('query_reruns', 'changes', '7 days');

@@ -110,9 +110,11 @@ CREATE INDEX ON "one_to_many_aggregates__next"._results ("k");
 
 -- When each key last lost a row, for as long as a results TTL. Its groups go after that, unless it has rows.
 CREATE TABLE "one_to_many_aggregates__next"._departures (
-    _key  bytea NOT NULL,
-    _part integer NOT NULL,
-    _at   timestamptz NOT NULL,
+    _key     bytea NOT NULL,
+    _part    integer NOT NULL,
+    _at      timestamptz NOT NULL,
+    _expired integer NOT NULL DEFAULT 0, -- 1 if a left row has expired, plus 2 if a right one has
+    _returns integer NOT NULL DEFAULT 0, -- the rows that have come since, and missed those
     PRIMARY KEY (_key, _part)
 );
 CREATE INDEX ON "one_to_many_aggregates__next"._departures (_part, _at) WHERE _at < 'infinity';
@@ -641,7 +643,7 @@ BEGIN
         DELETE FROM "one_to_many_aggregates__next"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "one_to_many_aggregates__next"._results
+    INSERT INTO "one_to_many_aggregates__next"._results (_l, _r, _key, "id", "k", "t", "v", "b_id", "b_k", "b_t", "b_v", _v9, _v10, _v11, _v12, _v13, _v14, _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."t", _delta."v", _delta."b_id",
            _delta."b_k", _delta."b_t", _delta."b_v", _delta._v9, _delta._v10, _delta._v11, _delta._v12, _delta._v13,
            _delta._v14, _partition
@@ -672,22 +674,20 @@ BEGIN
 END
 $$;
 
--- Notes that keys lost a row at the given times. pgjoin.set_ttl can set the results TTL at any time.
-CREATE FUNCTION "one_to_many_aggregates__next"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[])
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Notes that keys lost a row at the given times, and on which side if it expired. pgjoin.set_ttl can set the results TTL at any time.
+CREATE FUNCTION "one_to_many_aggregates__next"._depart(_partition integer, _moment pgjoin._moment, _keys bytea[], _times timestamptz[], _sides integer[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _ended bytea[];
 BEGIN
-    SELECT array_agg(key) FILTER (WHERE recent), array_agg(at) FILTER (WHERE recent), array_agg(key) FILTER (WHERE NOT recent)
-    INTO _keys, _times, _ended
-    FROM (SELECT key, max(at) AS at, max(at) > _moment.results_horizon AS recent
-          FROM unnest(_keys, _times) lost (key, at) GROUP BY key ORDER BY key) lost;
-    INSERT INTO "one_to_many_aggregates__next"._departures AS known
-    SELECT key, _partition, at FROM unnest(_keys, _times) lost (key, at)
-    ON CONFLICT (_key, _part) DO UPDATE SET _at = excluded._at WHERE known._at < excluded._at;
+    INSERT INTO "one_to_many_aggregates__next"._departures AS known (_key, _part, _at, _expired)
+    SELECT key, _partition, max(at), coalesce(bit_or(side), 0) FROM unnest(_keys, _times, _sides) lost (key, at, side)
+    GROUP BY key HAVING max(at) > _moment.results_horizon ORDER BY key
+    ON CONFLICT (_key, _part) DO UPDATE SET _at = greatest(known._at, excluded._at), _expired = known._expired | excluded._expired
+    WHERE known._at < excluded._at OR known._expired <> (known._expired | excluded._expired);
 
     -- A loss that is a results TTL old already needs no note.
-    SELECT array_agg(key) INTO _ended FROM unnest(_ended) key
+    SELECT array_agg(key) INTO _ended FROM (SELECT DISTINCT key FROM unnest(_keys, _times) lost (key, at) WHERE at <= _moment.results_horizon) old
     WHERE NOT EXISTS (SELECT FROM "one_to_many_aggregates__next"._departures WHERE _part = _partition AND _key = key AND _at > _moment.results_horizon OFFSET 0);
     PERFORM "one_to_many_aggregates__next"._end_groups(_partition, _moment, _ended);
 END
@@ -700,6 +700,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -709,49 +710,55 @@ BEGIN
         RETURNING stored.*
     )
     SELECT array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
-    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to a rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_aggregates__next".on_a(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _outcome "one_to_many_aggregates__next"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _outcome "one_to_many_aggregates__next"._outcome,
+    _old_rows "one_to_many_aggregates__next"._a_rows[] DEFAULT NULL, _new_rows "one_to_many_aggregates__next"._a_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_aggregates__next"._a_rows[];
-    _new_rows "one_to_many_aggregates__next"._a_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "one_to_many_aggregates__next"._pair[];
     _matched "one_to_many_aggregates__next"._b_rows[];
     _unmatched "one_to_many_aggregates__next"._b_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, change.key, change.id, change.l
-           )::"one_to_many_aggregates__next"._a_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_aggregates__next"._a_rows AS whole, * FROM "one_to_many_aggregates__next"._a_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, change.key, change.id, change.l
+               )::"one_to_many_aggregates__next"._a_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_aggregates__next"._a_rows AS whole, * FROM "one_to_many_aggregates__next"._a_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -807,7 +814,9 @@ BEGIN
     DELETE FROM "one_to_many_aggregates__next"._a_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_aggregates__next"._a_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
 
     -- An unmatched a row is a result by itself. The CASE is a null that the planner cannot evaluate ahead of time.
     SELECT _outcome.deltas || ARRAY(
@@ -828,6 +837,17 @@ BEGIN
             ORDER BY other._id DESC OFFSET 0)) this,
         "one_to_many_aggregates__next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_aggregates__next"._b_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND (this._fields)."k" IS NOT NULL AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_aggregates__next"._departures WHERE _part = _partition AND _key = this._key AND _expired & 3 > 0 OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -839,6 +859,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
 BEGIN
     WITH removed AS (
@@ -850,26 +871,28 @@ BEGIN
     SELECT array_agg(ROW(this.*)::"one_to_many_aggregates__next"._b_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_aggregates__next"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
     -- A row that never had a partner becomes a dead letter.
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
-    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 END
 $$;
 
 -- Applies changes to b rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "one_to_many_aggregates__next".on_b(
-    _partition integer, _moment pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _outcome "one_to_many_aggregates__next"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "one_to_many_aggregates__next"._change[], INOUT _outcome "one_to_many_aggregates__next"._outcome,
+    _old_rows "one_to_many_aggregates__next"._b_rows[] DEFAULT NULL, _new_rows "one_to_many_aggregates__next"._b_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "one_to_many_aggregates__next"._b_rows[];
-    _new_rows "one_to_many_aggregates__next"._b_rows[];
     _lost_keys bytea[];
     _lost_at timestamptz[];
     _pairs "one_to_many_aggregates__next"._pair[];
@@ -877,31 +900,35 @@ DECLARE
     _deltas "one_to_many_aggregates__next"._delta[];
     _earlier bytea[];
     _unmatched "one_to_many_aggregates__next"._a_rows[];
+    _returned bytea[];
+    _example jsonb;
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
-               change.key, change.id, change.r
-           )::"one_to_many_aggregates__next"._b_rows) FILTER (WHERE stays),
-           array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"one_to_many_aggregates__next"._b_rows AS whole, * FROM "one_to_many_aggregates__next"._b_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, dated,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE false END,
+                   change.key, change.id, change.r
+               )::"one_to_many_aggregates__next"._b_rows) FILTER (WHERE stays),
+               array_agg(change.key) FILTER (WHERE writes AND NOT stays), array_agg(dated) FILTER (WHERE writes AND NOT stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _lost_keys, _lost_at, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"one_to_many_aggregates__next"._b_rows AS whole, * FROM "one_to_many_aggregates__next"._b_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields = change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- A b row has one partner at most. An old row breaks its pair, and a new one makes and counts its own.
     SELECT array_agg(ROW(-1, partner.whole, this)::"one_to_many_aggregates__next"._pair) INTO _pairs FROM unnest(_old_rows) this,
@@ -947,7 +974,9 @@ BEGIN
     DELETE FROM "one_to_many_aggregates__next"._b_rows stored USING unnest(_old_rows) this
     WHERE stored._part = _partition AND stored._key = ANY (ARRAY[this._key]) AND stored._id = this._id;
     INSERT INTO "one_to_many_aggregates__next"._b_rows SELECT * FROM unnest(_new_rows);
-    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at, NULL);
+    END IF;
     DELETE FROM "one_to_many_aggregates__next"._b_pending entry USING unnest(_old_rows) this
     WHERE this._matches = 0 AND entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
     INSERT INTO "one_to_many_aggregates__next"._b_pending
@@ -981,6 +1010,19 @@ BEGIN
         FROM unnest(_unmatched) this,
         "one_to_many_aggregates__next"._project(this._fields, CASE WHEN this._row IS NULL THEN NULL::"one_to_many_aggregates__next"._b_fields END) result)
     INTO _outcome.deltas;
+
+    -- A new row may have come too late to meet rows of its key.
+    IF isfinite(_moment.pending_horizon) THEN
+        SELECT array_agg(this._key), (array_agg(jsonb_build_object('k', (this._fields)."k")))[1] INTO _returned, _example
+        FROM (SELECT * FROM unnest(_new_rows) this
+              WHERE this._row > _moment.arrivals AND this._matches = 0 OFFSET 0) this
+        WHERE EXISTS (SELECT FROM "one_to_many_aggregates__next"._departures WHERE _part = _partition AND _key = this._key AND _expired & 1 > 0 OFFSET 0)
+           OR EXISTS (SELECT FROM "one_to_many_aggregates__next"._a_rows partner
+                      WHERE partner._part = _partition AND partner._key = this._key AND NOT (partner._at > _moment.state_horizon) OFFSET 0);
+        IF _returned IS NOT NULL THEN
+            PERFORM pgjoin._note_returns(_moment, _returned, _example);
+        END IF;
+    END IF;
 END
 $$;
 
@@ -1302,6 +1344,7 @@ DECLARE
     _frozen_rows bigint[];
     _frozen_at timestamptz[];
     _lost_keys bytea[];
+    _lost_sides integer[];
     _lost_at timestamptz[];
     _expired_rights "one_to_many_aggregates__next"._b_rows[];
     _given bytea[];
@@ -1331,9 +1374,9 @@ BEGIN
         RETURNING stored.*
     )
     SELECT _count + count(*), array_agg(this._row), array_agg(least(this._at + _moment.state_ttl, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(1),
            _lost_at || array_agg(least(this._at + _moment.state_ttl, _moment.now))
-    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     PERFORM pgjoin._freeze_results(_moment, 'left', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_aggregates__next"._a_expire(_partition, _moment, _keys, _ids);
 
@@ -1355,9 +1398,9 @@ BEGIN
            array_agg(ROW(this.*)::"one_to_many_aggregates__next"._b_rows) FILTER (WHERE this._matches = 0),
            array_agg(this._row),
            array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now)),
-           _lost_keys || array_agg(this._key),
+           _lost_keys || array_agg(this._key), _lost_sides || array_agg(2),
            _lost_at || array_agg(least(CASE WHEN this._met THEN this._at + _moment.state_ttl ELSE this._since + _moment.pending_ttl END, _moment.now))
-    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_at FROM removed this;
+    INTO _count, _expired_rights, _frozen_rows, _frozen_at, _lost_keys, _lost_sides, _lost_at FROM removed this;
     DELETE FROM "one_to_many_aggregates__next"._b_pending entry USING unnest(_expired_rights) this
     WHERE entry._part = _partition AND entry._row = ANY (ARRAY[this._row]);
 
@@ -1365,7 +1408,9 @@ BEGIN
     PERFORM pgjoin._report_expired(_moment, _expired_rights, 'b', 'a', ARRAY['k']::text[]);
     PERFORM pgjoin._freeze_results(_moment, 'right', _frozen_rows, _frozen_at);
     PERFORM "one_to_many_aggregates__next"._b_expire(_partition, _moment, _keys, _ids);
-    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at);
+    IF _lost_keys IS NOT NULL THEN
+        PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _lost_keys, _lost_at, _lost_sides);
+    END IF;
 
     -- The keys that lost a row a results TTL ago.
     SELECT array_agg(_key), _count + count(*) INTO _given, _count
@@ -1387,6 +1432,139 @@ BEGIN
     PERFORM "one_to_many_aggregates__next"._b_expire(_partition, _moment, _keys, _ids);
     _count := pgjoin._mark_swept(_moment, _until, _count, _limit);
     RETURN _count + "one_to_many_aggregates__next"._across_keys_fold_1(_partition, _moment, _limit) + "one_to_many_aggregates__next"._overall_fold_1(_partition, _moment, _limit) + pgjoin._sweep_results(_moment, _limit) + pgjoin._sweep_feed(_moment, _read, _limit) + pgjoin._sweep_dead_letters(_moment, _limit);
+END
+$$;
+
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "one_to_many_aggregates__next"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "one_to_many_aggregates__next"._outcome;
+    _right_rows "one_to_many_aggregates__next"._b_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "one_to_many_aggregates__next"._a_rows[];
+    _feed pgjoin._feed_row[];
+BEGIN
+    _right_rows := (_found ->> '_b_rows')::"one_to_many_aggregates__next"._b_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "one_to_many_aggregates__next"._b_expire(_partition, _moment, _keys, _ids);
+    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+    _left_rows := (_found ->> '_a_rows')::"one_to_many_aggregates__next"._a_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "one_to_many_aggregates__next"._a_expire(_partition, _moment, _keys, _ids);
+    PERFORM "one_to_many_aggregates__next"._depart(_partition, _moment, _keys, ARRAY(SELECT pgjoin._dated(_moment.latest) FROM unnest(_keys)), NULL);
+
+    -- The b rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_aggregates__next"._b_rows AS whole, * FROM "one_to_many_aggregates__next"._b_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "one_to_many_aggregates__next".on_b(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The a rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"one_to_many_aggregates__next"._a_rows AS whole, * FROM "one_to_many_aggregates__next"._a_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "one_to_many_aggregates__next".on_a(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "one_to_many_aggregates__next"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"one_to_many_aggregates__next"._output).*)::"one_to_many_aggregates__next"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_aggregates__next"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "one_to_many_aggregates__next"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "one_to_many_aggregates__next"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+
+    -- One of those may have the only frozen value that its group of across_keys has kept, so the next best come back first.
+    INSERT INTO "one_to_many_aggregates__next"._across_keys_values_1
+    SELECT _part, _hash, _ranked."v", _value, _count, _moment.state_horizon
+    FROM (
+        SELECT *, least(rank() OVER (PARTITION BY _hash ORDER BY _kept._value), rank() OVER (PARTITION BY _hash ORDER BY _kept._value DESC)) AS _place
+        FROM (SELECT _partition AS _part, hash_record_extended(ROW(_partition, _delta._v14), 0) AS _hash, _delta._v14 AS "v", _delta._v12 AS _value, count(*) AS _count
+              FROM "one_to_many_aggregates__next"._results _delta
+              WHERE _part = _partition AND _delta._v12 IS NOT NULL AND EXISTS (SELECT FROM unnest(_outcome.deltas) _gone, LATERAL (
+                      SELECT hash_record_extended(ROW(_partition, _delta._v14), 0) AS _hash, _delta._v14 AS "v", _delta._v12 AS _value FROM "one_to_many_aggregates__next"._results _delta
+                      WHERE _part = _partition AND _l = _gone._l AND _r = _gone._r OFFSET 0) _sums, LATERAL (
+                      SELECT FROM "one_to_many_aggregates__next"._across_keys_values_1 _stored
+                      WHERE _stored._part = _partition AND _stored._hash = _sums._hash
+                        AND _stored."v" IS NOT DISTINCT FROM _sums."v" AND _stored._value = _sums._value AND (_stored._at = 'infinity') IS TRUE OFFSET 0) _folded)
+              GROUP BY _delta._v14, _delta._v12) _kept
+    ) _ranked
+    WHERE _place <= cardinality(_outcome.deltas) + 1 AND NOT EXISTS (
+        SELECT FROM "one_to_many_aggregates__next"._across_keys_values_1 _stored
+        WHERE _stored._part = _partition AND _stored._hash = _ranked._hash
+          AND _stored."v" IS NOT DISTINCT FROM _ranked."v" AND _stored._value = _ranked._value OFFSET 0);
+
+    -- One of those may have the only frozen value that its group of overall has kept, so the next best come back first.
+    INSERT INTO "one_to_many_aggregates__next"._overall_values_1
+    SELECT _part, _hash, _value, _count, _moment.state_horizon
+    FROM (
+        SELECT *, least(rank() OVER (PARTITION BY _hash ORDER BY _kept._value), rank() OVER (PARTITION BY _hash ORDER BY _kept._value DESC)) AS _place
+        FROM (SELECT _partition AS _part, hash_record_extended(ROW(_partition), 0) AS _hash, _delta._v12 AS _value, count(*) AS _count
+              FROM "one_to_many_aggregates__next"._results _delta
+              WHERE _part = _partition AND _delta._v12 IS NOT NULL AND EXISTS (SELECT FROM unnest(_outcome.deltas) _gone, LATERAL (
+                      SELECT hash_record_extended(ROW(_partition), 0) AS _hash, _delta._v12 AS _value FROM "one_to_many_aggregates__next"._results _delta
+                      WHERE _part = _partition AND _l = _gone._l AND _r = _gone._r OFFSET 0) _sums, LATERAL (
+                      SELECT FROM "one_to_many_aggregates__next"._overall_values_1 _stored
+                      WHERE _stored._part = _partition AND _stored._hash = _sums._hash AND _stored._value = _sums._value AND (_stored._at = 'infinity') IS TRUE OFFSET 0) _folded)
+              GROUP BY (), _delta._v12) _kept
+    ) _ranked
+    WHERE _place <= cardinality(_outcome.deltas) + 1 AND NOT EXISTS (
+        SELECT FROM "one_to_many_aggregates__next"._overall_values_1 _stored
+        WHERE _stored._part = _partition AND _stored._hash = _ranked._hash AND _stored._value = _ranked._value OFFSET 0);
+    PERFORM "one_to_many_aggregates__next"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- What is left of groups of by_key, whose results are no longer stored.
+    DELETE FROM "one_to_many_aggregates__next"._by_key_values_1 _stored USING unnest((_found ->> '_by_key_groups')::"one_to_many_aggregates__next"._by_key_groups[]) _next
+    WHERE _stored._part = _partition AND _stored._key = ANY (ARRAY[_next._key]);
+    WITH _gone AS (
+        DELETE FROM "one_to_many_aggregates__next"._by_key_groups _group USING unnest((_found ->> '_by_key_groups')::"one_to_many_aggregates__next"._by_key_groups[]) _next
+        WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key])
+        RETURNING _group.*
+    )
+    SELECT array_agg(ROW(-1, sha256(_group._key), to_jsonb(_shown))::pgjoin._feed_row) INTO _feed
+    FROM _gone _group, LATERAL (SELECT _group."k", _group."rows",
+            CASE WHEN _group._count_2 > 0 THEN pgjoin._like(_group._sum_2, (NULL::"one_to_many_aggregates__next"._output)._v11) END AS "total",
+            CASE WHEN _group._count_3 > 0 THEN pgjoin._like(_group._sum_3 / _group._count_3, (NULL::"one_to_many_aggregates__next"._output)._v12) END AS "mean",
+            _group."least", _group."most") _shown;
+    PERFORM pgjoin._append_feed(_moment, 'by_key', _feed);
+
+    -- What is left of groups of within_key, whose results are no longer stored.
+    DELETE FROM "one_to_many_aggregates__next"._within_key_values_1 _stored USING unnest((_found ->> '_within_key_groups')::"one_to_many_aggregates__next"._within_key_groups[]) _next
+    WHERE _stored._part = _partition AND _stored._key = ANY (ARRAY[_next._key]) AND _stored._hash = _next._hash
+      AND (_stored."k", _stored."v") IS NOT DISTINCT FROM (_next."k", _next."v");
+    WITH _gone AS (
+        DELETE FROM "one_to_many_aggregates__next"._within_key_groups _group USING unnest((_found ->> '_within_key_groups')::"one_to_many_aggregates__next"._within_key_groups[]) _next
+        WHERE _group._part = _partition AND _group._key = ANY (ARRAY[_next._key]) AND _group._hash = _next._hash
+          AND (_group."k", _group."v") IS NOT DISTINCT FROM (_next."k", _next."v")
+        RETURNING _group.*
+    )
+    SELECT array_agg(ROW(-1, sha256(_group._key || convert_to(ROW(_group."k", _group."v")::text, 'UTF8')), to_jsonb(_shown))::pgjoin._feed_row) INTO _feed
+    FROM _gone _group, LATERAL (SELECT _group."k", _group."v", _group."most") _shown;
+    PERFORM pgjoin._append_feed(_moment, 'within_key', _feed);
+
+    -- What is left of groups of across_keys, whose results are no longer stored.
+    DELETE FROM "one_to_many_aggregates__next"._across_keys_values_1 _stored USING unnest((_found ->> '_across_keys_groups')::"one_to_many_aggregates__next"._across_keys_groups[]) _next
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_next._hash])
+      AND _stored."v" IS NOT DISTINCT FROM _next."v";
+    DELETE FROM "one_to_many_aggregates__next"._across_keys_groups _group USING unnest((_found ->> '_across_keys_groups')::"one_to_many_aggregates__next"._across_keys_groups[]) _next
+    WHERE _group._part = _partition AND _group._hash = ANY (ARRAY[_next._hash])
+      AND _group."v" IS NOT DISTINCT FROM _next."v";
+
+    -- What is left of groups of overall, whose results are no longer stored.
+    DELETE FROM "one_to_many_aggregates__next"._overall_values_1 _stored USING unnest((_found ->> '_overall_groups')::"one_to_many_aggregates__next"._overall_groups[]) _next
+    WHERE _stored._part = _partition AND _stored._hash = ANY (ARRAY[_next._hash]);
+    DELETE FROM "one_to_many_aggregates__next"._overall_groups _group USING unnest((_found ->> '_overall_groups')::"one_to_many_aggregates__next"._overall_groups[]) _next
+    WHERE _group._part = _partition AND _group._hash = ANY (ARRAY[_next._hash]);
 END
 $$;
 
@@ -1522,7 +1700,9 @@ SELECT pgjoin._register('one_to_many_aggregates__next', $sql$
         "time": "t"
       },
       "routes": [{"key": ["k"], "outer": true}],
-      "key_is_identity": true
+      "key_is_identity": true,
+      "rows": "12a9403860e2",
+      "uses": ["id", "k", "t", "v"]
     },
     {
       "event": {
@@ -1537,7 +1717,9 @@ SELECT pgjoin._register('one_to_many_aggregates__next', $sql$
         "id": ["id"],
         "time": "t"
       },
-      "routes": [{"key": ["k"]}]
+      "routes": [{"key": ["k"]}],
+      "rows": "3c711de677b3",
+      "uses": ["id", "k", "t", "v"]
     }
   ],
   "sources": [
@@ -1552,7 +1734,59 @@ SELECT pgjoin._register('one_to_many_aggregates__next', $sql$
     }
   ],
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
-  "feed": true
+  "feed": true,
+  "tables": [
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "key": [{"type": "bigint", "names": ["k", "b_k"]}]
+    },
+    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "_v11": ["v"],
+        "_v12": ["v"],
+        "_v13": ["t"],
+        "_v14": ["v"],
+        "_v9": ["k"],
+        "b_id": ["b_id", "id"],
+        "b_k": ["b_k", "k"],
+        "b_t": ["b_t", "t"],
+        "b_v": ["b_v", "v"],
+        "id": ["id"],
+        "k": ["k"],
+        "t": ["t"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "_v10": "4355a46b19d3",
+        "_v11": "30c53e10e73f",
+        "_v12": "24e0fe0f95e7",
+        "_v13": "5705cc9da15e",
+        "_v14": "7c55fab1a10e",
+        "_v9": "7b0c6a52bd89",
+        "b_id": "07650191d9c1",
+        "b_k": "8b28591fbdba",
+        "b_t": "59dd3e49c593",
+        "b_v": "6fe25eab09b5",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "t": "733f3c4c0904",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    },
+    {"table": "_by_key_groups", "role": "groups", "view": "by_key", "names": {"k": ["k"]}},
+    {"table": "_within_key_groups", "role": "groups", "view": "within_key", "names": {"k": ["k"], "v": ["v"]}},
+    {"table": "_across_keys_groups", "role": "groups", "view": "across_keys", "names": {"v": ["v"]}, "spread": true},
+    {"table": "_overall_groups", "role": "groups", "view": "overall", "spread": true}
+  ]
 }
 $sql$);
 SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'state', '90 days');
@@ -1562,7 +1796,7 @@ SELECT pgjoin.set_ttl('one_to_many_aggregates__next', 'dead_letters', '30 days')
 SELECT pgjoin._distribute('one_to_many_aggregates__next');
 
 -- Workers wait from here until the commit. Readers wait only for the swap.
-SELECT pgjoin._carry_over('one_to_many_aggregates', ARRAY['_a_rows', '_b_rows', '_b_pending']::text[]);
+SELECT pgjoin._carry_over('one_to_many_aggregates', ARRAY['_a_rows', '_b_rows', '_b_pending', '_departures']::text[]);
 
 INSERT INTO "one_to_many_aggregates__next"._results
 SELECT _old._l, _old._r, _old._key, _old."id", _result."k", _result."t", _result."v", _result."b_id",

@@ -163,7 +163,7 @@ BEGIN
         DELETE FROM "table_and_bucket"._results _result USING unnest(_deltas) _delta
         WHERE _delta._diff < 0 AND _result._part = _partition AND _result._l = ANY (ARRAY[_delta._l]) AND _result._r = _delta._r;
     END IF;
-    INSERT INTO "table_and_bucket"._results
+    INSERT INTO "table_and_bucket"._results (_l, _r, _key, "id", "k", "v", "entries_id", "entries_k", _part)
     SELECT _delta._l, _delta._r, _delta._key, _delta."id", _delta."k", _delta."v", _delta."entries_id",
            _delta."entries_k", _partition
     FROM unnest(_deltas) _delta WHERE _diff > 0;
@@ -195,39 +195,41 @@ END
 $$;
 
 -- Applies changes to rows rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "table_and_bucket".on_rows(
-    _partition integer, _moment pgjoin._moment, _changes "table_and_bucket"._change[], INOUT _outcome "table_and_bucket"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "table_and_bucket"._change[], INOUT _outcome "table_and_bucket"._outcome,
+    _old_rows "table_and_bucket"._rows_rows[] DEFAULT NULL, _new_rows "table_and_bucket"._rows_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "table_and_bucket"._rows_rows[];
-    _new_rows "table_and_bucket"._rows_rows[];
     _pairs "table_and_bucket"._pair[];
     _matched "table_and_bucket"._entries_rows[];
     _unmatched "table_and_bucket"._entries_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, 'infinity'::timestamptz,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE true END,
-               change.key, change.id, change.l
-           )::"table_and_bucket"._rows_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"table_and_bucket"._rows_rows AS whole, * FROM "table_and_bucket"._rows_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, 'infinity'::timestamptz,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE true END,
+                   change.key, change.id, change.l
+               )::"table_and_bucket"._rows_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"table_and_bucket"._rows_rows AS whole, * FROM "table_and_bucket"._rows_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.l THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -328,39 +330,41 @@ END
 $$;
 
 -- Applies changes to entries rows, no two of them to the same row, and adds what they do to the outcome.
+-- Without changes it takes the rows that go and come as they are given: those of an erasure, or of a rebuild.
 CREATE FUNCTION "table_and_bucket".on_entries(
-    _partition integer, _moment pgjoin._moment, _changes "table_and_bucket"._change[], INOUT _outcome "table_and_bucket"._outcome
+    _partition integer, _moment pgjoin._moment, _changes "table_and_bucket"._change[], INOUT _outcome "table_and_bucket"._outcome,
+    _old_rows "table_and_bucket"._entries_rows[] DEFAULT NULL, _new_rows "table_and_bucket"._entries_rows[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _old_rows "table_and_bucket"._entries_rows[];
-    _new_rows "table_and_bucket"._entries_rows[];
     _pairs "table_and_bucket"._pair[];
     _matched "table_and_bucket"._rows_rows[];
     _unmatched "table_and_bucket"._rows_rows[];
 BEGIN
-    -- Compares each change with its stored row, and gives the rows as they were and as they will be.
-    SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
-           array_agg(ROW(
-               CASE WHEN corrects THEN stored._row ELSE change.arrival END, 'infinity'::timestamptz,
-               CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
-               CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE true END,
-               change.key, change.id, change.r
-           )::"table_and_bucket"._entries_rows) FILTER (WHERE stays),
-           _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
-           _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
-    INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
-    FROM unnest(_changes) change
-    LEFT JOIN LATERAL (
-        SELECT ROW(stored.*)::"table_and_bucket"._entries_rows AS whole, * FROM "table_and_bucket"._entries_rows stored
-        WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
-    ) stored ON true,
-    LATERAL (SELECT CASE
-        WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
-        WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
-        ELSE 'applied' END AS verdict OFFSET 0) compared,
-    LATERAL (SELECT verdict = 'applied' AS writes,
-                    verdict = 'applied' AND NOT change.deleted AS stays) effect,
-    LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    IF _changes IS NOT NULL THEN
+        -- Compares each change with its stored row, and gives the rows as they were and as they will be.
+        SELECT array_agg(stored.whole) FILTER (WHERE writes AND stored._row IS NOT NULL),
+               array_agg(ROW(
+                   CASE WHEN corrects THEN stored._row ELSE change.arrival END, 'infinity'::timestamptz,
+                   CASE WHEN corrects THEN stored._since ELSE dated END, _partition,
+                   CASE WHEN corrects THEN stored._matches ELSE 0 END, CASE WHEN corrects THEN stored._met ELSE true END,
+                   change.key, change.id, change.r
+               )::"table_and_bucket"._entries_rows) FILTER (WHERE stays),
+               _outcome.applied || array_agg(change.n) FILTER (WHERE verdict = 'applied'),
+               _outcome.duplicate || array_agg(change.n) FILTER (WHERE verdict = 'duplicate')
+        INTO _old_rows, _new_rows, _outcome.applied, _outcome.duplicate
+        FROM unnest(_changes) change
+        LEFT JOIN LATERAL (
+            SELECT ROW(stored.*)::"table_and_bucket"._entries_rows AS whole, * FROM "table_and_bucket"._entries_rows stored
+            WHERE change.known AND stored._part = _partition AND stored._key = change.key AND stored._id = change.id OFFSET 0
+        ) stored ON true,
+        LATERAL (SELECT CASE
+            WHEN change.deleted THEN CASE WHEN stored._row IS NOT NULL THEN 'applied' ELSE 'duplicate' END
+            WHEN stored._row IS NOT NULL AND stored._fields *= change.r THEN 'duplicate'
+            ELSE 'applied' END AS verdict OFFSET 0) compared,
+        LATERAL (SELECT verdict = 'applied' AS writes,
+                        verdict = 'applied' AND NOT change.deleted AS stays) effect,
+        LATERAL (SELECT stays AND stored._row IS NOT NULL AS corrects, pgjoin._dated(greatest(change.at, _moment.now)) AS dated) dating;
+    END IF;
 
     -- Old rows break their pairs, and new ones make theirs. One key can have millions, so they come in chunks, in which a
     -- partner's pairs stay together, to cancel out.
@@ -679,6 +683,55 @@ BEGIN
 END
 $$;
 
+-- Removes rows, results and groups for `pgjoin erase`. `_found` has an array of each table's, as text. It returns the rows' numbers.
+CREATE FUNCTION "table_and_bucket"._erase(_partition integer, _moment pgjoin._moment, _found jsonb, OUT _numbers bigint[])
+LANGUAGE plpgsql SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    _outcome "table_and_bucket"._outcome;
+    _right_rows "table_and_bucket"._entries_rows[];
+    _keys bytea[];
+    _ids bytea[];
+    _left_rows "table_and_bucket"._rows_rows[];
+BEGIN
+    _right_rows := (_found ->> '_entries_rows')::"table_and_bucket"._entries_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_right_rows);
+    PERFORM "table_and_bucket"._entries_expire(_partition, _moment, _keys, _ids);
+    _left_rows := (_found ->> '_rows_rows')::"table_and_bucket"._rows_rows[];
+    SELECT array_agg(_key), array_agg(_id), _numbers || array_agg(_row) INTO _keys, _ids, _numbers FROM unnest(_left_rows);
+    PERFORM "table_and_bucket"._rows_expire(_partition, _moment, _keys, _ids);
+
+    -- The entries rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _right_rows FROM unnest(_right_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"table_and_bucket"._entries_rows AS whole, * FROM "table_and_bucket"._entries_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _right_rows IS NOT NULL THEN
+        _outcome := "table_and_bucket".on_entries(_partition, _moment, NULL, _outcome, _old_rows => _right_rows);
+    END IF;
+
+    -- The rows rows that had not expired go as if they were deleted.
+    SELECT array_agg(stored.whole) INTO _left_rows FROM unnest(_left_rows) this,
+    LATERAL (SELECT ROW(stored.*)::"table_and_bucket"._rows_rows AS whole, * FROM "table_and_bucket"._rows_rows stored
+             WHERE stored._part = _partition AND stored._key = this._key AND stored._id = this._id OFFSET 0) stored;
+    IF _left_rows IS NOT NULL THEN
+        _outcome := "table_and_bucket".on_rows(_partition, _moment, NULL, _outcome, _old_rows => _left_rows);
+    END IF;
+    PERFORM "table_and_bucket"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+
+    -- The results that no delete would reach, such as the frozen ones.
+    _outcome.deltas := ARRAY(
+        SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"table_and_bucket"._output).*)::"table_and_bucket"._delta
+        FROM (SELECT * FROM unnest((_found ->> '_results')::"table_and_bucket"._results[])
+              UNION ALL
+              SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
+                  SELECT * FROM "table_and_bucket"._results _result WHERE _part = _partition AND _l = _number
+                  UNION ALL
+                  SELECT * FROM "table_and_bucket"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+    PERFORM "table_and_bucket"._write(_partition, _moment, _outcome.deltas);
+    _outcome.deltas := NULL;
+END
+$$;
+
 -- This join's part of pgjoin.explain: a key as its dead letters spell it, and what is stored under it.
 CREATE FUNCTION "table_and_bucket"._explain(_values text[], OUT _spellings jsonb[], OUT _rows pgjoin.explanation[])
 LANGUAGE plpgsql STABLE AS $$
@@ -773,7 +826,9 @@ SELECT pgjoin._register('table_and_bucket', $sql$
         "table": {"schema": "public", "name": "rows"}
       },
       "routes": [{"key": ["k"], "outer": true}],
-      "primary_key": true
+      "primary_key": true,
+      "rows": "1479a2daaf1f",
+      "uses": ["id", "k", "v"]
     },
     {
       "event": {
@@ -788,7 +843,9 @@ SELECT pgjoin._register('table_and_bucket', $sql$
       },
       "routes": [{"key": ["k"]}],
       "primary_key": true,
-      "locate": {}
+      "locate": {},
+      "rows": "c6e6f6adaa6f",
+      "uses": ["id", "k"]
     }
   ],
   "sources": [
@@ -804,6 +861,37 @@ SELECT pgjoin._register('table_and_bucket', $sql$
   "lanes": [
     {"source": "$KV.entries", "subjects": ["$KV.entries.>"], "inputs": [1]},
     {"mirror": "rows_ba46500a6b03e2d4", "inputs": [0]}
+  ],
+  "tables": [
+    {
+      "table": "_entries_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "aliases": {"id": ["entries_id"], "k": ["entries_k"]},
+      "key": [{"type": "bigint", "names": ["k", "entries_k"]}]
+    },
+    {"table": "_rows_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_results",
+      "role": "results",
+      "view": "results",
+      "names": {
+        "entries_id": ["entries_id", "id"],
+        "entries_k": ["entries_k", "k"],
+        "id": ["id"],
+        "k": ["k"],
+        "v": ["v"]
+      },
+      "outputs": {
+        "entries_id": "07650191d9c1",
+        "entries_k": "8b28591fbdba",
+        "id": "c199e04c52b9",
+        "k": "b00084ec2fc6",
+        "v": "e4142ea7614a"
+      },
+      "all_pairs": true
+    }
   ]
 }
 $sql$);

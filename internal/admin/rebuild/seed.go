@@ -1,0 +1,167 @@
+package rebuild
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/conn"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/term"
+	"github.com/pgjoin/pgjoin/procedures"
+	"github.com/pgjoin/pgjoin/ttl"
+)
+
+// seedCalls leaves most of the server to the join that still serves.
+const seedCalls = 2
+
+// seed fills the successor from the join's stored rows, if it was made for that and they suffice. It reports whether it has.
+func (r *rebuilding) seed(ctx context.Context) (seeded bool, err error) {
+	past, err := r.next.Past(ctx)
+	switch {
+	case err != nil || past.Seeding == "":
+		return false, err
+	case past.Seeding != procedures.RowsWanted && r.FromStream:
+		return false, fmt.Errorf("%s has already started from the stored rows; run this without --from-stream", r.next.Name)
+	case past.Seeding == procedures.RowsJoined:
+		return true, nil
+	case past.Seeding == procedures.RowsWanted:
+		plan, chosen, err := r.chooseRows(ctx)
+		if err == nil && chosen {
+			err = r.copyRows(ctx, plan)
+		} else if err == nil {
+			err = r.next.EndSeeding(ctx)
+		}
+		if err != nil || !chosen {
+			return false, err
+		}
+	}
+	return true, r.joinRows(ctx)
+}
+
+// chooseRows prefers the stream only if that has rows which the join has let expire.
+func (r *rebuilding) chooseRows(ctx context.Context) (plan catalog.Seed, chosen bool, err error) {
+	read, err := conn.Value[int64](ctx, r.Pool, "SELECT read FROM pgjoin.ledger WHERE join_name = $1", r.next.Name)
+	if err != nil || r.FromStream || read > 0 || !r.next.Paused {
+		return plan, false, err
+	}
+	plan, err = r.next.Spec.SeedFrom(r.live.Spec)
+	if r.live.Spec.Holdings == nil {
+		err = errors.New("it has not been upgraded")
+	}
+	if err != nil {
+		fmt.Fprintf(r.Meter, "%s is read from its stream again, since %s\n", r.Join, err)
+		return plan, false, nil
+	}
+	if _, err := ttl.Drain(ctx, r.live, ttl.DefaultLimit); err != nil {
+		return plan, false, err
+	}
+	if lost, err := r.live.HasLostRows(ctx); !lost {
+		return plan, true, err
+	}
+	past, err := r.live.Past(ctx)
+	if err != nil {
+		return plan, false, err
+	}
+	gaps, err := r.gaps(ctx)
+	if err != nil {
+		return plan, false, err
+	}
+	if len(gaps) == 0 && !past.Erased {
+		fmt.Fprintf(r.Meter, "%s is read from its stream again, since that still has the rows that have expired\n", r.Join)
+		return plan, false, nil
+	}
+	return plan, true, r.refuseForgetting(ctx, plan)
+}
+
+// refuseForgetting fails, unless forced, if the successor could not have what expired rows have left behind.
+func (r *rebuilding) refuseForgetting(ctx context.Context, plan catalog.Seed) error {
+	resultsExpire, err := conn.Value[bool](ctx, r.Pool, "SELECT bool_or(results_ttl IS NOT NULL) FROM pgjoin._partitions WHERE join_name = $1", r.Join)
+	outlivesResults := resultsExpire && slices.ContainsFunc(r.live.Spec.Holdings, func(h catalog.Holding) bool { return h.Spread })
+	if err != nil || r.Force || plan.Frozen && !outlivesResults {
+		return err
+	}
+	return fmt.Errorf("%s is unchanged, because some of its rows have expired, and the stream cannot bring them back.\n"+
+		"To rebuild from the rows that are left, and lose the results and totals that came from the rest, add --force", r.Join)
+}
+
+func (r *rebuilding) copyRows(ctx context.Context, plan catalog.Seed) (err error) {
+	r.state.Store(new("copying its rows"))
+	var frozen int64
+	for range rounds {
+		if frozen, err = r.copyOnce(ctx, plan); !errors.Is(err, procedures.ErrHoldEnded) && !conn.GaveWay(err) {
+			break
+		}
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s is unchanged, since its rows could not be copied: %w", r.Join, err)
+	case frozen > 0 && plan.Frozen:
+		fmt.Fprintf(r.Meter, "%s whose rows have expired cannot be worked out again, and will stay as before\n", term.Count(frozen, "result"))
+	}
+	return nil
+}
+
+// copyOnce has the join stand still until no expired row is left in it and, for a query, all partitions are at one place. A query's
+// successor may put the rows in other partitions.
+func (r *rebuilding) copyOnce(ctx context.Context, plan catalog.Seed) (frozen int64, err error) {
+	defer r.release(ctx)
+	if err := r.live.Hold(ctx, holdFor); err != nil {
+		return 0, err
+	}
+	if r.live, err = procedures.Find(ctx, r.Pool, r.Join); err != nil {
+		return 0, err
+	}
+	if r.live.Spec.Query != nil {
+		if err := r.level(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if _, err := ttl.Drain(ctx, r.live, ttl.DefaultLimit); err != nil {
+		return 0, err
+	}
+	return r.live.CopyRows(ctx, plan)
+}
+
+func (r *rebuilding) level(ctx context.Context) error {
+	worker := ingest.New(ingest.Config{Pool: r.Pool, JetStream: r.JetStream})
+	for lane := range r.live.Spec.Lanes {
+		saved, err := r.live.Positions(ctx, lane)
+		if err != nil {
+			return err
+		}
+		furthest := slices.MaxFunc(saved, func(a, b catalog.Position) int { return cmp.Compare(a.Reached().Seq, b.Reached().Seq) })
+		if err := worker.Advance(ctx, r.live, lane, furthest.Reached().Seq); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// joinRows has the partitions take turns, so that the rows which a query's steps send each other do not pile up.
+func (r *rebuilding) joinRows(ctx context.Context) error {
+	var joined atomic.Int64
+	for before := int64(-1); joined.Load() > before; {
+		before = joined.Load()
+		r.state.Store(new("joined " + term.Count(before, "stored row")))
+		var group errgroup.Group
+		group.SetLimit(seedCalls)
+		for partition := range r.next.Spec.Partitions {
+			group.Go(func() error {
+				count, err := r.next.Seed(ctx, partition)
+				joined.Add(int64(count))
+				return err
+			})
+		}
+		if err := cmp.Or(group.Wait(), r.next.Settle(ctx, r.next.Apply)); err != nil {
+			return fmt.Errorf("%s is unchanged, since its rows could not be joined anew: %w", r.Join, err)
+		}
+	}
+	return r.next.EndSeeding(ctx)
+}
