@@ -37,6 +37,8 @@ var (
 		"Changes that have yet to be published to NATS.", []string{"join"}, nil)
 	feedFailing = prometheus.NewDesc("pgjoin_feed_failing",
 		"Whether publishing a join's changes has an error, which pgjoin.feeds shows.", []string{"join"}, nil)
+	afterExpiry = prometheus.NewDesc("pgjoin_after_expiry_total",
+		"Events that came for a key whose rows had expired, through any worker.", []string{"join"}, nil)
 	targetBacklog = prometheus.NewDesc("pgjoin_into_backlog",
 		"Changes that have yet to be written to an into table.", []string{"join", "table"}, nil)
 	targetFailing = prometheus.NewDesc("pgjoin_into_failing",
@@ -76,7 +78,7 @@ type ledgerCollector struct {
 
 func (*ledgerCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		ledgerUp, ledgerRead, ledgerOutcomes, deadLettersWritten, pendingRows, feedBacklog, feedFailing, targetBacklog, targetFailing,
+		ledgerUp, ledgerRead, ledgerOutcomes, deadLettersWritten, pendingRows, feedBacklog, feedFailing, targetBacklog, targetFailing, afterExpiry,
 	} {
 		out <- desc
 	}
@@ -90,7 +92,8 @@ func (c *ledgerCollector) Collect(out chan<- prometheus.Metric) {
 	ledgers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[status.Ledger])
 	if err == nil {
 		// Pending rows come last, since only they can wait for a lock on a join's tables.
-		err = errors.Join(c.collectLedgers(ctx, out, ledgers), c.collectFeeds(ctx, out), c.collectTargets(ctx, out), c.collectPending(ctx, out, ledgers))
+		err = errors.Join(c.collectLedgers(ctx, out, ledgers), c.collectFeeds(ctx, out), c.collectTargets(ctx, out), c.collectAfterExpiry(ctx, out),
+			c.collectPending(ctx, out, ledgers))
 	}
 	out <- truthGauge(ledgerUp, err == nil)
 }
@@ -127,6 +130,14 @@ func (c *ledgerCollector) collectTargets(ctx context.Context, out chan<- prometh
 	for _, t := range targets {
 		out <- prometheus.MustNewConstMetric(targetBacklog, prometheus.GaugeValue, float64(t.Backlog), t.Join, t.Table)
 		out <- truthGauge(targetFailing, len(t.Faults()) > 0, t.Join, t.Table)
+	}
+	return err
+}
+
+func (c *ledgerCollector) collectAfterExpiry(ctx context.Context, out chan<- prometheus.Metric) error {
+	all, err := status.AfterExpiries(ctx, c.pool)
+	for _, late := range all {
+		out <- prometheus.MustNewConstMetric(afterExpiry, prometheus.CounterValue, float64(late.Events), late.Join)
 	}
 	return err
 }

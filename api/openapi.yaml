@@ -95,6 +95,7 @@ paths:
               schema:
                 properties:
                   rows: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
+                  similar: {description: Stored keys that are spelt nearly like one that has no rows, type: array, items: {type: array, items: {type: string}}}
   /v1/joins/{join}/results:
     get:
       summary: A page of results

@@ -163,10 +163,10 @@ func TestAFeedIsKeptUntilItsChainHasReadIt(t *testing.T) {
 	s.Await(`SELECT c.max + '1 ms' < p.min
 		FROM (SELECT max(at) FROM sold.changes) c, (SELECT min(stream_time) FROM pgjoin._partitions WHERE join_name = 'sold') p`, "t")
 	sweep()
-	s.Expect("SELECT count(*) FROM sold.changes", "2")
+	s.Expect("SELECT count(*) FROM sold.changes", "1")
 
 	testenv.Must(t, gate.Commit(t.Context()))
-	s.Await("SELECT sum(position) FROM pgjoin.lanes WHERE upstream = 'sold'", "2")
+	s.Await("SELECT sum(position) FROM pgjoin.lanes WHERE upstream = 'sold'", "1")
 	sweep()
 	s.Expect("SELECT count(*) FROM sold.changes", "0")
 	s.Expect("SELECT line, amount FROM placed.results", "1|3")

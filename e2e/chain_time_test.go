@@ -21,11 +21,11 @@ events:
   shipment: {fields: {order_id: text}}
 joins:
   link0:
-    {kind: one_to_many, how: left, left: order, right: payment, key: order_id, partitions: 2,
+    {kind: one_to_many, how: left, left: order, right: payment, key: order_id, partitions: 2, changes: true,
      select: {order_id: l.order_id, note: l.extra -> 'note', paid: r.amount}}
 `
 	for i := 1; i < links; i++ {
-		yaml += fmt.Sprintf(`  link%d: {kind: equi, how: left, left: {join: link%d}, right: shipment, key: order_id, partitions: 2,
+		yaml += fmt.Sprintf(`  link%d: {kind: equi, how: left, left: {join: link%d}, right: shipment, key: order_id, partitions: 2, changes: true,
      select: {order_id: l.order_id, note: l.note, paid: l.paid}}
 `, i, i-1)
 	}

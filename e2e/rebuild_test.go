@@ -206,7 +206,10 @@ func TestPoliciesTriggersAndDefaultsStopASwapOnlyFromOutsideTheJoin(t *testing.T
 			CREATE POLICY known ON %[1]s.notes USING (id IN (SELECT order_id FROM j.results));
 			CREATE TRIGGER passing BEFORE INSERT ON %[1]s.notes FOR EACH ROW EXECUTE FUNCTION j.pass()`, schema))
 	}
-	s.deploy(shopWith(t, "amount > 0", "amount > 5"))
+	s.generate(shopWith(t, "amount > 0", "amount > 5"))
+	s.expectOutput(false, "trigger passing on j.notes", "migrate", "up")
+	s.Exec("DROP TRIGGER passing ON j.notes")
+	s.Run("migrate", "up")
 
 	s.expectOutput(false, "with it: default value for public.notes.n, policy known on public.notes, trigger passing on public.notes\n",
 		"rebuild", "j")

@@ -125,6 +125,26 @@ END
 $function$;
 REVOKE ALL ON FUNCTION pgjoin._check(text,text,text,text) FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION pgjoin._check_feed(_key text, _upstream text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    _kept bigint;
+    _started bigint;
+BEGIN
+    PERFORM pgjoin._lock_join(_upstream);
+    EXECUTE format('SELECT count(*) FROM %I._changes WHERE seq = 1', _upstream) INTO _kept;
+    SELECT count(*) INTO _started FROM pgjoin._partitions WHERE join_name = _upstream AND feed_seq > 0;
+    IF _kept < _started THEN
+        RAISE EXCEPTION '%: the start of the feed of % has expired, so a new chain would miss rows', _key, _upstream
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Create the upstream join again along with the chain.';
+    END IF;
+END
+$function$;
+REVOKE ALL ON FUNCTION pgjoin._check_feed(text,text) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION pgjoin._claim(_m pgjoin._moment, _count integer)
  RETURNS bigint
  LANGUAGE plpgsql
@@ -1186,6 +1206,7 @@ DROP FUNCTION
     pgjoin._erase_from_tables(text,integer,text[],integer[]),
     pgjoin._erase_letters(bigint[]),
     pgjoin._erase_traces(text,text,text),
+    pgjoin._explain_expired(text,text[],bigint[]),
     pgjoin._explain_rows(text,text,jsonb,text,jsonb),
     pgjoin._explain_steps(text,text[],jsonb[]),
     pgjoin._feed_difference(text,integer,bigint,timestamp with time zone,text,boolean),
@@ -1216,6 +1237,7 @@ DROP FUNCTION
     pgjoin._grant_statements(text,aclitem[],oid),
     pgjoin._has_column(regclass,text),
     pgjoin._has_lost_rows(text),
+    pgjoin._has_whole_feed(text),
     pgjoin._held_columns(text,jsonb),
     pgjoin._holding(jsonb,text,integer,integer),
     pgjoin._holdings(text),
@@ -1307,6 +1329,7 @@ DROP FUNCTION
     pgjoin._try_suspects(anyarray,text[],pgjoin._moment,text,bigint[],boolean),
     pgjoin._tune_functions(text),
     pgjoin._undo_upgrade(text,integer),
+    pgjoin._unshown_rows(text,bigint[],bigint[]),
     pgjoin._upgrade_view(text,text,text),
     pgjoin._use_settings(text),
     pgjoin._value_test(text,regtype,text),
@@ -1317,7 +1340,8 @@ DROP FUNCTION
     pgjoin._views_on(regclass[]),
     pgjoin._want_rows(text),
     pgjoin._write_keys(pgjoin._targets,pgjoin._target_pieces,jsonb[],boolean,timestamp with time zone,anyarray),
-    pgjoin._write_target(text,text,boolean,boolean);
+    pgjoin._write_target(text,text,boolean,boolean),
+    pgjoin.similar_keys(text,text[]);
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS

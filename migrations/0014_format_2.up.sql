@@ -685,7 +685,8 @@ BEGIN
 
     UPDATE pgjoin._mirrors
     SET head = _mirror.head, compacted = _mirror.compacted, signature = _mirror.signature,
-        scan_until = _mirror.scan_until, scan_id = _mirror.scan_id, scan_seq = _mirror.scan_seq, scanned = _mirror.scanned
+        scan_until = _mirror.scan_until, scan_seq = _mirror.scan_seq, scanned = _mirror.scanned,
+        scan_id = CASE WHEN _mirror.scan_until IS NOT NULL THEN _mirror.scan_id END -- it is a value of the user's, which may be erased
     WHERE id = _mirror.id;
     head := _mirror.head;
     complete := complete AND _mirror.scan_until IS NULL;
@@ -790,6 +791,20 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._check FROM PUBLIC;
+
+-- A chain equals the join of its upstream's rows only if it reads the feed from the start.
+CREATE OR REPLACE FUNCTION pgjoin._check_feed(_key text, _upstream text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgjoin._lock_join(_upstream);
+    IF NOT pgjoin._has_whole_feed(_upstream) THEN
+        RAISE EXCEPTION '%: the start of the feed of % has expired, so a new chain would miss rows', _key, _upstream
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Create the upstream join again along with the chain.';
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._check_feed FROM PUBLIC;
 
 -- Has PostgreSQL read a query over stand-ins for its inputs, checks what the planner assumed of its functions, and creates
 -- the type _output with its columns. `_inputs` gives the primary key of each input, and `_scalars` names the functions that
@@ -1768,6 +1783,53 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._erase_traces FROM PUBLIC;
 
+-- What pgjoin.explain can say of a key's rows that have expired: that there were some, and which results they have left.
+-- `_listed` has the numbers of the rows that it has found alive.
+CREATE OR REPLACE FUNCTION pgjoin._explain_expired(_join text, _values text[], _listed bigint[]) RETURNS SETOF pgjoin.explanation
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
+    _keys bytea[] := (pgjoin._spell_key(_join, _values)).keys;
+    _results jsonb := pgjoin._holding(_spec, 'results');
+    _lookup text;
+    _row pgjoin.explanation;
+    _note record;
+BEGIN
+    IF NOT _spec ? 'tables' THEN
+        RETURN;
+    END IF;
+    IF to_regclass(format('%I._departures', _join)) IS NOT NULL THEN
+        FOR _note IN EXECUTE format('SELECT * FROM %I._departures WHERE _key = ANY ($1) AND (_expired > 0 OR _returns > 0)', _join) USING _keys LOOP
+            _row.at := _note._at;
+            _row.status := 'expired';
+            SELECT string_agg(DISTINCT _spec #>> ARRAY['inputs', least(side, jsonb_array_length(_spec -> 'inputs') - 1)::text, 'event', 'name'], ' and ')
+            INTO _row.event FROM generate_series(0, 1) side WHERE _note._expired & (side + 1) > 0;
+            _row.detail := concat('rows of this key have expired', CASE WHEN _note._returns > 0 THEN
+                format('; %s event(s) came afterwards, too late to meet them', _note._returns) END);
+            RETURN NEXT _row;
+        END LOOP;
+    END IF;
+
+    -- Only a column that shows the key has an index to lead to the results.
+    SELECT string_agg(test, ' AND ') INTO _lookup
+    FROM jsonb_array_elements_text(nullif(_spec #> '{inputs,0,routes,0,key}', 'null')) WITH ORDINALITY parts (field, n), LATERAL (
+        SELECT pgjoin._value_test(value, type, _values[n]) FROM pgjoin._held_columns(_join, _results) WHERE field = ANY (names) LIMIT 1) shown (test)
+    WHERE _results IS NOT NULL;
+    IF _lookup IS NOT NULL AND cardinality(_listed) < 500 THEN
+        _row := NULL;
+        _row.event := 'result';
+        _row.status := 'frozen';
+        _row.detail := 'a row of this result has expired, so no later event changes it';
+        FOR _row.fields IN EXECUTE format(
+            $sql$SELECT (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(stored)) WHERE key NOT LIKE '\_%%') FROM %I._results stored
+                 WHERE %s AND _key = ANY ($1) AND NOT ARRAY[_l, _r] <@ (0::bigint || $2) ORDER BY _l, _r LIMIT 50$sql$, _join, _lookup) USING _keys, _listed
+        LOOP
+            RETURN NEXT _row;
+        END LOOP;
+    END IF;
+END
+$$;
+
 -- Puts into words what a join's _explain found out about a key's rows. Each side is a JSON array of facts, which are a stored
 -- row's own columns and those below. A fact that does not apply to a join is left out.
 CREATE OR REPLACE FUNCTION pgjoin._explain_rows(_join text, _left_event text, _lefts jsonb, _right_event text, _rights jsonb)
@@ -1776,8 +1838,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _partition integer := coalesce(_lefts -> 0 ->> '_part', _rights -> 0 ->> '_part', '0');
     _now pgjoin._horizons;
+    _unshown bigint[];
 BEGIN
     SELECT * INTO _now FROM pgjoin._horizons WHERE join_name = _join AND partition = _partition;
+    IF coalesce(_lefts -> 0, _rights -> 0) ? 'filter' THEN
+        _unshown := pgjoin._unshown_rows(_join, ARRAY(SELECT jsonb_path_query(_lefts, '$[*]._row')::bigint),
+                                         ARRAY(SELECT jsonb_path_query(_rights, '$[*]._row')::bigint));
+    END IF;
     RETURN ARRAY(
         WITH facts AS MATERIALIZED (
             SELECT s.side, s.event, s.other_event, f.*,
@@ -1828,7 +1895,8 @@ BEGIN
                     ELSE coalesce(miss.reason, format('no %s is stored for this key', this.other_event)
                         || CASE WHEN this.other_where THEN '; one that failed its where would have left no trace' ELSE '' END)
                 END,
-                CASE WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
+                CASE WHEN status = 'joined' AND this._row = ANY (_unshown) THEN 'the filter has refused its pairs, so it is in no result'
+                     WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
                 'it becomes an unmatched result ' || this.emission,
                 CASE WHEN this._at > this._since AND isfinite(this._at) THEN 'corrected at ' || this._at END),
             this.until, this._fields, this.side, this._row,
@@ -1898,6 +1966,14 @@ BEGIN
                 _table ->> 'detail', _row._at + CASE _table ->> 'ttl' WHEN 'state' THEN _ttls.state WHEN 'results' THEN _ttls.results END,
                 (SELECT jsonb_object_agg(label, _row.fields -> name) FROM jsonb_each_text(_table -> 'columns') columns (name, label)),
                 NULL, cardinality(_found), NULL, NULL, NULL, NULL, NULL)::pgjoin.explanation;
+        END LOOP;
+
+        FOR _row IN EXECUTE format('SELECT max(_at) AS _at FROM %I._forgotten WHERE _key = ANY ($1) AND node = $2 HAVING count(*) > 0', _join)
+            USING ARRAY(SELECT substr(key, 1, length(key) - (_table ? 'suffix')::integer) FROM unnest(_keys) key), substring(_table ->> 'table' FROM '\d+')::integer
+        LOOP
+            rows := rows || ROW(
+                _row._at, _table ->> 'event', NULL, 'expired', (_table ->> 'detail') || ': rows of this key have expired, so what came of them is frozen',
+                NULL, NULL, NULL, cardinality(_found), NULL, NULL, NULL, NULL, NULL)::pgjoin.explanation;
         END LOOP;
     END LOOP;
 END
@@ -2498,6 +2574,20 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._has_lost_rows FROM PUBLIC;
+
+-- Says whether every partition of a join's feed still has its first row.
+CREATE OR REPLACE FUNCTION pgjoin._has_whole_feed(_join text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _started bigint;
+    _kept bigint;
+BEGIN
+    SELECT count(*) INTO _started FROM pgjoin._partitions WHERE join_name = _join AND feed_seq > 0;
+    EXECUTE format('SELECT count(*) FROM %I._changes WHERE seq = 1', _join) INTO _kept;
+    RETURN _kept >= _started;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._has_whole_feed FROM PUBLIC;
 
 -- Renews a worker's leases, takes or gives up lanes until it has its share, and lists every lane.
 CREATE OR REPLACE FUNCTION pgjoin._heartbeat(_worker text, _lease interval, _connected boolean, _reports jsonb)
@@ -3878,7 +3968,7 @@ DECLARE
     _before numeric;
 BEGIN
     WHILE _spec @? '$.query.hops ? (@ > 0)' LOOP
-        SELECT _sent, sum(sent) INTO _before, _sent FROM pgjoin._all_partitions() WHERE join_name = _join;
+        SELECT _sent, sum(sent) INTO _before, _sent FROM pgjoin._partitions WHERE join_name = _join;
         EXIT WHEN _sent = _before;
         PERFORM pgjoin._tick(_join, part) FROM generate_series(0, (_spec ->> 'partitions')::integer - 1) part;
     END LOOP;
@@ -4612,6 +4702,21 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._unregister FROM PUBLIC;
 
+-- Those of some rows of a join that are in no stored result. It is null if the results would not show their pairs anyway.
+CREATE OR REPLACE FUNCTION pgjoin._unshown_rows(_join text, _lefts bigint[], _rights bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _rows bigint[];
+BEGIN
+    IF (SELECT spec @? '$.tables[*].all_pairs' FROM pgjoin._joins WHERE name = _join) AND NOT pgjoin._has_column(format('%I._results', _join)::regclass, '_lt') THEN
+        EXECUTE format('SELECT ARRAY(SELECT unnest($1) EXCEPT SELECT _l FROM %1$I._results WHERE _l = ANY ($1))
+                            || ARRAY(SELECT unnest($2) EXCEPT SELECT _r FROM %1$I._results WHERE _r = ANY ($2) AND _r > 0)', _join)
+        INTO _rows USING _lefts, _rights;
+    END IF;
+    RETURN _rows;
+END
+$$;
+
 -- Gives one of a join's views a new query during an upgrade, and saves the old one. Replacing a view waits for all its
 -- readers, so one that would come out the same is left alone.
 CREATE OR REPLACE FUNCTION pgjoin._upgrade_view(_join text, _name text, _query text) RETURNS void
@@ -4918,6 +5023,9 @@ BEGIN
     END IF;
 
     EXECUTE format('SELECT * FROM %I._explain($1)', join_name) INTO _spellings, _rows USING key;
+    IF NOT _is_query THEN
+        _rows := _rows || ARRAY(SELECT pgjoin._explain_expired(join_name, key, ARRAY(SELECT row_id FROM unnest(_rows) WHERE status <> 'expired')));
+    END IF;
     RETURN QUERY
     SELECT * FROM (
         SELECT * FROM unnest(_rows)
@@ -4966,6 +5074,43 @@ CREATE OR REPLACE FUNCTION pgjoin.set_ttl(join_name text, ttl text, value interv
 LANGUAGE sql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$ SELECT pgjoin.set_ttl(join_name, ttl, value::text) $$;
 REVOKE ALL ON FUNCTION pgjoin.set_ttl(text, text, text), pgjoin.set_ttl(text, text, interval) FROM PUBLIC;
+
+-- Lists a few stored keys that differ from the given one only in case, spaces, punctuation or leading zeros. It looks up the likeliest
+-- spellings, and reads the start of each table for the rest, so in a large join it may miss some.
+CREATE OR REPLACE FUNCTION pgjoin.similar_keys(join_name text, VARIADIC key text[] DEFAULT '{}') RETURNS SETOF text[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    _scanned CONSTANT integer := 100000;
+    _plain CONSTANT text := $sql$ltrim(regexp_replace(lower(%s), '[[:space:][:punct:]\u00a0\u200b\ufeff]', '', 'g'), '0')$sql$;
+    _search text;
+    _found jsonb[];
+    _all jsonb[];
+BEGIN
+    FOR _search IN
+        SELECT format('SELECT array_agg(DISTINCT jsonb_build_array(%s)) FROM (SELECT * FROM %s LIMIT %s) stored WHERE %s',
+                      string_agg(value || '::text', ', ' ORDER BY n), relation, _scanned,
+                      string_agg(format(_plain, value || '::text') || ' = ' || format(_plain, quote_literal(key[n])), ' AND '))
+        FROM pgjoin._holdings(join_name), jsonb_array_elements(holding -> 'key') WITH ORDINALITY parts (part, n), LATERAL (
+            SELECT value FROM pgjoin._held_columns(join_name, holding) WHERE part -> 'names' ? names[1] AND type = 'text'::regtype LIMIT 1) held
+        WHERE jsonb_array_length(holding -> 'key') = cardinality(key) GROUP BY relation HAVING count(*) = cardinality(key)
+    LOOP
+        EXECUTE _search INTO _found;
+        _all := _all || _found;
+    END LOOP;
+
+    FOR _search IN SELECT format(pad, recase) FROM unnest('{btrim(v),lower(btrim(v)),upper(btrim(v))}'::text[]) recase, unnest(ARRAY['%s', $sql$%s || ' '$sql$, $sql$' ' || %s$sql$]) pad LOOP
+        BEGIN
+            EXECUTE format('SELECT array_agg(to_jsonb(variant)) FROM (SELECT ARRAY(SELECT %s FROM unnest($2) v)) spelt (variant)
+                            WHERE EXISTS (SELECT FROM pgjoin.explain($1, VARIADIC variant))', _search) INTO _found USING join_name, key;
+            _all := _all || _found;
+        EXCEPTION WHEN data_exception THEN
+            -- It is no value of the key's type.
+        END;
+    END LOOP;
+    RETURN QUERY SELECT ARRAY(SELECT jsonb_array_elements_text(spelt)) FROM (SELECT DISTINCT unnest(_all)) found (spelt) WHERE spelt <> to_jsonb(key) ORDER BY 1 LIMIT 5;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin.similar_keys FROM PUBLIC;
 
 SET LOCAL check_function_bodies TO DEFAULT;
 -- END FUNCTIONS

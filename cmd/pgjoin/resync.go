@@ -12,7 +12,8 @@ func newResyncCommand() *cobra.Command {
 		Use:   "resync [TABLE or JOIN]...",
 		Short: "Read tables again, to repair what no trigger saw",
 		Long: `Resync compares each row of the tables that joins read with what pgjoin has seen,
-and passes the differences to the joins. Without a name it reads all such tables.
+and passes the differences to the joins. It compares an "into" table with its
+results, and undoes what was written there by hand. Without a name it takes all.
 
 It blocks no writer, and the joins go on meanwhile. It also puts back a trigger
 that was dropped.`,

@@ -44,7 +44,7 @@ type worker struct {
 
 func newRig(t *testing.T, workerFlags ...string) *rig {
 	r := &rig{
-		Rig: workload.New(t, workload.Options{Seed: *seed, Query: true}), t: t, random: rand.New(rand.NewPCG(*seed, 0)),
+		Rig: workload.New(t, workload.Options{Seed: *seed, Query: true, Into: true}), t: t, random: rand.New(rand.NewPCG(*seed, 0)),
 		postgresPort: testenv.FreePort(t), natsPort: testenv.FreePort(t), workerFlags: workerFlags,
 	}
 	r.startPostgres()

@@ -32,7 +32,7 @@ func newDatabase(t *testing.T) *database {
 func freshDatabase(t *testing.T, p project) *database {
 	t.Helper()
 	d := newDatabase(t)
-	files, err := generate.Initial(p.definition())
+	files, err := generate.Initial(p.installed())
 	testenv.Must(t, err)
 	_, err = migrations.Up(t.Context(), d.URL, files)
 	testenv.Must(t, err)

@@ -96,6 +96,15 @@ func (p project) definition() *definition.File {
 	return def
 }
 
+// installed has the feeds that the release made, which an upgrade keeps: those have every column, also if only chains read them.
+func (p project) installed() *definition.File {
+	def := p.definition()
+	for i := range def.Joins {
+		def.Joins[i].Changes.Only = nil
+	}
+	return def
+}
+
 func (p project) generate(options generate.Options) generate.Result {
 	p.t.Helper()
 	result, err := generate.Write(p.definition(), p.migrations(), options)

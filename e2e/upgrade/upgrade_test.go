@@ -54,7 +54,7 @@ func (d *database) reshape(p project) {
 	d.t.Helper()
 	d.upgrade(p)
 	d.Exec(d.script("move_columns.sql"))
-	for _, join := range p.definition().Joins {
+	for _, join := range p.installed().Joins {
 		sql, err := procedures.Reshape(join, join)
 		testenv.Must(d.t, err)
 		d.Exec(sql)

@@ -17,6 +17,7 @@ func (r *Rig) verifyQuery(log []event) {
 	r.verifyLedger("spending", ledger)
 	r.verifyFeedNumbers("spending")
 	r.verifyRelation("spending", "results", priceColumns, want)
+	r.verifyTarget("spending", priceColumns, want)
 	r.Run("verify", "spending")
 }
 

@@ -33,6 +33,7 @@ type Options struct {
 	Partitions int    // of every join; 0 is two or three
 	CustomSQL  string // the path of examples/custom/totals.sql, to run that join too
 	Query      bool   // also run the query "spending" on the stream "paid"
+	Into       bool   // with Query, also keep three tables, each with a trigger that counts its changes
 }
 
 // Rig is one test's deployment. The test supplies the servers, which must be its own.
@@ -103,7 +104,9 @@ func (r *Rig) Deploy(databaseURL, natsURL string) {
 		}
 		r.publishers = append(r.publishers, p)
 	}
-	r.Migrate()
+	if r.Migrate(); r.options.Into {
+		r.Exec(countChanges)
+	}
 }
 
 // Stream finds a stream that the workers read, once NATS answers.

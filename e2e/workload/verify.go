@@ -45,26 +45,32 @@ func (r *Rig) Verify() {
 			expectRows(r.t, "totals.results", r.rows("1", "%s", customColumns, "totals.results"), m.summaries(orderColumn))
 			continue
 		}
+		if p.name == "billed" {
+			r.verifyChain(m)
+			continue
+		}
 		r.verifyRelation(p.name, "results", resultColumns, m.results)
-		switch p.name {
-		case "paid":
+		if p.name == "paid" {
 			r.verifyRelation(p.name, "totals", totalColumns, m.totals())
 			expectRows(r.t, "paid.prices", r.rows("1", "%s", priceColumns, "paid.prices"), m.summaries(priceColumn))
+			r.verifyTarget("paid_totals", totalColumns, m.totals())
+			r.verifyTarget("paid_prices", priceColumns, m.summaries(priceColumn))
 			r.verifyQuery(p.log)
-		case "billed":
-			r.verifyRelation(p.name, "totals", totalColumns, m.totals())
-			r.verifyChain(m)
 		}
 	}
 }
 
+// verifyChain checks the upstream's feed through the chain, since it has only the columns that the chain uses.
 func (r *Rig) verifyChain(upstream *model) {
+	expectRows(r.t, "billed.results", r.rows("1", "%s", resultColumns, "billed.results"), upstream.results)
+	expectRows(r.t, "billed.totals", r.rows("1", "%s", totalColumns, "billed.totals"), upstream.totals())
 	r.verifyFeedNumbers("shares")
 	r.verifyRelation("shares", "results", shareColumns, upstream.shares())
 	fed := r.Number("SELECT count(*) FROM billed.changes")
-	// These are the first halves of updates, whose number depends on the upstream's batches.
+	// These are the first halves of updates, and updates of other columns, whose number depends on the upstream's batches.
 	ignored := r.Number("SELECT ignored FROM pgjoin.ledger WHERE join_name = 'shares'")
-	r.verifyLedger("shares", reference.Ledger{Read: fed, Applied: fed - ignored, Ignored: ignored})
+	unchanged := min(r.Number("SELECT duplicate FROM pgjoin.ledger WHERE join_name = 'shares'"), ignored)
+	r.verifyLedger("shares", reference.Ledger{Read: fed, Applied: fed - ignored - unchanged, Duplicate: unchanged, Ignored: ignored})
 }
 
 func (r *Rig) verifyLedger(join string, want reference.Ledger) {

@@ -68,6 +68,21 @@ groups:
           summary: "The pending rows of {{ $labels.join }} have doubled in an hour."
           description: One side's producer may have stopped.
 
+      - alert: PgjoinEventsAfterExpiry
+        expr: max by (join) (increase(pgjoin_after_expiry_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of {{ $labels.join }} come after the rows that they should meet have expired."
+          description: pgjoin status names the last key. A longer ttl.state keeps the rows.
+
+      - alert: PgjoinIntoFailing
+        expr: max by (join, table) (pgjoin_into_failing) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} is not equal to the results of {{ $labels.join }}."
+          description: pgjoin status --check says which rows, and why.
+
       - alert: PgjoinFeedFailing
         expr: max by (join) (pgjoin_feed_failing) == 1
         for: 5m

@@ -69,7 +69,8 @@ BEGIN
 
     UPDATE pgjoin._mirrors
     SET head = _mirror.head, compacted = _mirror.compacted, signature = _mirror.signature,
-        scan_until = _mirror.scan_until, scan_id = _mirror.scan_id, scan_seq = _mirror.scan_seq, scanned = _mirror.scanned
+        scan_until = _mirror.scan_until, scan_seq = _mirror.scan_seq, scanned = _mirror.scanned,
+        scan_id = CASE WHEN _mirror.scan_until IS NOT NULL THEN _mirror.scan_id END -- it is a value of the user's, which may be erased
     WHERE id = _mirror.id;
     head := _mirror.head;
     complete := complete AND _mirror.scan_until IS NULL;

@@ -6,8 +6,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _partition integer := coalesce(_lefts -> 0 ->> '_part', _rights -> 0 ->> '_part', '0');
     _now pgjoin._horizons;
+    _unshown bigint[];
 BEGIN
     SELECT * INTO _now FROM pgjoin._horizons WHERE join_name = _join AND partition = _partition;
+    IF coalesce(_lefts -> 0, _rights -> 0) ? 'filter' THEN
+        _unshown := pgjoin._unshown_rows(_join, ARRAY(SELECT jsonb_path_query(_lefts, '$[*]._row')::bigint),
+                                         ARRAY(SELECT jsonb_path_query(_rights, '$[*]._row')::bigint));
+    END IF;
     RETURN ARRAY(
         WITH facts AS MATERIALIZED (
             SELECT s.side, s.event, s.other_event, f.*,
@@ -58,7 +63,8 @@ BEGIN
                     ELSE coalesce(miss.reason, format('no %s is stored for this key', this.other_event)
                         || CASE WHEN this.other_where THEN '; one that failed its where would have left no trace' ELSE '' END)
                 END,
-                CASE WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
+                CASE WHEN status = 'joined' AND this._row = ANY (_unshown) THEN 'the filter has refused its pairs, so it is in no result'
+                     WHEN status = 'joined' AND this.filter THEN 'a pair is a result only if it passes the filter' END,
                 'it becomes an unmatched result ' || this.emission,
                 CASE WHEN this._at > this._since AND isfinite(this._at) THEN 'corrected at ' || this._at END),
             this.until, this._fields, this.side, this._row,

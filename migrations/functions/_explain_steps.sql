@@ -38,6 +38,14 @@ BEGIN
                 (SELECT jsonb_object_agg(label, _row.fields -> name) FROM jsonb_each_text(_table -> 'columns') columns (name, label)),
                 NULL, cardinality(_found), NULL, NULL, NULL, NULL, NULL)::pgjoin.explanation;
         END LOOP;
+
+        FOR _row IN EXECUTE format('SELECT max(_at) AS _at FROM %I._forgotten WHERE _key = ANY ($1) AND node = $2 HAVING count(*) > 0', _join)
+            USING ARRAY(SELECT substr(key, 1, length(key) - (_table ? 'suffix')::integer) FROM unnest(_keys) key), substring(_table ->> 'table' FROM '\d+')::integer
+        LOOP
+            rows := rows || ROW(
+                _row._at, _table ->> 'event', NULL, 'expired', (_table ->> 'detail') || ': rows of this key have expired, so what came of them is frozen',
+                NULL, NULL, NULL, cardinality(_found), NULL, NULL, NULL, NULL, NULL)::pgjoin.explanation;
+        END LOOP;
     END LOOP;
 END
 $$;

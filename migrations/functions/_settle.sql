@@ -7,7 +7,7 @@ DECLARE
     _before numeric;
 BEGIN
     WHILE _spec @? '$.query.hops ? (@ > 0)' LOOP
-        SELECT _sent, sum(sent) INTO _before, _sent FROM pgjoin._all_partitions() WHERE join_name = _join;
+        SELECT _sent, sum(sent) INTO _before, _sent FROM pgjoin._partitions WHERE join_name = _join;
         EXIT WHEN _sent = _before;
         PERFORM pgjoin._tick(_join, part) FROM generate_series(0, (_spec ->> 'partitions')::integer - 1) part;
     END LOOP;

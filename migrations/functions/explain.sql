@@ -23,6 +23,9 @@ BEGIN
     END IF;
 
     EXECUTE format('SELECT * FROM %I._explain($1)', join_name) INTO _spellings, _rows USING key;
+    IF NOT _is_query THEN
+        _rows := _rows || ARRAY(SELECT pgjoin._explain_expired(join_name, key, ARRAY(SELECT row_id FROM unnest(_rows) WHERE status <> 'expired')));
+    END IF;
     RETURN QUERY
     SELECT * FROM (
         SELECT * FROM unnest(_rows)

@@ -82,6 +82,6 @@ export const getPending = (join) => get(`v1/joins/${encodeURIComponent(join)}/pe
 /** @type {(join: string) => Promise<{causes: Cause[]}>} */
 export const getDeadLetters = (join) => get(`v1/joins/${encodeURIComponent(join)}/dead-letters`);
 
-/** @type {(join: string, key: string[]) => Promise<{rows: Row[]}>} */
+/** @type {(join: string, key: string[]) => Promise<{rows: Row[], similar?: string[][]}>} */
 export const getExplanation = (join, key) =>
   get(`v1/joins/${encodeURIComponent(join)}/explain?${new URLSearchParams(key.map((value) => ['key', value]))}`);

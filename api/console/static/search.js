@@ -11,6 +11,7 @@ import { timeline } from './timeline.js';
 /** @type {Record<string, string>} The rest are the reasons of dead letters. */
 const TONES = {
   joined: 'good', result: 'good', waiting: 'wait', unmatched: 'wait', held: 'plain', stored: 'plain', deleted: 'plain', expired: 'plain',
+  frozen: 'plain',
 };
 
 /** @type {?{join: Join, key: string[], rows: Row[]}} */
@@ -30,6 +31,9 @@ function words(rows) {
         html('td', { class: 'time', 'data-label': 'kept until' }, toSecond(row.until)))))));
 }
 
+/** @type {(key: string[]) => string} */
+const quoted = (key) => `“${key.join('”, “')}”`;
+
 export function drawTimeline() {
   show('timeline', timeline(current?.rows ?? [], byId('timeline').clientWidth));
 }
@@ -45,10 +49,11 @@ async function explain(join, key) {
     return;
   }
   show('explanation', empty('Searching…'));
-  const answer = await getExplanation(join.name, key).then(({ rows }) => {
+  const answer = await getExplanation(join.name, key).then(({ rows, similar = [] }) => {
     search.rows = rows;
     if (rows.length > 0) return words(rows);
-    const subject = key.length > 0 ? `“${key.join('”, “')}”` : 'this join';
+    const subject = key.length > 0 ? quoted(key) : 'this join';
+    if (similar.length > 0) return empty(`Nothing is stored for ${subject}. Did you mean ${similar.map(quoted).join(' or ')}?`);
     return empty(`Nothing is stored for ${subject}. Its events have not been read, were filtered out, or have expired.`);
   }, (error) => failure('The search failed', error));
   if (search !== current) return;

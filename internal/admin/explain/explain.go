@@ -25,8 +25,10 @@ const mostFieldBytes = 8 << 20
 // Story is all that a join knows of a key, oldest first. Its JSON names are a public format.
 type Story struct {
 	Rows []Row `json:"rows"`
-	join string
-	key  []string
+	// Similar lists stored keys that are spelt nearly like one that has no rows.
+	Similar [][]string `json:"similar,omitempty"`
+	join    string
+	key     []string
 }
 
 // Row is a pgjoin.explanation.
@@ -58,7 +60,22 @@ func Key(ctx context.Context, db migrations.Querier, join string, key []string) 
 			}
 		}
 	}
-	return Story{Rows: found, join: join, key: key}, err
+	story := Story{Rows: found, join: join, key: key}
+	if err == nil && len(found) == 0 && len(key) > 0 {
+		story.Similar, err = similar(ctx, db, join, key)
+	}
+	return story, err
+}
+
+// similar finds none on the previous release's schema, or with its grants.
+func similar(ctx context.Context, db migrations.Querier, join string, key []string) ([][]string, error) {
+	var may bool
+	err := db.QueryRow(ctx, "SELECT has_function_privilege(to_regproc('pgjoin.similar_keys'), 'EXECUTE') IS TRUE").Scan(&may)
+	if !may {
+		return nil, err
+	}
+	rows, _ := db.Query(ctx, "SELECT pgjoin.similar_keys($1, VARIADIC $2::text[])", join, key)
+	return pgx.CollectRows(rows, pgx.RowTo[[]string])
 }
 
 // Read is Key on the database at url, with errors worded for a person.

@@ -30,6 +30,9 @@ func (s Story) WriteText(w io.Writer) error {
 	if len(s.Rows) == 0 {
 		fmt.Fprintf(&text, unknown, s.join, fmt.Sprintf("%q", s.key))
 	}
+	for _, key := range s.Similar {
+		fmt.Fprintf(&text, "did you mean %q?\n", key)
+	}
 	for _, row := range s.Rows {
 		for i, line := range row.lines() {
 			if i > 0 {

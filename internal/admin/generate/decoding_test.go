@@ -25,8 +25,7 @@ joins:
 		{"reject", "ignore", "in place: sources.default.unknown_types"},
 		{"1h", "1h, max_ahead: 2h", "in place: joins.j.max_ahead"},
 		{"1h", "1h, quiet_after: 2h", "in place: joins.j.quiet_after"},
-		{"t: timestamptz", "t: timestamptz, n: bigint", "rebuild:  events.a.fields.n"},
-		{"1h", "2h", "rebuild:  joins.j.cutoff"},
+		{"cutoff: 1h", "cutoff: 1h, how: left", "rebuild:  joins.j.how"},
 	} {
 		from, to := parse(t, yaml), parse(t, yaml, c.old, c.changed)
 		changes, err := compare(from.Joins, to.Joins, Options{})

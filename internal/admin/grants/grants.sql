@@ -36,6 +36,7 @@ WITH joins AS (
         ('_resync_target', '{operator}'),
         ('_verify_mirror', '{operator}'),
         ('explain', '{reader,operator}'),
+        ('similar_keys', '{reader,operator}'),
         ('set_ttl', '{operator}'),
         ('_set_paused', '{operator}'),
         -- Erasing.

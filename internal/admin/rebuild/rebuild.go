@@ -83,7 +83,9 @@ func Run(ctx context.Context, opts Options) error {
 		if err = r.catchUp(ctx); err != nil {
 			return err
 		}
-		if err = r.swap(ctx); !errors.Is(err, errBehind) && !conn.GaveWay(err) {
+		if err = r.swap(ctx); err == nil {
+			return r.replayKeyless(ctx)
+		} else if !errors.Is(err, errBehind) && !conn.GaveWay(err) {
 			return withHint(err)
 		}
 	}

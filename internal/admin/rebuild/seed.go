@@ -45,7 +45,7 @@ func (r *rebuilding) seed(ctx context.Context) (seeded bool, err error) {
 	return true, r.joinRows(ctx)
 }
 
-// chooseRows prefers the stream only if that has rows which the join has let expire.
+// chooseRows prefers the stream only if that has rows which the join has let expire, or has had no place for.
 func (r *rebuilding) chooseRows(ctx context.Context) (plan catalog.Seed, chosen bool, err error) {
 	read, err := conn.Value[int64](ctx, r.Pool, "SELECT read FROM pgjoin.ledger WHERE join_name = $1", r.next.Name)
 	if err != nil || r.FromStream || read > 0 || !r.next.Paused {
@@ -62,22 +62,35 @@ func (r *rebuilding) chooseRows(ctx context.Context) (plan catalog.Seed, chosen 
 	if _, err := ttl.Drain(ctx, r.live, ttl.DefaultLimit); err != nil {
 		return plan, false, err
 	}
-	if lost, err := r.live.HasLostRows(ctx); !lost {
+	lost, err := r.live.HasLostRows(ctx)
+	if err != nil {
+		return plan, false, err
+	}
+	if keyless, err := r.findKeyless(ctx); !lost && keyless == nil || err != nil {
 		return plan, true, err
 	}
-	past, err := r.live.Past(ctx)
-	if err != nil {
+	if whole, err := r.hasWholeHistory(ctx); err != nil {
 		return plan, false, err
-	}
-	gaps, err := r.gaps(ctx)
-	if err != nil {
-		return plan, false, err
-	}
-	if len(gaps) == 0 && !past.Erased {
-		fmt.Fprintf(r.Meter, "%s is read from its stream again, since that still has the rows that have expired\n", r.Join)
+	} else if whole {
+		fmt.Fprintf(r.Meter, "%s is read from its stream again, since that has rows which it does not store\n", r.Join)
 		return plan, false, nil
 	}
-	return plan, true, r.refuseForgetting(ctx, plan)
+	if lost {
+		err = r.refuseForgetting(ctx, plan)
+	}
+	return plan, true, err
+}
+
+// hasWholeHistory reports whether the streams and the feeds would give all that the join has had, and no erased row.
+func (r *rebuilding) hasWholeHistory(ctx context.Context) (bool, error) {
+	if past, err := r.live.Past(ctx); past.Erased || err != nil {
+		return false, err
+	}
+	if gaps, err := r.gaps(ctx); len(gaps) > 0 || err != nil {
+		return false, err
+	}
+	return conn.Value[bool](ctx, r.Pool,
+		"SELECT bool_and(pgjoin._has_whole_feed(upstream)) IS NOT FALSE FROM pgjoin._feed_readers WHERE join_name = $1", r.next.Name)
 }
 
 // refuseForgetting fails, unless forced, if the successor could not have what expired rows have left behind.

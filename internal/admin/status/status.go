@@ -55,6 +55,8 @@ type Join struct {
 	// Feed is nil unless the join publishes its changes.
 	Feed    *Feed    `json:"feed,omitempty"`
 	Targets []Target `json:"into,omitempty"`
+	// AfterExpiry is nil unless there were such events.
+	AfterExpiry *AfterExpiry `json:"after_expiry,omitempty"`
 
 	isQuery bool
 }
@@ -143,6 +145,10 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the into tables: %w", err)
 	}
+	late, err := AfterExpiries(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("count the events after expiry: %w", err)
+	}
 	entries, err := procedures.Catalog(ctx, db)
 	if err != nil {
 		return nil, err
@@ -159,6 +165,9 @@ func Joins(ctx context.Context, db migrations.Querier) ([]Join, error) {
 		}
 		if at := slices.IndexFunc(feeds, func(feed Feed) bool { return feed.Join == entry.Name }); at >= 0 {
 			joins[i].Feed = &feeds[at]
+		}
+		if at := slices.IndexFunc(late, func(a AfterExpiry) bool { return a.Join == entry.Name && a.Events > 0 }); at >= 0 {
+			joins[i].AfterExpiry = &late[at]
 		}
 		joins[i].Targets = slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Join != entry.Name })
 		if err := joins[i].read(ctx, db, entry.Spec); err != nil {

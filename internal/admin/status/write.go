@@ -101,6 +101,9 @@ func (j Join) section(rebuilding bool) string {
 	for _, warning := range j.Warnings {
 		line("warning", warning)
 	}
+	if j.AfterExpiry != nil {
+		line("after expiry", j.AfterExpiry.String())
+	}
 	for _, target := range j.Targets {
 		line("into", target.String())
 		for _, fault := range target.Faults() {

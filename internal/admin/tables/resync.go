@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -17,6 +18,7 @@ import (
 )
 
 // Resync reads the tables again that have one of the names, or whose event or join has. With no names it reads all.
+// An `into` table is compared with its view.
 func Resync(ctx context.Context, url string, names []string, w io.Writer, meter *term.Meter) error {
 	pool, err := conn.Postgres(ctx, url)
 	if err != nil {
@@ -27,7 +29,7 @@ func Resync(ctx context.Context, url string, names []string, w io.Writer, meter 
 	if err != nil {
 		return err
 	}
-	mirrors, err := choose(joins, names)
+	mirrors, targets, err := choose(joins, names)
 	if err != nil {
 		return err
 	}
@@ -39,30 +41,47 @@ func Resync(ctx context.Context, url string, names []string, w io.Writer, meter 
 		}
 		fmt.Fprintf(w, "%s: read again, with %s for its joins\n", term.Printable(mirror.Table.String()), term.Count(changes, "change"))
 	}
+	for _, target := range targets {
+		if err := target.Resync(ctx); err != nil {
+			return err
+		}
+		// What has to wait for stream time is left to the workers.
+		if _, err := target.Flush(ctx, procedures.Haste{Retry: true}, new(time.Time)); err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "%s: compared with its results, and mended where it differed\n", term.Printable(target.Table.String()))
+	}
 	return nil
 }
 
-func choose(joins []*procedures.Join, names []string) (chosen []procedures.Mirror, err error) {
+func choose(joins []*procedures.Join, names []string) (mirrors []procedures.Mirror, targets []procedures.Target, err error) {
 	var known, matched []string
+	isWanted := func(own ...string) bool {
+		known, matched = append(known, own[0]), append(matched, own...)
+		return len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(own, name) })
+	}
 	for _, join := range joins {
 		for _, mirror := range join.Mirrors() {
-			own := []string{mirror.Table.String(), mirror.Table.Name, mirror.Event, join.Name}
-			known, matched = append(known, own[0]), append(matched, own...)
-			wanted := len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(own, name) })
-			if wanted && !slices.ContainsFunc(chosen, mirror.Is) {
-				chosen = append(chosen, mirror)
+			if isWanted(mirror.Table.String(), mirror.Table.Name, mirror.Event, join.Name) && !slices.ContainsFunc(mirrors, mirror.Is) {
+				mirrors = append(mirrors, mirror)
+			}
+		}
+		for _, target := range join.Targets() {
+			if isWanted(target.Table.String(), target.Table.Name, join.Name) {
+				targets = append(targets, target)
 			}
 		}
 	}
 	if len(known) == 0 {
-		return nil, errors.New("no join reads a table")
+		return nil, nil, errors.New("no join reads a table or writes to one")
 	}
 	for _, name := range names {
 		if !slices.Contains(matched, name) {
-			return nil, fmt.Errorf("no join reads a table as %q; they read %s", name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
+			return nil, nil, fmt.Errorf("no join reads a table as %q, or writes to one; the tables are %s",
+				name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
 		}
 	}
-	return chosen, nil
+	return mirrors, targets, nil
 }
 
 // resync does the reading itself, beside any worker. If it is interrupted, a worker finishes that.

@@ -38,9 +38,9 @@ func TestAPlanHoldsOnlyWhatItsJoinUses(t *testing.T) {
 		tables []string
 		timers bool
 	}{
-		"kind: one_to_many, store_results: false": {tables: []string{"_a_rows", "_b_rows", "_b_pending"}},
+		"kind: one_to_many, store_results: false": {tables: []string{"_a_rows", "_b_rows", "_b_pending", "_departures"}},
 		"kind: latest, changes: true":             {tables: []string{"_b_rows", "_a_rows", "_results", "_changes"}},
-		"kind: one_to_many, how: left, emit: 1h":  {[]string{"_a_rows", "_a_pending", "_b_rows", "_b_pending", "_results"}, true},
+		"kind: one_to_many, how: left, emit: 1h":  {[]string{"_a_rows", "_a_pending", "_b_rows", "_b_pending", "_results", "_departures"}, true},
 	} {
 		p := planOf(t, settings)
 		if tables := mapped(p.Tables, func(t Table) string { return t.Name }); !slices.Equal(tables, want.tables) {
