@@ -1237,6 +1237,7 @@ DROP FUNCTION
     pgjoin._grant_statements(text,aclitem[],oid),
     pgjoin._has_column(regclass,text),
     pgjoin._has_lost_rows(text),
+    pgjoin._has_lost_totals(text),
     pgjoin._has_whole_feed(text),
     pgjoin._held_columns(text,jsonb),
     pgjoin._holding(jsonb,text,integer,integer),
@@ -1268,6 +1269,7 @@ DROP FUNCTION
     pgjoin._mirror_passed(pgjoin._mirrors),
     pgjoin._mirror_sql(pgjoin._mirrors),
     pgjoin._note_erased_messages(text,bigint[]),
+    pgjoin._note_forgetting(pgjoin._moment),
     pgjoin._note_keys(),
     pgjoin._note_late(pgjoin._moment,jsonb[]),
     pgjoin._note_own_objects(text),
@@ -1358,7 +1360,7 @@ DO $$ BEGIN
     ALTER TABLE pgjoin._partitions
         DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era,
         DROP sent, DROP freed, DROP taken, DROP hop_times,
-        DROP after_expiry, DROP after_expiry_at, DROP after_expiry_key, DROP late_0, DROP late_1;
+        DROP after_expiry, DROP after_expiry_at, DROP after_expiry_key, DROP late_0, DROP late_1, DROP has_forgotten;
     ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
     ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
     ALTER TABLE pgjoin._positions DROP era, DROP within;

@@ -63,11 +63,15 @@ END $$;
 
 -- The events that came after rows of their key had expired, with the time and the key of the last.
 -- An event of an input is late if its time is not after `late_0` or `late_1`, which a change of the cutoff sets.
+-- A partition `has_forgotten` once it has removed the last trace of an expired row, so that only totals may still show it.
 DO $$ BEGIN
     ALTER TABLE pgjoin._partitions
-        ADD after_expiry bigint NOT NULL DEFAULT 0, ADD after_expiry_at timestamptz, ADD after_expiry_key jsonb, ADD late_0 bigint, ADD late_1 bigint;
+        ADD after_expiry bigint NOT NULL DEFAULT 0, ADD after_expiry_at timestamptz, ADD after_expiry_key jsonb, ADD late_0 bigint, ADD late_1 bigint,
+        ADD has_forgotten boolean NOT NULL DEFAULT false;
     ALTER TYPE pgjoin._moment ADD ATTRIBUTE late_0 bigint, ADD ATTRIBUTE late_1 bigint;
 END $$;
+
+UPDATE pgjoin._partitions SET has_forgotten = true WHERE isfinite(results_horizon) AND read > 0;
 
 CREATE VIEW pgjoin.after_expiry AS
 SELECT join_name, sum(after_expiry)::bigint AS events, max(after_expiry_at) AS last_at,
@@ -758,10 +762,10 @@ BEGIN
     UPDATE pgjoin._partitions n
     SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
          stream_time, pending_horizon, state_horizon, results_horizon, calls, era,
-         after_expiry, after_expiry_at, after_expiry_key, late_0, late_1) =
+         after_expiry, after_expiry_at, after_expiry_key, late_0, late_1, has_forgotten) =
         (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
          o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era,
-         o.after_expiry, o.after_expiry_at, o.after_expiry_key, o.late_0, o.late_1)
+         o.after_expiry, o.after_expiry_at, o.after_expiry_key, o.late_0, o.late_1, o.has_forgotten)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END
@@ -1124,13 +1128,14 @@ BEGIN
                            UNION ALL
                            SELECT * FROM %4$I._results r WHERE _r > 0 AND NOT EXISTS (SELECT 1 FROM %4$I.%6$I WHERE _part = r._part AND _row = r._r)
                        ) either) frozen',
-                      _seed, string_agg(quote_ident(name), ', '), string_agg(quote_ident(source), ', '), _join,
+                      _seed, string_agg(quote_ident(name), ', '), string_agg(source, ', '), _join,
                       pgjoin._holding(_old, 'rows') ->> 'table', pgjoin._holding(_old, 'rows', 1 - _self, _self) ->> 'table',
                       CASE WHEN pgjoin._has_column(format('%I._results', _join)::regclass, '_from') THEN ', _from' END)
-        FROM (SELECT name, name FROM unnest('{_l,_r,_from,_key}'::text[]) name
-              WHERE pgjoin._has_column(_seed::regclass, name) AND pgjoin._has_column(format('%I._results', _join)::regclass, name)
+        -- Without its times, a result is taken to be past any cutoff.
+        FROM (SELECT name, CASE WHEN pgjoin._has_column(format('%I._results', _join)::regclass, name) THEN name ELSE '-9223372036854775808' END
+              FROM unnest('{_l,_r,_from,_lt,_rt,_key}'::text[]) name WHERE pgjoin._has_column(_seed::regclass, name)
               UNION ALL
-              SELECT new.key, min(old.key)
+              SELECT new.key, quote_ident(min(old.key))
               FROM jsonb_each(pgjoin._holding(_new, 'results') -> 'outputs') new JOIN jsonb_each(_results -> 'outputs') old USING (value)
               GROUP BY new.key) columns (name, source));
     GET DIAGNOSTICS _count = ROW_COUNT;
@@ -2569,11 +2574,22 @@ BEGIN
     IF to_regclass(format('%I._departures', _join)) IS NOT NULL THEN
         EXECUTE format('SELECT EXISTS (SELECT 1 FROM %I._departures WHERE _expired > 0)', _join) INTO _lost;
     END IF;
-    RETURN _lost OR _spec @? '$.tables[*].forgets' OR EXISTS (SELECT 1 FROM pgjoin._expiry WHERE join_name = _join)
+    RETURN _lost OR pgjoin._has_lost_totals(_join) OR _spec @? '$.tables[*].forgets'
+        OR EXISTS (SELECT 1 FROM pgjoin._expiry WHERE join_name = _join)
         OR EXISTS (SELECT 1 FROM pgjoin._dead_letters WHERE join_name = _join AND reason = 'expired');
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._has_lost_rows FROM PUBLIC;
+
+-- Says whether a join's aggregates may count results that it no longer stores.
+CREATE OR REPLACE FUNCTION pgjoin._has_lost_totals(_join text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT spec @? '$.tables[*] ? (@.role == "groups")' FROM pgjoin._joins WHERE name = _join)
+        AND EXISTS (SELECT 1 FROM pgjoin._partitions WHERE join_name = _join AND has_forgotten);
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._has_lost_totals FROM PUBLIC;
 
 -- Says whether every partition of a join's feed still has its first row.
 CREATE OR REPLACE FUNCTION pgjoin._has_whole_feed(_join text) RETURNS boolean
@@ -3153,6 +3169,16 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO pgjoin._erased_messages SELECT _stream, unnest(_seqs) ON CONFLICT DO NOTHING
 $$;
 REVOKE ALL ON FUNCTION pgjoin._note_erased_messages FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION pgjoin._note_forgetting(_m pgjoin._moment) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _part integer := _m.part;
+BEGIN
+    UPDATE pgjoin._partitions SET has_forgotten = true WHERE join_name = _m.join_name AND partition = _part AND era >= _m.era AND NOT has_forgotten;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._note_forgetting FROM PUBLIC;
 
 -- The trigger on the table behind a target's view. Its arguments are the target, and then for each column of the key its name
 -- in the table and in the view.
@@ -4386,6 +4412,7 @@ BEGIN
         EXECUTE format($sql$DELETE FROM %I._departures WHERE _part = $1 AND _at < 'infinity' AND _at <= $2$sql$, _moment.join_name)
         USING _moment.part, _until;
         GET DIAGNOSTICS _count = ROW_COUNT;
+        PERFORM pgjoin._note_forgetting(_moment) WHERE to_regclass(format('%I._results', _moment.join_name)) IS NULL;
     END IF;
     RETURN _count;
 END
@@ -4428,6 +4455,7 @@ BEGIN
         CONTINUE WHEN _rows IS NULL;
         EXECUTE format('DELETE FROM %I._results WHERE _part = $1 AND %I = ANY ($2) AND %2$I > 0', _moment.join_name, '_' || left(_side, 1))
         USING _moment.part, _rows;
+        PERFORM pgjoin._note_forgetting(_moment);
         _count := _count + cardinality(_rows);
     END LOOP;
     RETURN _count;

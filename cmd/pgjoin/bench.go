@@ -140,6 +140,7 @@ streams named pgjoin_bench_*, and removes them; the role needs CREATEDB.`,
 	cmd.Flags().BoolVar(&growth, "growth", false, "compare the cost at --events and at ten times as many, for --kind or else all")
 	cmd.Flags().BoolVar(&opts.Steady, "steady", true, "also measure the steady state; --steady=false leaves it out")
 	cmd.Flags().BoolVar(&opts.PerEvent, "per-event", true, "without --kind, also measure one call per event; --per-event=false leaves it out")
+	cmd.Flags().BoolVar(&opts.Into, "into", false, "also measure the order job with its totals kept in an into table")
 	cmd.Flags().IntVar(&opts.Citus, "citus", 0, "measure on a private Citus cluster with this many `nodes`")
 	cmd.Flags().BoolVar(&latency, "latency", false, "measure the time from publishing to visible in SQL")
 	cmd.Flags().IntVar(&opts.Rate, "rate", 2000, "with --latency, publish this many `events` a second")
@@ -157,6 +158,7 @@ var benchModes = []struct {
 	flag    string
 	refuses []string
 }{
+	{"into", []string{"growth", "latency", "soak", "idle", "nexmark", "query"}},
 	{"growth", []string{"latency", "soak", "idle", "keys", "hot", "nexmark", "query"}},
 	{"latency", []string{"soak", "idle", "kind", "keys", "hot", "citus", "nexmark"}},
 	{"nexmark", []string{"soak", "idle", "kind", "keys", "hot", "citus"}},

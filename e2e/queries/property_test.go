@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -15,7 +16,9 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/admin/erase"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testjoin"
 	"github.com/pgjoin/pgjoin/procedures"
@@ -98,7 +101,8 @@ func runTrials(t *testing.T, trials []trial, seed int) int {
 			yaml += tr.yaml(tr.name(size))
 		}
 	}
-	if _, err := testjoin.TryInstall(t.Context(), url, yaml); err != nil && len(trials) == 1 {
+	def, err := testjoin.TryInstall(t.Context(), url, yaml)
+	if err != nil && len(trials) == 1 {
 		t.Errorf("q%d: %v\n%s", trials[0].seed, err, trials[0].sql)
 		return 0
 	} else if err != nil {
@@ -124,9 +128,46 @@ func runTrials(t *testing.T, trials []trial, seed int) int {
 				return err != nil
 			})
 		})
+		if length == 85 {
+			reseed(t, db, def, trials)
+		}
 	}
+	checkErasure(t, db, trials, h)
 	maps.DeleteFunc(filled, func(_ int, rows bool) bool { return !rows })
 	return len(filled)
+}
+
+// reseed rebuilds one copy of each query from its stored rows, if it stores them all.
+func reseed(t *testing.T, db testenv.DB, def *definition.File, trials []trial) {
+	pool := testenv.Connect(t, db.URL).Pool
+	for _, join := range def.Joins {
+		_, unstored := procedures.Spec(join).SeedFrom(procedures.Spec(join))
+		if slices.ContainsFunc(trials, func(tr trial) bool { return tr.name(tr.batchSizes()[1]) == join.Name }) && unstored == nil {
+			if err := testjoin.Reseed(t.Context(), pool, join); err != nil {
+				t.Fatalf("%s: %v\n%s", join.Name, err, join.Query)
+			}
+		}
+	}
+}
+
+// checkErasure erases by a field that only a has, and by one that c has too.
+func checkErasure(t *testing.T, db testenv.DB, trials []trial, h *history) {
+	for _, erasure := range []procedures.Erasure{{Field: "id", Value: "3"}, {Field: "g", Value: "b"}} {
+		_, err := erase.Run(t.Context(), erase.Options{Erasure: erasure, Pool: testenv.Connect(t, db.URL).Pool, Meter: term.New(io.Discard)})
+		if err != nil && !strings.Contains(err.Error(), "no join has a field") {
+			t.Fatal(err)
+		}
+	}
+	db.Exec("DELETE FROM a WHERE id = 3 OR g = 'b'; DELETE FROM b WHERE g = 'b'; DELETE FROM d WHERE g = 'b'")
+	for _, tr := range trials {
+		name := tr.name(tr.batchSizes()[0])
+		if db.Number(`SELECT count(*) FROM pgjoin._joins WHERE spec @? '$.inputs[*].event ? (@.name == "c")' AND name = '`+name+"'") > 0 {
+			continue
+		}
+		if _, err := check(t.Context(), db, tr, tr.batchSizes()[0], h); err != nil {
+			t.Errorf("%s, after an erasure: %v\n%s", name, err, tr.sql)
+		}
+	}
 }
 
 // check brings a query up to the end of the log, and compares.

@@ -25,10 +25,10 @@ BEGIN
     UPDATE pgjoin._partitions n
     SET (arrivals, read, applied, duplicate, filtered, ignored, rejected, once_applied, once_rejected,
          stream_time, pending_horizon, state_horizon, results_horizon, calls, era,
-         after_expiry, after_expiry_at, after_expiry_key, late_0, late_1) =
+         after_expiry, after_expiry_at, after_expiry_key, late_0, late_1, has_forgotten) =
         (o.arrivals, o.read, o.applied, o.duplicate, o.filtered, o.ignored, o.rejected, o.once_applied, o.once_rejected,
          o.stream_time, o.pending_horizon, o.state_horizon, o.results_horizon, o.calls, o.era,
-         o.after_expiry, o.after_expiry_at, o.after_expiry_key, o.late_0, o.late_1)
+         o.after_expiry, o.after_expiry_at, o.after_expiry_key, o.late_0, o.late_1, o.has_forgotten)
     FROM pgjoin._partitions o
     WHERE n.join_name = _next AND o.join_name = _join AND o.partition = n.partition;
 END

@@ -19,13 +19,14 @@ BEGIN
                            UNION ALL
                            SELECT * FROM %4$I._results r WHERE _r > 0 AND NOT EXISTS (SELECT 1 FROM %4$I.%6$I WHERE _part = r._part AND _row = r._r)
                        ) either) frozen',
-                      _seed, string_agg(quote_ident(name), ', '), string_agg(quote_ident(source), ', '), _join,
+                      _seed, string_agg(quote_ident(name), ', '), string_agg(source, ', '), _join,
                       pgjoin._holding(_old, 'rows') ->> 'table', pgjoin._holding(_old, 'rows', 1 - _self, _self) ->> 'table',
                       CASE WHEN pgjoin._has_column(format('%I._results', _join)::regclass, '_from') THEN ', _from' END)
-        FROM (SELECT name, name FROM unnest('{_l,_r,_from,_key}'::text[]) name
-              WHERE pgjoin._has_column(_seed::regclass, name) AND pgjoin._has_column(format('%I._results', _join)::regclass, name)
+        -- Without its times, a result is taken to be past any cutoff.
+        FROM (SELECT name, CASE WHEN pgjoin._has_column(format('%I._results', _join)::regclass, name) THEN name ELSE '-9223372036854775808' END
+              FROM unnest('{_l,_r,_from,_lt,_rt,_key}'::text[]) name WHERE pgjoin._has_column(_seed::regclass, name)
               UNION ALL
-              SELECT new.key, min(old.key)
+              SELECT new.key, quote_ident(min(old.key))
               FROM jsonb_each(pgjoin._holding(_new, 'results') -> 'outputs') new JOIN jsonb_each(_results -> 'outputs') old USING (value)
               GROUP BY new.key) columns (name, source));
     GET DIAGNOSTICS _count = ROW_COUNT;

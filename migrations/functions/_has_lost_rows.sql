@@ -13,7 +13,8 @@ BEGIN
     IF to_regclass(format('%I._departures', _join)) IS NOT NULL THEN
         EXECUTE format('SELECT EXISTS (SELECT 1 FROM %I._departures WHERE _expired > 0)', _join) INTO _lost;
     END IF;
-    RETURN _lost OR _spec @? '$.tables[*].forgets' OR EXISTS (SELECT 1 FROM pgjoin._expiry WHERE join_name = _join)
+    RETURN _lost OR pgjoin._has_lost_totals(_join) OR _spec @? '$.tables[*].forgets'
+        OR EXISTS (SELECT 1 FROM pgjoin._expiry WHERE join_name = _join)
         OR EXISTS (SELECT 1 FROM pgjoin._dead_letters WHERE join_name = _join AND reason = 'expired');
 END
 $$;

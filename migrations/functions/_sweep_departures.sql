@@ -11,6 +11,7 @@ BEGIN
         EXECUTE format($sql$DELETE FROM %I._departures WHERE _part = $1 AND _at < 'infinity' AND _at <= $2$sql$, _moment.join_name)
         USING _moment.part, _until;
         GET DIAGNOSTICS _count = ROW_COUNT;
+        PERFORM pgjoin._note_forgetting(_moment) WHERE to_regclass(format('%I._results', _moment.join_name)) IS NULL;
     END IF;
     RETURN _count;
 END

@@ -12,6 +12,7 @@ BEGIN
         CONTINUE WHEN _rows IS NULL;
         EXECUTE format('DELETE FROM %I._results WHERE _part = $1 AND %I = ANY ($2) AND %2$I > 0', _moment.join_name, '_' || left(_side, 1))
         USING _moment.part, _rows;
+        PERFORM pgjoin._note_forgetting(_moment);
         _count := _count + cardinality(_rows);
     END LOOP;
     RETURN _count;

@@ -1354,8 +1354,7 @@ SELECT pgjoin._register('order_payments', $sql$
       "table": "_customer_totals_groups",
       "role": "groups",
       "view": "customer_totals",
-      "names": {"customer_id": ["customer_id"]},
-      "spread": true
+      "names": {"customer_id": ["customer_id"]}
     }
   ]
 }

@@ -98,7 +98,7 @@ func (r *Report) noteLimits(join *procedures.Join) {
 	for i, input := range spec.Inputs {
 		_, hasField := input.Event.Field(r.Field)
 		isStored := slices.ContainsFunc(spec.Holdings, func(h catalog.Holding) bool { return h.Record != "" && h.Input == i })
-		if hasField && spec.Query != nil && !isStored {
+		if hasField && spec.Query != nil && !isStored && len(input.Event.ID) == 0 {
 			r.note("%s has no id, so %s cannot delete its rows: what came of them goes only where it has %s, and totals do not fall",
 				input.Event.Name, join.Name, r.Field)
 		}

@@ -95,9 +95,8 @@ func (r *rebuilding) hasWholeHistory(ctx context.Context) (bool, error) {
 
 // refuseForgetting fails, unless forced, if the successor could not have what expired rows have left behind.
 func (r *rebuilding) refuseForgetting(ctx context.Context, plan catalog.Seed) error {
-	resultsExpire, err := conn.Value[bool](ctx, r.Pool, "SELECT bool_or(results_ttl IS NOT NULL) FROM pgjoin._partitions WHERE join_name = $1", r.Join)
-	outlivesResults := resultsExpire && slices.ContainsFunc(r.live.Spec.Holdings, func(h catalog.Holding) bool { return h.Spread })
-	if err != nil || r.Force || plan.Frozen && !outlivesResults {
+	losesTotals, err := conn.Value[bool](ctx, r.Pool, "SELECT pgjoin._has_lost_totals($1)", r.Join)
+	if err != nil || r.Force || plan.Frozen && !losesTotals {
 		return err
 	}
 	return fmt.Errorf("%s is unchanged, because some of its rows have expired, and the stream cannot bring them back.\n"+

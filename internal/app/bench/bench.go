@@ -19,11 +19,13 @@ const (
 	// perEventLimit shortens the backlog for one call per event, which would take many minutes over all of it.
 	perEventLimit = 20_000
 
-	pgjoinName   = "pgjoin"
-	steadyName   = "pgjoin, steady"
-	youngName    = "pgjoin, young"
-	floorName    = "the floor"
-	perEventName = "one call per event"
+	pgjoinName     = "pgjoin"
+	steadyName     = "pgjoin, steady"
+	youngName      = "pgjoin, young"
+	steadyIntoName = "with into, steady"
+	youngIntoName  = "with into, young"
+	floorName      = "the floor"
+	perEventName   = "one call per event"
 )
 
 // Load describes a backlog.
@@ -51,6 +53,8 @@ type Options struct {
 	Joins int
 	// PerEvent also measures the order job with one call per event.
 	PerEvent bool
+	// Into also measures the order job with an `into` table.
+	Into bool
 	// Citus is the number of nodes of a private cluster, which then stands in for Postgres. It has no baselines.
 	Citus int
 	// Rate is the events per second of Latency.
@@ -87,6 +91,8 @@ func (o Options) Check() error {
 		return errors.New("--citus is a number of nodes, and cannot be negative")
 	case o.Citus > 0 && o.DatabaseURL != "":
 		return errors.New("--citus starts a private cluster; leave out --database-url")
+	case o.Into && (o.Citus > 0 || len(o.Kinds) > 0):
+		return errors.New("--into is for the order job on one server; leave out --kind and --citus")
 	case o.Keys < 0:
 		return errors.New("--keys cannot be negative")
 	case !(o.Hot >= 0 && o.Hot <= 1):
@@ -173,6 +179,12 @@ func (s *servers) compare(ctx context.Context, j job) (Report, error) {
 	if steady {
 		contenders = append(contenders, contender{steadyName, s.steadyTrial(j, whole), &report.Steady})
 	}
+	if s.Into {
+		contenders = append(contenders, contender{youngIntoName, s.workerTrial(intoJob, whole), &report.Into})
+	}
+	if s.Into && steady {
+		contenders = append(contenders, contender{steadyIntoName, s.steadyTrial(intoJob, whole), &report.SteadyInto})
+	}
 	perEvent := s.PerEvent && j.name == orderJob.name && !s.onCitus()
 	if perEvent {
 		short := whole
@@ -192,7 +204,9 @@ func (s *servers) compare(ctx context.Context, j job) (Report, error) {
 	if steady {
 		// Its tables end empty.
 		report.SteadyRatio, report.Steady.TableBytes = report.Steady.Rate/report.Floor.Rate, 0
+		report.SteadyIntoRatio, report.SteadyInto.TableBytes = report.SteadyInto.Rate/report.Steady.Rate, 0
 	}
+	report.IntoRatio = report.Into.Rate / report.Pgjoin.Rate
 	if perEvent {
 		report.PerEventRatio = report.Pgjoin.Rate / report.PerEvent.Rate
 	}

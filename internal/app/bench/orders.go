@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 )
 
 var (
@@ -13,6 +14,11 @@ var (
 	ordersQuery string
 
 	orderJob = job{name: "orders", definition: ordersDefinition, generate: generateOrders, query: ordersQuery}
+	// intoJob has the same totals kept in a table, and is checked by that.
+	intoJob = job{
+		name: orderJob.name, definition: ordersDefinition + "        into: {table: public.order_totals, key: [order_id]}\n",
+		query: strings.Replace(ordersQuery, "bench.order_totals", "public.order_totals", 1),
+	}
 )
 
 const (

@@ -25,6 +25,12 @@ type Report struct {
 	FloorRatio    float64 `json:"ratio_to_floor,omitzero"`
 	PerEventRatio float64 `json:"ratio_to_one_call_per_event,omitzero"`
 
+	// Into and SteadyInto are Pgjoin and Steady with an `into` table, and each ratio is to the same without one.
+	Into            Measurement `json:"into,omitzero"`
+	SteadyInto      Measurement `json:"steady_into,omitzero"`
+	IntoRatio       float64     `json:"into_ratio,omitzero"`
+	SteadyIntoRatio float64     `json:"steady_into_ratio,omitzero"`
+
 	Totals  map[string]int64 `json:"totals"`
 	Machine Machine          `json:"machine"`
 }
@@ -65,6 +71,7 @@ func (reports Reports) WriteTable(w io.Writer) error {
 		var cpu []cpuRow
 		for _, c := range []contender{
 			{name: steadyName, result: &r.Steady}, {name: youngName, result: &r.Pgjoin},
+			{name: steadyIntoName, result: &r.SteadyInto}, {name: youngIntoName, result: &r.Into},
 			{name: floorName, result: &r.Floor}, {name: perEventName, result: &r.PerEvent},
 		} {
 			if c.result.Events > 0 {
@@ -80,6 +87,12 @@ func (reports Reports) WriteTable(w io.Writer) error {
 		}
 		if r.PerEvent.Events > 0 {
 			verdict += fmt.Sprintf(" and %.1f times one call per event", r.PerEventRatio)
+		}
+		if r.Into.Events > 0 {
+			verdict += fmt.Sprintf("\nwith into it kept %.2f of its rate when young", r.IntoRatio)
+		}
+		if r.SteadyInto.Events > 0 {
+			verdict += fmt.Sprintf(", and %.2f in steady state", r.SteadyIntoRatio)
 		}
 		if results, ok := r.Totals[resultsTotal]; ok {
 			verdict += fmt.Sprintf(", with %d results", results)

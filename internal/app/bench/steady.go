@@ -87,5 +87,13 @@ func (db *scratch) sweepAll(ctx context.Context, b backlog, end time.Time) error
 	if err == nil {
 		_, err = ttl.Drain(ctx, joins[0], lastSweepLimit)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	for _, target := range joins[0].Targets() {
+		if _, err := target.Flush(ctx, procedures.Haste{}, new(time.Time)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -39,8 +39,7 @@ type Holding struct {
 	// Outputs has a digest of the expression of each column of Results. AllPairs says that those show which rows had partners.
 	Outputs  map[string]string `json:"outputs,omitempty"`
 	AllPairs bool              `json:"all_pairs,omitempty"`
-	// Spread marks Groups that outlive their results, and Forgets marks Rows that go once the clocks have passed them.
-	Spread  bool `json:"spread,omitempty"`
+	// Forgets marks Rows that go once the clocks have passed them.
 	Forgets bool `json:"forgets,omitempty"`
 
 	// Node is the number of a query's. Retracts says that its apply can pass on the retraction of erased rows.
@@ -109,6 +108,8 @@ func (s Spec) shelved(wanted Input) (int, error) {
 		return -1, fmt.Errorf("its results depend on more than the stored rows of %s", name)
 	case s.Inputs[i].Rows != wanted.Rows:
 		return -1, fmt.Errorf("it would store other rows of %s", name)
+	case at < 0 && len(s.Inputs[i].Event.ID) > 0:
+		return -1, fmt.Errorf("it has had no use for the rows of %s", name)
 	case at < 0:
 		return -1, fmt.Errorf("%s has no id, so its rows are not stored", name)
 	}

@@ -53,7 +53,7 @@ func (s *step) holdings() (all []catalog.Holding) {
 	var grouped []catalog.Holding
 	for _, a := range s.Groups {
 		shown = append(shown, a.GroupBy...)
-		groups := catalog.Holding{Table: a.part("groups"), View: a.Name, Role: catalog.Groups, Names: map[string][]string{}, Spread: !a.Keyed}
+		groups := catalog.Holding{Table: a.part("groups"), View: a.Name, Role: catalog.Groups, Names: map[string][]string{}}
 		for _, c := range a.GroupBy {
 			groups.Names[c.Name] = s.namesOf(c.Expr, c.Name)
 		}

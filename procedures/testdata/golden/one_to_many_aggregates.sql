@@ -1782,8 +1782,8 @@ SELECT pgjoin._register('one_to_many_aggregates', $sql$
     },
     {"table": "_by_key_groups", "role": "groups", "view": "by_key", "names": {"k": ["k"]}},
     {"table": "_within_key_groups", "role": "groups", "view": "within_key", "names": {"k": ["k"], "v": ["v"]}},
-    {"table": "_across_keys_groups", "role": "groups", "view": "across_keys", "names": {"v": ["v"]}, "spread": true},
-    {"table": "_overall_groups", "role": "groups", "view": "overall", "spread": true}
+    {"table": "_across_keys_groups", "role": "groups", "view": "across_keys", "names": {"v": ["v"]}},
+    {"table": "_overall_groups", "role": "groups", "view": "overall"}
   ]
 }
 $sql$);
