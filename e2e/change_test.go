@@ -174,12 +174,32 @@ func TestARebuildFromStoredRowsKeepsFrozenResultsOrAsksFirst(t *testing.T) {
 	s.purge()
 
 	s.deploy(after)
+	s.expectOutput(false, "starts at message", "rebuild", "j", "--from-stream")
 	s.expectOutput(true, "1 result whose rows have expired", "rebuild", "j")
 	s.Expect("SELECT * FROM j.results ORDER BY paid", "|q|3\n|r|4\nold|p|5")
 	s.Expect("SELECT paid, largest FROM j.customer_totals WHERE customer = 'ann'", "5|5")
 	s.expectOutput(false, "some of its rows have expired", "rebuild", "q")
 	s.Run("rebuild", "q", "--force")
 	s.Expect("SELECT * FROM q.results", "unknown|4")
+}
+
+func TestARebuildStopsAtStoredRowsThatFailAndTriesRejectedEventsAgain(t *testing.T) {
+	t.Parallel()
+	filtered := func(filter string) string { return shopWith(t, "how: left", "filter: "+filter) }
+	s := newSystem(t)
+	s.deploy(filtered("10 / (r.amount - 1) > 0"))
+	s.publish(order("a", "ann"), payment("p", "a", 1), payment("q", "a", 2))
+	s.drain()
+	s.purge()
+
+	s.deploy(filtered("10 / (r.amount - 2) < 0"))
+	for range 2 {
+		s.expectOutput(false, "fails on 1 stored row, for example with: division by zero", "rebuild", "j")
+	}
+	s.deploy(filtered("r.amount < 9"))
+	s.Run("rebuild", "j")
+	s.Expect("SELECT payment_id FROM j.results ORDER BY 1", "p\nq")
+	s.Expect("TABLE j.dead_letters", "")
 }
 
 func TestAQueryIsRebuiltFromPartitionsThatStandAtDifferentPlaces(t *testing.T) {
@@ -224,4 +244,41 @@ func TestAChainsFeedHasTheColumnsThatItUsesAndGainsOthers(t *testing.T) {
 	s.Run("rebuild", "c")
 	s.drain()
 	s.Expect("TABLE c.results", "a|5")
+}
+
+func TestARowThatComesAgainForANewColumnDoesNotDoubleAFrozenResult(t *testing.T) {
+	t.Parallel()
+	const chain = "  k: {kind: equi, how: left, left: {join: j}, right: order, key: order_id, partitions: 2, select: {paid: l.paid}}\n"
+	s := newSystem(t)
+	s.deploy(shopYAML + chain)
+	s.Exec("SELECT pgjoin.set_ttl('k', 'state', '1 ms')")
+	s.publish(payment("p", "a", 100), order("a", "ann"))
+	s.startWorker()
+	s.Await("SELECT sum(paid) FROM k.results WHERE NOT EXISTS (SELECT FROM k._j_rows)", "100")
+
+	s.deploy(shopYAML + chain + "  d: {query: 'select payment_id from j.results'}")
+	s.drain()
+	s.Expect("SELECT sum(paid), (TABLE d.results) FROM k.results", "100|p")
+}
+
+func TestWhatTheStoredRowsLackIsReadAgain(t *testing.T) {
+	t.Parallel()
+	chained := func(value string, edits ...string) string {
+		return shopWith(t, append(edits, "ttl: {pending: 1h}", "changes: true")...) + "  c: {query: 'select " + value + " as n from j.results'}"
+	}
+	wider := []string{"paid: r.amount}", "paid: r.amount, twice: 2 * r.amount}"}
+	s := newSystem(t)
+	s.deploy(chained("count(*)"))
+	s.publish(payment("p", "a", 5), order("a", "ann"))
+	s.drain()
+	for _, value := range []string{"count(*)", "count(payment_id)", "sum(twice)"} {
+		s.deploy(chained(value, wider...))
+		s.drain()
+		s.Run("rebuild", "c")
+	}
+	s.Expect("TABLE c.results", "10")
+
+	s.deploy(chained("sum(twice)", append(wider, "customer: text", "client: {type: text, from: customer}", "l.customer", "l.client")...))
+	s.Run("rebuild", "j")
+	s.Expect("SELECT customer FROM j.customer_totals", "ann")
 }

@@ -83,7 +83,13 @@ func TestAnErasureLeavesWhatAJoinWithoutTheCustomerHas(t *testing.T) {
 			each.drain()
 		}
 	}
+	operator, operatorName := s.withNewRole("Operator")
+	reader, readerName := s.withNewRole("Reader")
+	script, err := s.Command("grants", "--operator", operatorName, "--reader", readerName).Output()
+	testenv.Must(t, err)
+	s.Exec(string(script))
 	before := s.tablesWith(erased, erasedAddress)
+	reader.expectOutput(false, "permission denied", "erase", "customer="+erased, "--yes")
 	s.expectOutput(false, "add --dry-run", "erase", "customer="+erased)
 	s.expectOutput(false, "did you mean customer?", "erase", "custmer="+erased, "--yes")
 	testenv.Contains(t, strings.Join(strings.Fields(s.Run("erase", "customer="+erased, "--dry-run")), " "), "paid order 4", "seen login 4", "paid dead letters 1")
@@ -91,7 +97,7 @@ func TestAnErasureLeavesWhatAJoinWithoutTheCustomerHas(t *testing.T) {
 		t.Fatalf("the customer was in %v, and after a dry run is in %v", before, after)
 	}
 
-	testenv.Contains(t, s.Run("erase", "customer="+erased, "--yes", "--grace", "0"), "labels", "ranking", "cannot reach the WAL")
+	testenv.Contains(t, operator.Run("erase", "customer="+erased, "--yes", "--grace", "0"), "labels", "ranking", "cannot reach the WAL")
 	s.expectErased()
 	s.expectSameAs(without, erasedRelations...)
 	s.Run("verify", "spending")
@@ -102,7 +108,7 @@ func TestAnErasureLeavesWhatAJoinWithoutTheCustomerHas(t *testing.T) {
 	s.Run("migrate", "up")
 	s.expectOutput(true, "come back", "rebuild", "seen")
 	s.startWorker()
-	s.Run("erase", "customer="+erased, "--yes", "--grace", "0", "--from-stream")
+	operator.Run("erase", "customer="+erased, "--yes", "--grace", "0", "--from-stream")
 	s.Run("generate", "--rebuild", "seen")
 	s.Run("migrate", "up")
 	s.Run("rebuild", "seen")
@@ -190,7 +196,7 @@ joins:
 
 	output, err := s.Try("erase", "customer="+erased, "--yes", "--from-stream")
 	testenv.WantError(t, err, "exit status 3")
-	testenv.Contains(t, output, "your table public.people has the value in 1 row", "under the name referrer", "also hold other events: [3]")
+	testenv.Contains(t, output, "your table public.people has the value in 1 row", "within referrer", "also hold other events: [3]")
 	s.Expect("TABLE q.results", "b|Road")
 
 	s.Exec("DELETE FROM people WHERE customer = 'zq7'")
@@ -198,4 +204,40 @@ joins:
 	s.Run("erase", "customer="+erased, "--yes")
 	s.expectErased()
 	s.Run("verify", "q")
+}
+
+func TestAnErasureFollowsWorkedOutColumnsAndSparesWhatOnlyLooksAlike(t *testing.T) {
+	t.Parallel()
+	s := newSystem(t)
+	s.deploy(`
+sources:
+  shop: {stream: $STREAM, subjects: [$STREAM.>]}
+events:
+  order: {id: order_id, fields: {order_id: text, customer: text, number: bigint}}
+  payment: {id: payment_id, fields: {payment_id: text, order_id: text, amount: bigint, note: text}}
+joins:
+  j: {kind: equi, how: left, left: order, right: payment, key: order_id, partitions: 1, changes: true, select: {login: lower(l.customer), paid: r.amount}}
+  top: {partitions: 1, changes: true, query: "select count(*) as orders, max(customer) as last from \"order\""}
+  takings: {partitions: 1, query: "select sum(amount) from payment"}`)
+	for _, e := range []event{
+		order("a", "earlier"), order("a", "ZQ7"), order("b", "Bo"), order("c", "Cy"), {"order", `{"order_id":"d","number":42}`},
+		{"payment", `{"payment_id":"p","amount":42}`}, {"order", `{"number":42}`},
+	} {
+		s.publish(e)
+		s.drain()
+	}
+	s.expectOutput(false, "no value of the type", "erase", "number=abc", "--yes")
+	s.expectOutput(true, "is also in 1 dead letter", "erase", "number=42", "--yes", "--grace", "0", "--from-stream")
+	s.Expect("SELECT join_name, event FROM pgjoin._dead_letters", "j|payment")
+
+	s.Run("erase", "login="+erased, "--yes", "--grace", "0", "--from-stream")
+	s.Expect("SELECT (_fields).order_id FROM j._order_rows ORDER BY 1", "b\nc")
+	s.Run("erase", "customer=ZQ7", "--yes", "--grace", "0")
+	s.expectErased()
+
+	s.Run("generate", "--rebuild", "j", "--rebuild", "takings")
+	s.Run("migrate", "up")
+	s.Run("rebuild", "j")
+	s.Run("rebuild", "takings")
+	s.Expect("SELECT login, (TABLE takings.results) FROM j.results ORDER BY 1", "bo|42\ncy|42")
 }

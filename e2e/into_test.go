@@ -102,6 +102,33 @@ func TestRowsThatATableRefusesAreNamedAndWrittenOnceItTakesThem(t *testing.T) {
 	s.Run("status", "--check")
 }
 
+func TestARowThatATriggerSkipsIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newSystem(t)
+	s.deploy(shopInto(t))
+	s.Exec(`CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+		CREATE TRIGGER skip BEFORE INSERT ON public.totals FOR EACH ROW WHEN (NEW.order_id = 'b') EXECUTE FUNCTION skip()`)
+	s.publish(order("a", ""), order("b", ""))
+	s.drain()
+	s.Expect("SELECT key ->> 'order_id', cause FROM pgjoin.refused_rows", "b|a trigger, a rule or a policy of the table has skipped the row")
+}
+
+func TestATableThatPgjoinMadeFollowsItsTypesAndItsKey(t *testing.T) {
+	t.Parallel()
+	before, after := versions(shopYAML[:strings.Index(shopYAML, "joins:")] + `joins:
+  q:
+    into: {table: public.paid, key: [order_id«|, large»]}
+    query: select order_id, «false as large, count(*)|amount > 5 as large, avg(amount)» as value from payment group by 1«|, 2»`)
+	s := newSystem(t)
+	s.deploy(before)
+	s.publish(payment("p", "a", 1), payment("q", "a", 2), payment("r", "a", 7))
+	s.drain()
+	s.deploy(after)
+	s.Run("rebuild", "q")
+	s.drain()
+	s.Expect("SELECT order_id, large, round(value, 1) FROM public.paid ORDER BY 2", "a|f|1.5\na|t|7.0")
+}
+
 func TestDeclaredIndexesServeTheViewsThroughEveryChange(t *testing.T) {
 	t.Parallel()
 	const query = `  q: {indexes: [[total]], query: 'select order_id, sum(amount) as total from payment group by 1'}`

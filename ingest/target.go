@@ -2,12 +2,19 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-const targetPollEvery = 100 * time.Millisecond
+const (
+	targetPollEvery = 100 * time.Millisecond
+	// lacksPrerequisite is the answer of a published table that has no replica identity.
+	lacksPrerequisite = "55000"
+)
 
 // keepTarget writes to an `into` table, for as long as the worker owns the join's lane 0.
 func (l *lane) keepTarget(ctx context.Context, target procedures.Target) {
@@ -38,7 +45,7 @@ func (l *lane) keepTarget(ctx context.Context, target procedures.Target) {
 func (w *Worker) written(ctx context.Context, d *draining) (bool, error) {
 	for targets := d.join.Targets(); d.written < len(targets); d.written, d.deadline = d.written+1, (time.Time{}) {
 		done, err := targets[d.written].Flush(ctx, procedures.Haste{Retry: true}, &d.deadline)
-		if needsOperator(err) {
+		if cause, ok := errors.AsType[*pgconn.PgError](err); needsOperator(err) || ok && cause.Code == lacksPrerequisite {
 			err = permanentError{err}
 		}
 		if !done {

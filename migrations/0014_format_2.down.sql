@@ -1161,6 +1161,7 @@ DROP FUNCTION
     pgjoin._after(interval,timestamp with time zone),
     pgjoin._after(timestamp with time zone,interval),
     pgjoin._amend_feed(text),
+    pgjoin._amended(pgjoin._moment,integer),
     pgjoin._append_feed(pgjoin._moment,text,pgjoin._feed_row[]),
     pgjoin._batch_deadlines(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean),
     pgjoin._begin_alter(text),
@@ -1186,7 +1187,7 @@ DROP FUNCTION
     pgjoin._copy_grants(regclass,regclass),
     pgjoin._copy_input(text,jsonb,jsonb,integer,integer,integer),
     pgjoin._copy_leases(text,integer[]),
-    pgjoin._copy_progress(text,integer[],integer,integer,boolean),
+    pgjoin._copy_progress(text,integer[],integer,integer,text[]),
     pgjoin._copy_rows(text,integer[],integer[],boolean),
     pgjoin._date_values(text,text),
     pgjoin._drop_date_indexes(text),
@@ -1216,13 +1217,14 @@ DROP FUNCTION
     pgjoin._find_elsewhere(text,text,text),
     pgjoin._find_fed(text,pgjoin._erased_ranges),
     pgjoin._find_history(text,integer,text,text[],text[],pgjoin._erased_ranges[]),
+    pgjoin._find_ids(text,text,text),
     pgjoin._find_value(text,text,text),
     pgjoin._finish_alter(text,jsonb),
     pgjoin._finish_key(text,regtype),
     pgjoin._finish_tables(text),
     pgjoin._finish_upgrade(text,jsonb),
     pgjoin._first_and_last(anyarray,bigint[]),
-    pgjoin._fit_target(pgjoin._targets),
+    pgjoin._fit_target(pgjoin._targets,pgjoin._targets),
     pgjoin._fits(text,integer),
     pgjoin._fixed_moment(anyelement),
     pgjoin._fixed_moment(text),
@@ -1264,6 +1266,7 @@ DROP FUNCTION
     pgjoin._mean(double precision,bigint),
     pgjoin._mean(interval,bigint),
     pgjoin._mean(numeric,bigint),
+    pgjoin._mentions(text,text),
     pgjoin._merge_corrections(anyarray,integer[],integer[],bytea[],bigint[],bigint[],boolean),
     pgjoin._mirror_columns(text,jsonb),
     pgjoin._mirror_passed(pgjoin._mirrors),
@@ -1306,6 +1309,7 @@ DROP FUNCTION
     pgjoin._shown(jsonb),
     pgjoin._spell_key(text,text[]),
     pgjoin._spell_step_key(text,jsonb,text[]),
+    pgjoin._spellings(text,text,text),
     pgjoin._split_batch(pgjoin._moment,pgjoin._moment,anyarray,anyarray,pgjoin._deadline[],boolean,boolean,boolean,boolean,bigint[]),
     pgjoin._sum(interval,numeric,interval),
     pgjoin._sum(numeric,numeric,bigint),
@@ -1361,6 +1365,7 @@ DO $$ BEGIN
         DROP once_applied, DROP once_rejected, DROP pending_swept, DROP state_swept, DROP results_swept, DROP calls, DROP era,
         DROP sent, DROP freed, DROP taken, DROP hop_times,
         DROP after_expiry, DROP after_expiry_at, DROP after_expiry_key, DROP late_0, DROP late_1, DROP has_forgotten;
+    ALTER TABLE pgjoin._positions DROP amended;
     ALTER TABLE pgjoin._positions DROP CONSTRAINT _positions_pkey;
     ALTER TABLE pgjoin._positions ADD CONSTRAINT _positions_pkey PRIMARY KEY (join_name, partition, lane);
     ALTER TABLE pgjoin._positions DROP era, DROP within;

@@ -71,11 +71,24 @@ DO $$ BEGIN
     ALTER TYPE pgjoin._moment ADD ATTRIBUTE late_0 bigint, ADD ATTRIBUTE late_1 bigint;
 END $$;
 
-UPDATE pgjoin._partitions SET has_forgotten = true WHERE isfinite(results_horizon) AND read > 0;
+-- The first release left no trace of a row that expired from a join without stored results, or whose results have expired too.
+DO $$
+DECLARE
+    _unstored text[] := ARRAY(SELECT name FROM pgjoin._joins WHERE to_regclass(format('%I._results', name)) IS NULL);
+BEGIN
+    UPDATE pgjoin._partitions SET has_forgotten = true
+    WHERE read > 0 AND (isfinite(results_horizon) OR isfinite(pending_horizon) AND join_name = ANY (_unstored));
+END
+$$;
+
+-- The places in a chain's lane at which rows come again only because the feed's columns have changed.
+DO $$ BEGIN
+    ALTER TABLE pgjoin._positions ADD amended int8multirange;
+END $$;
 
 CREATE VIEW pgjoin.after_expiry AS
 SELECT join_name, sum(after_expiry)::bigint AS events, max(after_expiry_at) AS last_at,
-       (array_agg(after_expiry_key ORDER BY after_expiry_at DESC NULLS LAST))[1] AS last_key
+       (array_agg(after_expiry_key ORDER BY after_expiry_at DESC NULLS LAST, partition))[1] AS last_key
 FROM pgjoin._partitions GROUP BY join_name;
 
 -- A partition that has had only some elements of the next message is `within` that: it has its sequence, and their count.
@@ -197,6 +210,8 @@ CREATE TABLE pgjoin._targets (
     -- The table's name in SQL.
     table_name text NOT NULL,
     key        text[] NOT NULL,
+    -- The type of each of the view's columns, by its name.
+    types      jsonb,
     moves      boolean NOT NULL,
     -- Nothing is written until the join's stream time has passed this.
     starts_at  timestamptz,
@@ -307,7 +322,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     SELECT r.relname, 'index ' || quote_ident(c.relname), concat(indisunique, regexp_replace(definition, ' WITH \(.*?\)|__next', '', 'g'))
     FROM relations r JOIN pg_index ON indrelid = r.oid JOIN pg_class c ON c.oid = indexrelid,
     regexp_replace(pg_get_indexdef(indexrelid), '^.*? USING ', '') definition
-    WHERE definition !~ '^btree \(+(_part,|~ _hash|hash_record_extended)'
+    WHERE definition !~ '^btree \(+(_part, _at\)|~ _hash|hash_record_extended)' AND definition !~ '^btree \(_part, (.+)\) WHERE isfinite\(\1\)$'
     UNION ALL
     SELECT r.relname, 'trigger ' || quote_ident(tgname), replace(pg_get_triggerdef(t.oid), '__next', '')
     FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgfoid <> 'pgjoin._note_keys'::regproc
@@ -410,6 +425,18 @@ BEGIN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._amend_feed FROM PUBLIC;
+
+-- The places in a lane's feed at which rows come again only because the feed's columns have changed.
+CREATE OR REPLACE FUNCTION pgjoin._amended(_m pgjoin._moment, _lane integer) RETURNS int8multirange
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _part integer := _m.part;
+    _amended int8multirange;
+BEGIN
+    SELECT amended INTO _amended FROM pgjoin._positions WHERE join_name = _m.join_name AND partition = _part AND lane = _lane AND era >= _m.era;
+    RETURN coalesce(_amended, '{}');
+END
+$$;
 
 -- Adds changes of one relation to a partition's feed.
 CREATE OR REPLACE FUNCTION pgjoin._append_feed(_moment pgjoin._moment, _relation text, _rows pgjoin._feed_row[]) RETURNS void
@@ -1234,8 +1261,8 @@ $$;
 REVOKE ALL ON FUNCTION pgjoin._copy_leases FROM PUBLIC;
 
 -- Gives a successor its join's positions, ledger and dead letters. With other numbers of partitions, all of the join's stand at
--- one place. `_retries` leaves out the dead letters of stored rows that failed, since those rows are tried again.
-CREATE OR REPLACE FUNCTION pgjoin._copy_progress(_join text, _lanes integer[], _from_count integer, _to_count integer, _retries boolean) RETURNS void
+-- one place. The `failed` dead letters of the `_retries`, which are names of events, are left out, since their rows are tried again.
+CREATE OR REPLACE FUNCTION pgjoin._copy_progress(_join text, _lanes integer[], _from_count integer, _to_count integer, _retries text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _next text := _join || '__next';
@@ -1245,10 +1272,11 @@ BEGIN
     INSERT INTO pgjoin._dead_letters (join_name, partition, at, event, reason, field, key, detail, lane, stream, epoch, seq, subject, headers, body, fields)
     SELECT _next, partition % _to_count, at, event, reason, field, key, detail, array_position(_lanes, lane) - 1, stream, epoch, seq, subject, headers, body, fields
     FROM pgjoin._dead_letters
-    WHERE join_name = _join AND (lane IS NULL OR lane = ANY (_lanes)) AND NOT (_retries AND reason = 'failed') ORDER BY id;
+    WHERE join_name = _join AND (lane IS NULL OR lane = ANY (_lanes)) AND (reason = 'failed' AND (event = ANY (_retries) OR _retries IS NOT NULL AND body IS NULL)) IS NOT TRUE
+    ORDER BY id;
 
     FOR _o IN SELECT * FROM pgjoin._partitions WHERE join_name = _join LOOP
-        SELECT count(body) INTO _retried FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND _retries AND reason = 'failed';
+        SELECT count(body) INTO _retried FROM pgjoin._dead_letters WHERE join_name = _join AND partition = _o.partition AND event = ANY (_retries) AND reason = 'failed';
         UPDATE pgjoin._partitions
         SET read = read + _o.read, applied = applied + _o.applied + _retried, duplicate = duplicate + _o.duplicate, filtered = filtered + _o.filtered,
             ignored = ignored + _o.ignored, rejected = rejected + _o.rejected - _retried, once_applied = once_applied + _o.once_applied,
@@ -1266,8 +1294,8 @@ BEGIN
             SELECT p.*, n - 1 AS new_lane FROM (SELECT * FROM pgjoin._positions WHERE join_name = _join AND partition = _part % _from_count) p
             JOIN unnest(_lanes) WITH ORDINALITY lanes (lane, n) USING (lane)
         LOOP
-            UPDATE pgjoin._positions SET (epoch, seq, within, stored_at, stream_time, clock_0, clock_1, quiet) =
-                (_o.epoch, _o.seq, _o.within, _o.stored_at, _o.stream_time, _o.clock_0, _o.clock_1, _o.quiet)
+            UPDATE pgjoin._positions SET (epoch, seq, within, stored_at, stream_time, clock_0, clock_1, quiet, amended) =
+                (_o.epoch, _o.seq, _o.within, _o.stored_at, _o.stream_time, _o.clock_0, _o.clock_1, _o.quiet, _o.amended)
             WHERE join_name = _next AND partition = _part AND lane = _o.new_lane;
         END LOOP;
     END LOOP;
@@ -1304,7 +1332,9 @@ BEGIN
     IF to_regclass(format('%I._departures', _join)) IS NOT NULL AND to_regclass(format('%I._departures', _next)) IS NOT NULL THEN
         EXECUTE format('INSERT INTO %I._departures SELECT * FROM %I._departures', _next, _join);
     END IF;
-    PERFORM pgjoin._copy_progress(_join, _lanes, (_old ->> 'partitions')::integer, (_new ->> 'partitions')::integer, _new ? 'query');
+    -- A query stores a row that fails, unless it fails its `where`.
+    PERFORM pgjoin._copy_progress(_join, _lanes, (_old ->> 'partitions')::integer, (_new ->> 'partitions')::integer, CASE WHEN _new ? 'query' THEN ARRAY(
+        SELECT jsonb_path_query(_old, '$.inputs[*].event ? (!exists(@.where)).name') #>> '{}') END);
     RETURN coalesce(_frozen, 0);
 END
 $$;
@@ -1782,8 +1812,8 @@ BEGIN
         EXECUTE format('DELETE FROM %s stored WHERE %s', _notes, _test);
     END IF;
     UPDATE pgjoin._partitions SET after_expiry_key = NULL
-    WHERE join_name = _join AND strpos(after_expiry_key::text, btrim(to_json(_value)::text, '"')) > 0;
-    UPDATE pgjoin._leases SET last_error = replace(last_error, _value, '(erased)') WHERE join_name = _join AND strpos(last_error, _value) > 0;
+    WHERE join_name = _join AND (after_expiry_key ->> _field = _value OR pgjoin._mentions(after_expiry_key::text, btrim(to_json(_value)::text, '"')));
+    UPDATE pgjoin._leases SET last_error = replace(last_error, _value, '(erased)') WHERE join_name = _join AND pgjoin._mentions(last_error, _value);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._erase_traces FROM PUBLIC;
@@ -2007,20 +2037,36 @@ CREATE OR REPLACE FUNCTION pgjoin._feed_difference(
 LANGUAGE plpgsql AS $$
 DECLARE
     _count bigint;
+    _widened bigint;
+    _reader record;
 BEGIN
+    -- The rows that have only gained or lost columns come first.
     EXECUTE format($sql$
-        INSERT INTO %1$I._changes
-        SELECT $2 + row_number() OVER (ORDER BY diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
-        FROM (
-            SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
-            FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
-                  FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
-                  LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
-        ) compared
-        WHERE copies = 1$sql$, _join, 'UNION ALL SELECT -1, ' || _before)
-    USING _partition, _last, _stream_time, _by_identity;
-    GET DIAGNOSTICS _count = ROW_COUNT;
+        WITH differing AS MATERIALIZED (
+            SELECT *, count(*) OVER same = 2 AND sum(diff) OVER same = 0
+                      AND (first_value(fields) OVER same <@ last_value(fields) OVER same OR first_value(fields) OVER same @> last_value(fields) OVER same) AS widened
+            FROM (
+                SELECT *, count(*) OVER (PARTITION BY relation, fields, tie, nth) AS copies
+                FROM (SELECT *, row_number() OVER (PARTITION BY relation, fields, tie, diff) AS nth
+                      FROM (SELECT 1 AS diff, * FROM %1$I._fed_rows($1) %2$s) every,
+                      LATERAL (SELECT CASE WHEN $4 THEN identity END AS tie) t) numbered
+            ) compared
+            WHERE copies = 1 WINDOW same AS (PARTITION BY relation, identity)
+        ), added AS (
+            INSERT INTO %1$I._changes
+            SELECT $2 + row_number() OVER (ORDER BY NOT widened, diff, relation, identity), greatest($3, now()), $3, $1, diff, relation, identity, fields
+            FROM differing)
+        SELECT count(*), count(*) FILTER (WHERE widened) FROM differing$sql$, _join, 'UNION ALL SELECT -1, ' || _before)
+    INTO _count, _widened USING _partition, _last, _stream_time, _by_identity;
     UPDATE pgjoin._partitions SET feed_seq = _last + _count WHERE join_name = _join AND partition = _partition;
+
+    FOR _reader IN
+        SELECT * FROM pgjoin._feed_readers WHERE _join IN (upstream, upstream || '__next') AND partition = _partition AND _widened > 0 ORDER BY join_name
+    LOOP
+        PERFORM pgjoin._lock_join(_reader.join_name);
+        UPDATE pgjoin._positions SET amended = coalesce(amended, '{}') + int8multirange(int8range(_last, _last + _widened, '(]'))
+        WHERE join_name = _reader.join_name AND lane = _reader.lane;
+    END LOOP;
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._feed_difference FROM PUBLIC;
@@ -2067,27 +2113,42 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 REVOKE ALL ON FUNCTION pgjoin._field_names FROM PUBLIC;
 
--- Counts the rows in which a join has a text under another name than the field's, and those of the user's tables that have it in the field.
-CREATE OR REPLACE FUNCTION pgjoin._find_elsewhere(_join text, _field text, _value text) RETURNS TABLE (label text, field text, rows bigint, is_source boolean)
+-- Counts the rows that still have a value after an erasure, by the `place` in which they are: the join, its 'feed', a 'source' table
+-- of the user's or an 'into' table.
+CREATE OR REPLACE FUNCTION pgjoin._find_elsewhere(_join text, _field text, _value text) RETURNS TABLE (place text, label text, field text, rows bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
+    _texts CONSTANT regtype[] := '{text,varchar,uuid,text[],json,jsonb}';
+    _known record := pgjoin._spellings(_join, _field, _value);
+    _spellings text[] := _known.spellings || _value;
     _search record;
     _counts bigint[];
 BEGIN
     FOR _search IN
-        SELECT label, relation::text, array_agg(names[1] ORDER BY value) AS names, array_agg(test ORDER BY value) AS tests, false AS is_source
-        FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding), pgjoin._value_test(value, type, _value) test
-        WHERE _field <> ALL (names) AND test IS NOT NULL AND type = ANY ('{text,varchar,uuid,text[],jsonb}'::regtype[]) GROUP BY label, relation
-        UNION ALL
-        SELECT m.relation, 'pgjoin._mirror_' || m.id, ARRAY[_field], ARRAY[format('fields::json ->> %L = %L', _field, _value)], true
-        FROM pgjoin._mirrors m, pgjoin._joins j
-        WHERE j.name = _join AND j.spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', m.name))
-          AND m.columns @> jsonb_build_array(jsonb_build_object('field', _field))
+        SELECT place, label, relation, array_agg(name ORDER BY name, test) AS names, array_agg(test ORDER BY name, test) AS tests FROM (
+            SELECT 'join', label, relation::text, names[1], format('%1$s::text = ANY ($1) OR pgjoin._mentions(%1$s::text, $1[1])', value)
+            FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding) WHERE type = ANY (_texts)
+            UNION ALL
+            SELECT 'source', m.relation, 'pgjoin._mirror_' || m.id, known, format('fields::json ->> %L = ANY ($1)', known)
+            FROM pgjoin._mirrors m, pgjoin._joins j, unnest(_known.names) known
+            WHERE j.name = _join AND j.spec -> 'lanes' @> jsonb_build_array(jsonb_build_object('mirror', m.name))
+              AND m.columns @> jsonb_build_array(jsonb_build_object('field', known))
+            UNION ALL
+            SELECT 'into', table_name, table_name, attname, format('%1$I::text = ANY ($1) OR pgjoin._mentions(%1$I::text, $1[1])', attname)
+            FROM pgjoin._targets JOIN pg_attribute ON attrelid = to_regclass(table_name) AND attnum > 0 AND NOT attisdropped
+            WHERE join_name = _join AND (attname = _field OR atttypid = ANY (_texts))
+              AND NOT pgjoin._has_column(format('%I.%I', _join, relation)::regclass, attname)
+            UNION ALL
+            SELECT 'feed', _join, format('(SELECT * FROM %I._changes WHERE (_part, seq) NOT IN (
+                                               SELECT partition, unnest(seqs) FROM pgjoin._erased_changes WHERE join_name = %1$L))', _join),
+                   _field, format('fields ->> %L = ANY ($1)', _field)
+            WHERE to_regclass(format('%I._changes', _join)) IS NOT NULL AND _known.names IS NULL
+        ) searches (place, label, relation, name, test) GROUP BY place, label, relation
     LOOP
         EXECUTE format('SELECT ARRAY[count(*) FILTER (WHERE %s)] FROM %s stored', array_to_string(_search.tests, '), count(*) FILTER (WHERE '), _search.relation)
-        INTO _counts;
-        RETURN QUERY SELECT _search.label, name, count, _search.is_source FROM unnest(_search.names, _counts) found (name, count) WHERE count > 0;
+        INTO _counts USING _spellings;
+        RETURN QUERY SELECT _search.place, _search.label, name, count FROM unnest(_search.names, _counts) found (name, count) WHERE count > 0;
     END LOOP;
 END
 $$;
@@ -2118,28 +2179,33 @@ END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._find_fed FROM PUBLIC;
 
--- Finds, in a partition of a feed, the unmarked rows that have one of a value's `_spellings` in a field. It adds the retractions that
--- have it under one of the field's other `_names`, that an erasure made in the `_ranges`, or that are of the same rows as those.
--- Each of these goes with an addition of its row, so that the feed adds up as before.
+-- Finds, in a partition of a feed, the unmarked rows that have one of a value's `_spellings` in the `_field`. It adds the retractions
+-- that have it under one of the `_names` or mention it anywhere, and the earlier versions of what an erasure took in the `_ranges`.
+-- Each of those goes with an addition of its row, so that the feed adds up as before.
 CREATE OR REPLACE FUNCTION pgjoin._find_history(
     _join text, _part integer, _field text, _names text[], _spellings text[], _ranges pgjoin._erased_ranges[]
 ) RETURNS bigint[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _has CONSTANT text := 'fields ->> %1$L = ANY ($2) OR fields -> %1$L @> to_jsonb($2[1])';
+    _has CONSTANT text := 'fields ->> %1$L::text = ANY ($2) OR fields -> %1$L::text @> to_jsonb($2[1])';
     _seqs bigint[];
 BEGIN
-    -- The identity of a kind's result starts with the numbers of its two rows.
+    -- The identity of a kind's result starts with the numbers of its two rows. A group that stays may have lost a text, such as its max.
     EXECUTE format($sql$
         WITH changes AS NOT MATERIALIZED (
             SELECT *, %2$s AS has_value FROM %1$I._changes WHERE _part = $1 AND seq NOT IN (SELECT unnest($3))
+        ), lost AS MATERIALIZED (
+            SELECT identity, key, value FROM unnest($4) r JOIN %1$I._changes ON _part = $1 AND seq > after AND seq <= until, jsonb_each(fields)
+            WHERE jsonb_typeof(value) IN ('string', 'array', 'object') GROUP BY 1, 2, 3 HAVING sum(diff) < 0
         ), suspects AS MATERIALIZED (
             SELECT seq, relation, fields, diff, has_value FROM changes
-            WHERE has_value OR %3$s OR seq <= (SELECT max(until) FROM unnest($4)) AND (
-                seq IN (SELECT generate_series(after + 1, until) FROM unnest($4))
-                OR identity IN (SELECT identity FROM unnest($4) r, pgjoin._gone_from_feed(r))
-                OR relation = 'results' AND (substr(identity, 1, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))
-                                             OR substr(identity, 9, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))))
+            WHERE has_value OR %3$s
+               OR strpos(fields::text, btrim(to_json($2[1])::text, '"')) > 0 AND EXISTS (SELECT FROM jsonb_each_text(fields) WHERE pgjoin._mentions(value, $2[1]))
+               OR seq <= (SELECT max(until) FROM unnest($4)) AND (
+                   identity IN (SELECT identity FROM unnest($4) r, pgjoin._gone_from_feed(r))
+                   OR identity IN (SELECT identity FROM lost) AND EXISTS (SELECT FROM lost WHERE lost.identity = changes.identity AND fields -> key = value)
+                   OR relation = 'results' AND (substr(identity, 1, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))
+                                                OR substr(identity, 9, 8) IN (SELECT int8send(unnest(rows)) FROM unnest($4))))
         ), retracted AS MATERIALIZED (
             SELECT relation, fields, count(*) AS copies, max(seq) AS last FROM suspects WHERE diff < 0 AND has_value IS NOT TRUE GROUP BY 1, 2
         )
@@ -2147,14 +2213,30 @@ BEGIN
             SELECT seq FROM suspects WHERE diff < 0 OR has_value
             UNION ALL
             SELECT seq FROM (
-                SELECT seq, copies, row_number() OVER (PARTITION BY relation, fields ORDER BY seq IN (SELECT seq FROM suspects) DESC, seq DESC) AS nth
+                SELECT seq, copies, row_number() OVER (PARTITION BY relation, fields ORDER BY seq IN (SELECT seq FROM suspects) DESC, seq) AS nth
                 FROM changes JOIN retracted USING (relation, fields) WHERE diff > 0 AND seq < last) added
             WHERE nth <= copies) marked$sql$,
-        _join, format(_has, _field), (SELECT coalesce(string_agg(format(_has, name), ' OR '), 'false') FROM unnest(_names) name WHERE name <> _field))
+        _join, format(_has, _field), (SELECT string_agg(DISTINCT format(_has, name), ' OR ') FROM unnest(_names) name))
     INTO _seqs USING _part, _spellings, ARRAY(SELECT unnest(seqs) FROM pgjoin._erased_changes WHERE join_name = _join AND partition = _part), _ranges;
     RETURN _seqs;
 END
 $$;
+
+-- The stored keys and ids of the rows of a join's inputs that have a value in a field.
+CREATE OR REPLACE FUNCTION pgjoin._find_ids(_join text, _field text, _value text) RETURNS TABLE (input integer, key bytea, id bytea)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    _search text;
+BEGIN
+    FOR _search IN
+        SELECT format('SELECT %s, _key, _id FROM %s stored WHERE %s', coalesce(holding ->> 'input', '0'), relation, test)
+        FROM pgjoin._holdings(_join), pgjoin._row_test(_join, holding, _field, _value) test WHERE holding ? 'record' AND test IS NOT NULL
+    LOOP
+        RETURN QUERY EXECUTE _search;
+    END LOOP;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._find_ids FROM PUBLIC;
 
 -- Finds a join's rows that have a value in a field, and takes no lock. It gives them in chunks for _erase, with the label of each row.
 -- Only the lowest `stage` should be erased before the next search, since a query's later rows mostly go with its inputs. A row that
@@ -2166,10 +2248,13 @@ DECLARE
     _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
     _is_whole boolean := _spec ? 'query' AND NOT pgjoin._has_lost_rows(_join)
         AND jsonb_array_length(jsonb_path_query_array(_spec, '$.tables[*].record')) = jsonb_array_length(_spec -> 'inputs');
+    -- A kind that stores no results cannot tell which rows have made a group, unless those have the field.
+    _is_blind boolean := _spec ? 'tables' AND NOT _spec ? 'query' AND pgjoin._holding(_spec, 'results') IS NULL
+        AND NOT EXISTS (SELECT FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding) WHERE holding ? 'record' AND _field = ANY (names));
     _searches text;
 BEGIN
     SELECT string_agg(format('SELECT %L::integer, %s, %L::text, %s, %s, ctid FROM %s stored WHERE %s',
-               CASE WHEN NOT _spec ? 'query' OR holding ? 'record' THEN 0 WHEN NOT _is_whole THEN number END, number, label,
+               CASE WHEN _is_blind THEN NULL WHEN NOT _spec ? 'query' OR holding ? 'record' THEN 0 WHEN NOT _is_whole THEN number END, number, label,
                CASE WHEN holding ->> 'role' = 'own' THEN '0' ELSE '_part' END,
                CASE WHEN holding ->> 'role' <> 'own' AND pgjoin._has_column(relation, '_key') THEN '_key' ELSE 'NULL::bytea' END, relation, test),
            ' UNION ALL ')
@@ -2271,23 +2356,36 @@ BEGIN
 END
 $$;
 
--- Creates a target's table with the columns of its view, or adds those that it lacks.
-CREATE OR REPLACE FUNCTION pgjoin._fit_target(_target pgjoin._targets) RETURNS void
+-- Creates a target's table with the columns of its view, or adds those that it lacks. A column's type, and the primary key, follow a
+-- change if they are as the view and the key were `_before`.
+CREATE OR REPLACE FUNCTION pgjoin._fit_target(_target pgjoin._targets, _before pgjoin._targets) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _table regclass := to_regclass(_target.table_name);
     _owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'pgjoin._targets'::regclass);
-    _missing text[] := ARRAY(
-        SELECT format('%I %s', attname, format_type(atttypid, atttypmod)) FROM pg_attribute v
-        WHERE attrelid = format('%I.%I', _target.join_name, _target.relation)::regclass AND attnum > 0
-          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = _table AND attname = v.attname)
-        ORDER BY attnum);
+    _key text := (SELECT string_agg(quote_ident(name), ', ') FROM unnest(_target.key) name);
+    _missing text[];
+    _changes text[];
 BEGIN
+    SELECT array_agg(format('%I %s', v.attname, type) ORDER BY v.attnum) FILTER (WHERE t.attnum IS NULL),
+           array_agg(format('ALTER %I TYPE %s USING %1$I::%2$s', v.attname, type))
+               FILTER (WHERE format_type(t.atttypid, t.atttypmod) = _before.types ->> v.attname AND type <> _before.types ->> v.attname),
+           jsonb_object_agg(v.attname, type)
+    INTO _missing, _changes, _target.types
+    FROM pg_attribute v LEFT JOIN pg_attribute t ON t.attrelid = _table AND t.attname = v.attname, format_type(v.atttypid, v.atttypmod) type
+    WHERE v.attrelid = format('%I.%I', _target.join_name, _target.relation)::regclass AND v.attnum > 0;
+    UPDATE pgjoin._targets SET types = _target.types WHERE id = _target.id;
+
     IF _table IS NULL THEN
-        EXECUTE format('CREATE TABLE %s (%s, PRIMARY KEY (%s)); ALTER TABLE %1$s OWNER TO %4$s', _target.table_name, array_to_string(_missing, ', '),
-                       (SELECT string_agg(quote_ident(name), ', ') FROM unnest(_target.key) name), _owner);
-    ELSIF _missing <> '{}' THEN
-        EXECUTE format('ALTER TABLE %s ADD %s', _table, array_to_string(_missing, ', ADD '));
+        EXECUTE format('CREATE TABLE %s (%s, PRIMARY KEY (%s)); ALTER TABLE %1$s OWNER TO %4$s', _target.table_name, array_to_string(_missing, ', '), _key, _owner);
+        RETURN;
+    END IF;
+    _changes := _changes || ARRAY(SELECT 'ADD ' || unnest(_missing)) || ARRAY(
+        SELECT format('DROP CONSTRAINT %I, ADD PRIMARY KEY (%s)', conname, _key) FROM pg_constraint,
+        LATERAL (SELECT array_agg(attname::text) FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey)) had (key)
+        WHERE conrelid = _table AND contype = 'p' AND key @> _before.key AND key <@ _before.key AND NOT (key @> _target.key AND key <@ _target.key));
+    IF _changes <> '{}' AND (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = _table) THEN
+        EXECUTE format('ALTER TABLE %s %s', _table, array_to_string(_changes, ', '));
     END IF;
 END
 $$;
@@ -2405,11 +2503,13 @@ CREATE OR REPLACE FUNCTION pgjoin._follow_targets(_join text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
-    _starts_at timestamptz := (SELECT max(starts_at) FROM pgjoin._targets WHERE join_name = _join);
+    _before pgjoin._targets[] := ARRAY(SELECT t FROM pgjoin._targets t WHERE join_name = _join);
+    _starts_at timestamptz := (SELECT max(starts_at) FROM unnest(_before));
     _wanted record;
     _target pgjoin._targets;
     _sql pgjoin._target_pieces;
     _statement text;
+    _rival text;
     _has_rows boolean;
 BEGIN
     DELETE FROM pgjoin._stale_keys WHERE target IN (SELECT id FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE);
@@ -2429,14 +2529,24 @@ BEGIN
             RAISE EXCEPTION 'joins.%: into needs triggers on the join''s tables, which Citus does not allow', _join
                 USING ERRCODE = 'feature_not_supported', HINT = 'Read the view, or follow the join''s feed.';
         END IF;
+        SELECT join_name INTO _rival FROM pgjoin._targets WHERE table_name = _wanted.table_name;
+        IF FOUND THEN
+            RAISE EXCEPTION 'joins.%: % still writes to %', _join, _rival, _wanted.table_name
+                USING ERRCODE = 'object_in_use', HINT = format('First remove into from %s, and finish any rebuild of that.', _rival);
+        END IF;
         INSERT INTO pgjoin._targets (join_name, relation, table_name, key, moves, scanning)
         VALUES (_join, _wanted.relation, _wanted.table_name, _wanted.key, _wanted.moves IS TRUE, 'view') RETURNING * INTO _target;
         IF to_regnamespace(quote_ident(_wanted.schema)) IS NULL THEN
             EXECUTE format('CREATE SCHEMA %I', _wanted.schema);
         END IF;
-        PERFORM pgjoin._fit_target(_target);
-        _sql := pgjoin._target_sql(_target);
-        EXECUTE format('EXPLAIN INSERT INTO %s (%s) SELECT %s FROM %s _v', _target.table_name, _sql.columns, _sql.values, _sql.view);
+        BEGIN
+            PERFORM pgjoin._fit_target(_target, (SELECT b FROM unnest(_before) b WHERE table_name = _target.table_name));
+            _sql := pgjoin._target_sql(_target);
+            EXECUTE format('EXPLAIN INSERT INTO %s (%s) SELECT %s FROM %s _v', _target.table_name, _sql.columns, _sql.values, _sql.view);
+        EXCEPTION WHEN cannot_coerce OR datatype_mismatch OR generated_always OR data_exception OR integrity_constraint_violation THEN
+            RAISE EXCEPTION '% does not fit %.%: %', _target.table_name, _join, _target.relation, SQLERRM
+                USING ERRCODE = SQLSTATE, HINT = 'Give the table the columns and the key of the view, or empty it, and try again.';
+        END;
 
         -- A join that has yet to read its stream would empty the table, only to fill it again.
         EXECUTE format('SELECT EXISTS (TABLE %s)', _target.table_name) INTO _has_rows;
@@ -2966,30 +3076,23 @@ LANGUAGE sql IMMUTABLE RETURN CASE WHEN x - x <> 0 THEN pgjoin._mark(x::numeric)
 CREATE OR REPLACE FUNCTION pgjoin._mark(x interval) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
 CREATE OR REPLACE FUNCTION pgjoin._mark(x money) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN NULL::numeric;
 
--- Finds the rows of a join's feed that have a value in a column, and the history of the rows that have been erased, and returns how
--- many are new. Unless `_is_trial`, it marks them to be blanked after the `_grace`.
+-- Finds the rows of a join's feed that have a value, and the history of the rows that have been erased, and returns how many are new.
+-- Unless `_is_trial`, it marks them to be blanked after the `_grace`.
 CREATE OR REPLACE FUNCTION pgjoin._mark_history(_join text, _field text, _value text, _grace interval, _is_trial boolean) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off SET work_mem = '64MB' AS $$
 DECLARE
     _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
-    _names text[];
-    _spellings text[];
+    _known record := pgjoin._spellings(_join, _field, _value);
     _ranges pgjoin._erased_ranges[];
     _seqs bigint[];
     _count bigint := 0;
 BEGIN
-    IF NOT _spec ? 'feed' THEN
-        RETURN 0;
-    END IF;
-    SELECT array_agg(DISTINCT name), array_agg(DISTINCT pgjoin._constant(_value, type::text)) INTO _names, _spellings
-    FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding), unnest(names) name WHERE _field = ANY (names);
-    EXECUTE (SELECT format('SELECT ARRAY[$1%s]', string_agg(', to_jsonb(' || constant || $sql$) #>> '{}'$sql$, '')) FROM unnest(_spellings) constant)
-    INTO _spellings USING _value;
-
-    FOR _part IN 0 .. (_spec ->> 'partitions')::integer - 1 LOOP
+    FOR _part IN 0 .. CASE WHEN _spec ? 'feed' THEN (_spec ->> 'partitions')::integer ELSE 0 END - 1 LOOP
         WITH taken AS (DELETE FROM pgjoin._erased_ranges r WHERE join_name = _join AND partition = _part AND NOT _is_trial RETURNING r)
         SELECT array_agg(r) INTO _ranges FROM taken;
-        _seqs := pgjoin._find_history(_join, _part, _field, _names, _spellings, _ranges);
+        -- Where no stored row has the field, a row of the feed that has it may not have been retracted.
+        _seqs := pgjoin._find_history(_join, _part, CASE WHEN _known.names IS NOT NULL THEN _field END, _known.names || _field,
+                                      _known.spellings || _value, _ranges);
         _count := _count + coalesce(cardinality(_seqs), 0);
         INSERT INTO pgjoin._erased_changes SELECT _join, _part, _seqs, max(seq), clock_timestamp() + _grace FROM unnest(_seqs) seq
         HAVING count(*) > 0 AND NOT _is_trial;
@@ -3024,6 +3127,13 @@ CREATE OR REPLACE FUNCTION pgjoin._mean(total numeric, count bigint) RETURNS num
 CREATE OR REPLACE FUNCTION pgjoin._mean(total interval, count bigint) RETURNS interval LANGUAGE sql IMMUTABLE RETURN total / count;
 CREATE OR REPLACE FUNCTION pgjoin._mean(total double precision, count bigint) RETURNS double precision
 LANGUAGE sql IMMUTABLE RETURN CASE WHEN abs(total) < 5e-324::double precision * count THEN 0 ELSE total / count END;
+
+-- Says whether a value stands by itself in a text, and not as part of a longer word, number or address. A bare number could mean
+-- anything there, so it never counts.
+CREATE OR REPLACE FUNCTION pgjoin._mentions(_text text, _value text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN strpos(_text COLLATE "default", _value) > 0 AND _value !~ '^[-+.0-9]+$'
+   AND _text COLLATE "default" ~ (E'(?<![[:alnum:]])(?<![[:alnum:]][-._@+])' || regexp_replace(_value, '[[:punct:]]', E'\\\\\\&', 'g') || '(?![-._@+]?[[:alnum:]])');
 
 -- Leaves out the versions of a row that lie between its first and its last in the batch, and enters them in the ledger's
 -- lists. Each would take a round of its own, and leave no trace. `_stale` and `_unfit` hold arrival numbers: of changes whose
@@ -3551,6 +3661,7 @@ BEGIN
         RETURN true;
     END IF;
 
+    -- The tests of the cause are spelt as the index has them.
     _keys := ARRAY(SELECT key FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = true AND at < _reached LIMIT _limit);
     PERFORM pgjoin._refresh_keys(_target, _sql, _keys, NULL);
     IF cardinality(_keys) = _limit OR NOT _retries THEN
@@ -3763,9 +3874,18 @@ $$;
 CREATE OR REPLACE FUNCTION pgjoin._row_test(_join text, _holding jsonb, _field text, _value text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     SELECT coalesce(
-        (SELECT string_agg(pgjoin._value_test(value, type, _value), ' OR ') FROM pgjoin._held_columns(_join, _holding) WHERE _field = ANY (names)),
+        string_agg(test, ' OR '),
         -- A query may keep a field only in the key.
         CASE WHEN jsonb_array_length(_holding -> 'key') = 1 THEN pgjoin._key_test(_holding -> 'key', _field, _value) END)
+    FROM (
+        SELECT pgjoin._value_test(value, type, _value) FROM pgjoin._held_columns(_join, _holding) WHERE _field = ANY (names)
+        UNION ALL
+        -- A row also has the columns of its results that are worked out from it alone.
+        SELECT format('EXISTS (SELECT 1 FROM %I._results result WHERE result.%2$I = stored._row AND result.%2$I > 0 AND result._part = stored._part AND %s)',
+                      _join, _holding ->> 'number', test)
+        FROM jsonb_each(_holding -> 'derived') derived JOIN pg_attribute ON attrelid = to_regclass(format('%I._results', _join)) AND attname = key,
+        pgjoin._value_test(format('result.%I', key), atttypid, _value) test
+        WHERE value ? _field AND test IS NOT NULL) tests (test)
 $$;
 
 -- Runs the user's file with the join's schema first on the search path. The SET clause undoes that on the way out.
@@ -3937,6 +4057,8 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit
         PERFORM pgjoin._fail(_moment, _input #>> '{event,name}', (
             SELECT jsonb_object_agg(name, _fields -> name) FROM jsonb_array_elements_text(_input #> ARRAY['routes', right(_table, 1), 'key']) name),
             _fields, SQLERRM);
+        UPDATE pgjoin._dead_letters SET reason = 'no_key'
+        WHERE SQLSTATE = '22PJ2' AND join_name = _next AND partition = _moment.part AND at = _moment.latest AND reason = 'failed' AND fields = _fields;
     END IF;
 END
 $$;
@@ -4108,6 +4230,26 @@ EXCEPTION WHEN data_exception THEN
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._spell_step_key FROM PUBLIC;
+
+-- The ways in which a join prints a value of a field, and all the names that the field has there. There is no spelling if no field
+-- of that name can have the value, and both are null if the join stores none.
+CREATE OR REPLACE FUNCTION pgjoin._spellings(_join text, _field text, _value text, OUT spellings text[], OUT names text[])
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    _sql text;
+BEGIN
+    SELECT array_agg(DISTINCT name), format('SELECT ARRAY[%s]::text[]', string_agg(DISTINCT
+               CASE WHEN typcategory IN ('S', 'A') OR typname ~ '^json' THEN quote_literal(_value)
+                    ELSE 'to_jsonb(' || pgjoin._constant(_value, type::text) || $sql$) #>> '{}'$sql$ END, ', '))
+    INTO names, _sql
+    FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding) held JOIN pg_type t ON t.oid = type, unnest(held.names) name
+    WHERE _field = ANY (held.names);
+    IF names IS NOT NULL THEN
+        EXECUTE _sql INTO spellings;
+    END IF;
+END
+$$;
+REVOKE ALL ON FUNCTION pgjoin._spellings FROM PUBLIC;
 
 -- Splits a batch's changes into rounds, within which their order does not matter. A new round starts at a repeated id, at a
 -- correction or delete among the other side's changes of its key, and at a deadline, when a TTL runs out for one of its keys.
@@ -4485,7 +4627,7 @@ BEGIN
            format('to_jsonb(ROW(%s)) <> to_jsonb(ROW(%s))', string_agg('_t.' || name, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL),
                   string_agg(value, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL)),
            string_agg(name, ', ' ORDER BY place) FILTER (WHERE place > 0),
-           string_agg(concat(name, ' ', CASE WHEN family = 'integer' THEN 'bigint' ELSE format_type(v.atttypid, NULL) END), ', ' ORDER BY place)
+           string_agg(concat(name, ' ', CASE WHEN family = 'integer' THEN 'bigint' ELSE format_type(v.atttypid, -1) END), ', ' ORDER BY place)
                FILTER (WHERE place > 0),
            array_agg(t.attnum) FILTER (WHERE place > 0),
            min(CASE WHEN t.attnum IS NULL THEN format('it has no column %s', name)
@@ -4507,6 +4649,12 @@ BEGIN
         WHEN _fault IS NOT NULL THEN _fault
         WHEN NOT (SELECT bool_and(has_table_privilege(_table, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
         THEN format('%I lacks a privilege: GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %1$I', current_user, _target.table_name)
+        -- A row that it cannot see would never be deleted.
+        WHEN row_security_active(_table) AND (
+            SELECT bool_or(polpermissive AND pg_get_expr(polqual, polrelid) = 'true') AND bool_and(polpermissive) FROM pg_policy
+            WHERE polrelid = _table AND polcmd IN ('*', 'r') AND EXISTS (SELECT FROM unnest(polroles) r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)
+        ) IS NOT TRUE
+        THEN format('row security may hide rows from %I: CREATE POLICY pgjoin ON %s TO %1$I USING (true)', current_user, _target.table_name)
         WHEN NOT EXISTS (SELECT FROM pg_index, LATERAL (SELECT (indkey::smallint[])[0:indnkeyatts - 1] AS numbers) keyed
                          WHERE indrelid = _table AND indisunique AND indisvalid AND indpred IS NULL AND numbers <@ _numbers)
         THEN format('it has no primary key or unique index on (%s)', _sql.key) END;
@@ -4874,6 +5022,8 @@ DECLARE
     _changed _added%TYPE;
     _gone jsonb[];
     _repeated jsonb[];
+    _count bigint;
+    _skipped bigint := 0;
 BEGIN
     EXECUTE format($sql$
         SELECT array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs IS NULL), array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs),
@@ -4897,13 +5047,22 @@ BEGIN
     -- No statement runs in vain, since it would fire the table's statement triggers.
     IF _wait IS NULL AND _gone <> '{}' THEN
         EXECUTE format('DELETE FROM %s _t USING %s WHERE %s', _target.table_name, _given, pgjoin._same_key(_target.key, '_t', '_k', _nulls)) USING _gone;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := greatest(cardinality(_gone) - _count, 0);
     END IF;
     IF _changed IS NOT NULL THEN
         EXECUTE format('UPDATE %s _t SET %s FROM unnest($1) _v WHERE %s', _target.table_name, _sql.assignments, pgjoin._same_key(_target.key, '_t', '_v', _nulls))
         USING _changed;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := _skipped + greatest(cardinality(_changed) - _count, 0);
     END IF;
     IF _added IS NOT NULL THEN
         EXECUTE format('INSERT INTO %s (%s) SELECT %s FROM unnest($1) _v', _target.table_name, _sql.columns, _sql.values) USING _added;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := _skipped + greatest(cardinality(_added) - _count, 0);
+    END IF;
+    IF _skipped > 0 THEN
+        RAISE EXCEPTION 'a trigger, a rule or a policy of the table has skipped the row';
     END IF;
 EXCEPTION WHEN OTHERS THEN
     -- A trigger may raise any code. These classes are the server's own troubles and mistakes in SQL, but 42501 is also row security.

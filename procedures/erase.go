@@ -27,11 +27,30 @@ type Tally struct {
 	Rows        int64
 }
 
-// Leftover is a number of rows that have an erased value in another Field, or in one of the user's tables, which IsSource.
+// Leftover is a number of rows that still have an erased value in a Field. Place is "join", "feed", "source" or "into".
 type Leftover struct {
-	Label, Field string
-	Rows         int64
-	IsSource     bool
+	Place, Label, Field string
+	Rows                int64
+}
+
+// StoredRow names a row of an input as the join's tables do.
+type StoredRow struct {
+	Input   int
+	Key, ID []byte
+}
+
+// Spellings are the ways in which a join prints a value, and the Names that its field has there.
+type Spellings struct{ Values, Names []string }
+
+// Spellings has no Names if the join does not store the field, and no Values if the field cannot have the value.
+func (j *Join) Spellings(ctx context.Context, e Erasure) (Spellings, error) {
+	rows, _ := j.pool.Query(ctx, "SELECT * FROM pgjoin._spellings($1, $2, $3)", j.Name, e.Field, e.Value)
+	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Spellings])
+}
+
+// FindIDs lists the stored rows of the join's inputs that have the value.
+func (j *Join) FindIDs(ctx context.Context, e Erasure) ([]StoredRow, error) {
+	return conn.Rows[StoredRow](ctx, j.pool, "SELECT * FROM pgjoin._find_ids($1, $2, $3)", j.Name, e.Field, e.Value)
 }
 
 // FieldNames lists those of the join's events and views.

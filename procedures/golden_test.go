@@ -3,9 +3,11 @@ package procedures_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -20,6 +22,16 @@ func TestEveryOptionGivesItsGoldenSQL(t *testing.T) {
 			narrow := join
 			narrow.Select, narrow.Aggregates = join.Select[:1], nil
 			want["reshape"], err = procedures.Reshape(narrow, join)
+			must(t, err)
+		}
+		if join.Name == "served" {
+			plain := join
+			plain.Select, plain.Access, plain.Emit.After = join.Select[:1], definition.Access{}, 2*join.Emit.After
+			join.Select = slices.Clone(join.Select)
+			join.Select[1].Added = 1
+			want["alter"], err = procedures.Alter(plain, join)
+			must(t, err)
+			want["seeded"], err = procedures.Staging{Seeded: true}.SQL(plain)
 			must(t, err)
 		}
 	}

@@ -110,8 +110,8 @@ func (j *Join) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
 		more, err = j.apply(ctx, session, batch)
 		return err
 	})
-	// A migration may have replaced the function by one with other arguments, before it could refuse the generation.
-	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(cause.Code, "42") {
+	// A migration may have replaced the function by one with other arguments, or renamed its schema, before it could refuse the generation.
+	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && (strings.HasPrefix(cause.Code, "42") || cause.Code == "3F000") {
 		if changed := j.CheckCurrent(ctx); errors.Is(changed, ErrRefused) {
 			return false, changed
 		}

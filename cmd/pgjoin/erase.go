@@ -77,8 +77,7 @@ func runErasure(cmd *cobra.Command, opts erase.Options, dryRun, yes bool) error 
 		if err := survey.WriteCounts(out); err != nil {
 			return err
 		}
-		// An interrupted erasure may have left only traces, which no survey counts.
-		if !survey.IsEmpty() && !confirm(cmd, "This cannot be undone. Erase them?") {
+		if !confirm(cmd, "An erasure cannot be undone. Go ahead?") {
 			return errors.New("nothing was erased")
 		}
 	}

@@ -6,7 +6,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     SELECT r.relname, 'index ' || quote_ident(c.relname), concat(indisunique, regexp_replace(definition, ' WITH \(.*?\)|__next', '', 'g'))
     FROM relations r JOIN pg_index ON indrelid = r.oid JOIN pg_class c ON c.oid = indexrelid,
     regexp_replace(pg_get_indexdef(indexrelid), '^.*? USING ', '') definition
-    WHERE definition !~ '^btree \(+(_part,|~ _hash|hash_record_extended)'
+    WHERE definition !~ '^btree \(+(_part, _at\)|~ _hash|hash_record_extended)' AND definition !~ '^btree \(_part, (.+)\) WHERE isfinite\(\1\)$'
     UNION ALL
     SELECT r.relname, 'trigger ' || quote_ident(tgname), replace(pg_get_triggerdef(t.oid), '__next', '')
     FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgfoid <> 'pgjoin._note_keys'::regproc

@@ -27,7 +27,9 @@ BEGIN
     IF to_regclass(format('%I._departures', _join)) IS NOT NULL AND to_regclass(format('%I._departures', _next)) IS NOT NULL THEN
         EXECUTE format('INSERT INTO %I._departures SELECT * FROM %I._departures', _next, _join);
     END IF;
-    PERFORM pgjoin._copy_progress(_join, _lanes, (_old ->> 'partitions')::integer, (_new ->> 'partitions')::integer, _new ? 'query');
+    -- A query stores a row that fails, unless it fails its `where`.
+    PERFORM pgjoin._copy_progress(_join, _lanes, (_old ->> 'partitions')::integer, (_new ->> 'partitions')::integer, CASE WHEN _new ? 'query' THEN ARRAY(
+        SELECT jsonb_path_query(_old, '$.inputs[*].event ? (!exists(@.where)).name') #>> '{}') END);
     RETURN coalesce(_frozen, 0);
 END
 $$;

@@ -19,8 +19,8 @@ BEGIN
         EXECUTE format('DELETE FROM %s stored WHERE %s', _notes, _test);
     END IF;
     UPDATE pgjoin._partitions SET after_expiry_key = NULL
-    WHERE join_name = _join AND strpos(after_expiry_key::text, btrim(to_json(_value)::text, '"')) > 0;
-    UPDATE pgjoin._leases SET last_error = replace(last_error, _value, '(erased)') WHERE join_name = _join AND strpos(last_error, _value) > 0;
+    WHERE join_name = _join AND (after_expiry_key ->> _field = _value OR pgjoin._mentions(after_expiry_key::text, btrim(to_json(_value)::text, '"')));
+    UPDATE pgjoin._leases SET last_error = replace(last_error, _value, '(erased)') WHERE join_name = _join AND pgjoin._mentions(last_error, _value);
 END
 $$;
 REVOKE ALL ON FUNCTION pgjoin._erase_traces FROM PUBLIC;

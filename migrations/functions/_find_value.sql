@@ -8,10 +8,13 @@ DECLARE
     _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
     _is_whole boolean := _spec ? 'query' AND NOT pgjoin._has_lost_rows(_join)
         AND jsonb_array_length(jsonb_path_query_array(_spec, '$.tables[*].record')) = jsonb_array_length(_spec -> 'inputs');
+    -- A kind that stores no results cannot tell which rows have made a group, unless those have the field.
+    _is_blind boolean := _spec ? 'tables' AND NOT _spec ? 'query' AND pgjoin._holding(_spec, 'results') IS NULL
+        AND NOT EXISTS (SELECT FROM pgjoin._holdings(_join), pgjoin._held_columns(_join, holding) WHERE holding ? 'record' AND _field = ANY (names));
     _searches text;
 BEGIN
     SELECT string_agg(format('SELECT %L::integer, %s, %L::text, %s, %s, ctid FROM %s stored WHERE %s',
-               CASE WHEN NOT _spec ? 'query' OR holding ? 'record' THEN 0 WHEN NOT _is_whole THEN number END, number, label,
+               CASE WHEN _is_blind THEN NULL WHEN NOT _spec ? 'query' OR holding ? 'record' THEN 0 WHEN NOT _is_whole THEN number END, number, label,
                CASE WHEN holding ->> 'role' = 'own' THEN '0' ELSE '_part' END,
                CASE WHEN holding ->> 'role' <> 'own' AND pgjoin._has_column(relation, '_key') THEN '_key' ELSE 'NULL::bytea' END, relation, test),
            ' UNION ALL ')

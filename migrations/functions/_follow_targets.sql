@@ -4,11 +4,13 @@ CREATE OR REPLACE FUNCTION pgjoin._follow_targets(_join text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     _spec jsonb := (SELECT spec FROM pgjoin._joins WHERE name = _join);
-    _starts_at timestamptz := (SELECT max(starts_at) FROM pgjoin._targets WHERE join_name = _join);
+    _before pgjoin._targets[] := ARRAY(SELECT t FROM pgjoin._targets t WHERE join_name = _join);
+    _starts_at timestamptz := (SELECT max(starts_at) FROM unnest(_before));
     _wanted record;
     _target pgjoin._targets;
     _sql pgjoin._target_pieces;
     _statement text;
+    _rival text;
     _has_rows boolean;
 BEGIN
     DELETE FROM pgjoin._stale_keys WHERE target IN (SELECT id FROM pgjoin._targets WHERE join_name = _join ORDER BY id FOR UPDATE);
@@ -28,14 +30,24 @@ BEGIN
             RAISE EXCEPTION 'joins.%: into needs triggers on the join''s tables, which Citus does not allow', _join
                 USING ERRCODE = 'feature_not_supported', HINT = 'Read the view, or follow the join''s feed.';
         END IF;
+        SELECT join_name INTO _rival FROM pgjoin._targets WHERE table_name = _wanted.table_name;
+        IF FOUND THEN
+            RAISE EXCEPTION 'joins.%: % still writes to %', _join, _rival, _wanted.table_name
+                USING ERRCODE = 'object_in_use', HINT = format('First remove into from %s, and finish any rebuild of that.', _rival);
+        END IF;
         INSERT INTO pgjoin._targets (join_name, relation, table_name, key, moves, scanning)
         VALUES (_join, _wanted.relation, _wanted.table_name, _wanted.key, _wanted.moves IS TRUE, 'view') RETURNING * INTO _target;
         IF to_regnamespace(quote_ident(_wanted.schema)) IS NULL THEN
             EXECUTE format('CREATE SCHEMA %I', _wanted.schema);
         END IF;
-        PERFORM pgjoin._fit_target(_target);
-        _sql := pgjoin._target_sql(_target);
-        EXECUTE format('EXPLAIN INSERT INTO %s (%s) SELECT %s FROM %s _v', _target.table_name, _sql.columns, _sql.values, _sql.view);
+        BEGIN
+            PERFORM pgjoin._fit_target(_target, (SELECT b FROM unnest(_before) b WHERE table_name = _target.table_name));
+            _sql := pgjoin._target_sql(_target);
+            EXECUTE format('EXPLAIN INSERT INTO %s (%s) SELECT %s FROM %s _v', _target.table_name, _sql.columns, _sql.values, _sql.view);
+        EXCEPTION WHEN cannot_coerce OR datatype_mismatch OR generated_always OR data_exception OR integrity_constraint_violation THEN
+            RAISE EXCEPTION '% does not fit %.%: %', _target.table_name, _join, _target.relation, SQLERRM
+                USING ERRCODE = SQLSTATE, HINT = 'Give the table the columns and the key of the view, or empty it, and try again.';
+        END;
 
         -- A join that has yet to read its stream would empty the table, only to fill it again.
         EXECUTE format('SELECT EXISTS (TABLE %s)', _target.table_name) INTO _has_rows;

@@ -33,6 +33,7 @@ BEGIN
         RETURN true;
     END IF;
 
+    -- The tests of the cause are spelt as the index has them.
     _keys := ARRAY(SELECT key FROM pgjoin._held_keys WHERE target = _target.id AND (cause IS NULL) = true AND at < _reached LIMIT _limit);
     PERFORM pgjoin._refresh_keys(_target, _sql, _keys, NULL);
     IF cardinality(_keys) = _limit OR NOT _retries THEN

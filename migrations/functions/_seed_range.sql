@@ -31,6 +31,8 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit
         PERFORM pgjoin._fail(_moment, _input #>> '{event,name}', (
             SELECT jsonb_object_agg(name, _fields -> name) FROM jsonb_array_elements_text(_input #> ARRAY['routes', right(_table, 1), 'key']) name),
             _fields, SQLERRM);
+        UPDATE pgjoin._dead_letters SET reason = 'no_key'
+        WHERE SQLSTATE = '22PJ2' AND join_name = _next AND partition = _moment.part AND at = _moment.latest AND reason = 'failed' AND fields = _fields;
     END IF;
 END
 $$;

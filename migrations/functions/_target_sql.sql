@@ -15,7 +15,7 @@ BEGIN
            format('to_jsonb(ROW(%s)) <> to_jsonb(ROW(%s))', string_agg('_t.' || name, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL),
                   string_agg(value, ', ' ORDER BY v.attnum) FILTER (WHERE place IS NULL)),
            string_agg(name, ', ' ORDER BY place) FILTER (WHERE place > 0),
-           string_agg(concat(name, ' ', CASE WHEN family = 'integer' THEN 'bigint' ELSE format_type(v.atttypid, NULL) END), ', ' ORDER BY place)
+           string_agg(concat(name, ' ', CASE WHEN family = 'integer' THEN 'bigint' ELSE format_type(v.atttypid, -1) END), ', ' ORDER BY place)
                FILTER (WHERE place > 0),
            array_agg(t.attnum) FILTER (WHERE place > 0),
            min(CASE WHEN t.attnum IS NULL THEN format('it has no column %s', name)
@@ -37,6 +37,12 @@ BEGIN
         WHEN _fault IS NOT NULL THEN _fault
         WHEN NOT (SELECT bool_and(has_table_privilege(_table, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
         THEN format('%I lacks a privilege: GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %1$I', current_user, _target.table_name)
+        -- A row that it cannot see would never be deleted.
+        WHEN row_security_active(_table) AND (
+            SELECT bool_or(polpermissive AND pg_get_expr(polqual, polrelid) = 'true') AND bool_and(polpermissive) FROM pg_policy
+            WHERE polrelid = _table AND polcmd IN ('*', 'r') AND EXISTS (SELECT FROM unnest(polroles) r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)
+        ) IS NOT TRUE
+        THEN format('row security may hide rows from %I: CREATE POLICY pgjoin ON %s TO %1$I USING (true)', current_user, _target.table_name)
         WHEN NOT EXISTS (SELECT FROM pg_index, LATERAL (SELECT (indkey::smallint[])[0:indnkeyatts - 1] AS numbers) keyed
                          WHERE indrelid = _table AND indisunique AND indisvalid AND indpred IS NULL AND numbers <@ _numbers)
         THEN format('it has no primary key or unique index on (%s)', _sql.key) END;

@@ -11,6 +11,8 @@ DECLARE
     _changed _added%TYPE;
     _gone jsonb[];
     _repeated jsonb[];
+    _count bigint;
+    _skipped bigint := 0;
 BEGIN
     EXECUTE format($sql$
         SELECT array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs IS NULL), array_agg(_found._row) FILTER (WHERE _copies = 1 AND _differs),
@@ -34,13 +36,22 @@ BEGIN
     -- No statement runs in vain, since it would fire the table's statement triggers.
     IF _wait IS NULL AND _gone <> '{}' THEN
         EXECUTE format('DELETE FROM %s _t USING %s WHERE %s', _target.table_name, _given, pgjoin._same_key(_target.key, '_t', '_k', _nulls)) USING _gone;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := greatest(cardinality(_gone) - _count, 0);
     END IF;
     IF _changed IS NOT NULL THEN
         EXECUTE format('UPDATE %s _t SET %s FROM unnest($1) _v WHERE %s', _target.table_name, _sql.assignments, pgjoin._same_key(_target.key, '_t', '_v', _nulls))
         USING _changed;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := _skipped + greatest(cardinality(_changed) - _count, 0);
     END IF;
     IF _added IS NOT NULL THEN
         EXECUTE format('INSERT INTO %s (%s) SELECT %s FROM unnest($1) _v', _target.table_name, _sql.columns, _sql.values) USING _added;
+        GET DIAGNOSTICS _count = ROW_COUNT;
+        _skipped := _skipped + greatest(cardinality(_added) - _count, 0);
+    END IF;
+    IF _skipped > 0 THEN
+        RAISE EXCEPTION 'a trigger, a rule or a policy of the table has skipped the row';
     END IF;
 EXCEPTION WHEN OTHERS THEN
     -- A trigger may raise any code. These classes are the server's own troubles and mistakes in SQL, but 42501 is also row security.

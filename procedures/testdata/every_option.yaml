@@ -124,6 +124,7 @@ joins:
 
   table_and_bucket: {kind: equi, left: rows, right: entries, key: k, how: left}
   primary_key: {kind: one_to_many, left: moving, right: b, key: k}
+  served: {kind: equi, how: left, left: a, right: b, key: k, emit: 1h, changes: true, select: {k: l.k, v: r.v}, indexes: [[v]]}
 
   custom: {kind: custom, sql: every_option.sql, events: [a, c], key: k}
   custom_with_feed: {kind: custom, sql: every_option_feed.sql, events: [e], key: k, changes: true}

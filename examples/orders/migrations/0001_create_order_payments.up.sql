@@ -1150,14 +1150,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"order_payments"._output).*)::"order_payments"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"order_payments"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "order_payments"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "order_payments"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "order_payments"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
 
     -- One of those may have the only frozen value that its group of customer_totals has kept, so the next best come back first.
     INSERT INTO "order_payments"._customer_totals_values_1
@@ -1321,9 +1322,16 @@ SELECT pgjoin._register('order_payments', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"amount": ["paid"]},
+      "number": "_r",
       "key": [{"type": "text", "names": ["order_id"]}]
     },
-    {"table": "_order_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["order_id"]}]},
+    {
+      "table": "_order_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "text", "names": ["order_id"]}]
+    },
     {
       "table": "_results",
       "role": "results",

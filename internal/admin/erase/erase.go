@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +20,12 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// sparePasses is how many passes may find new rows, beyond the one that each of a query's tables may need.
-const sparePasses = 10
+const (
+	// sparePasses is how many passes may find new rows, beyond the one that each of a query's tables may need.
+	sparePasses = 10
+	// chunkPatience bounds the wait for the partitions that a chunk needs.
+	chunkPatience = 5 * time.Minute
+)
 
 // Options says what to erase, and with what.
 type Options struct {
@@ -36,9 +41,10 @@ type Options struct {
 type erasure struct {
 	Options
 	// joins come each after those that it reads.
-	joins  []*procedures.Join
-	report Report
-	state  atomic.Pointer[string]
+	joins   []*procedures.Join
+	mention mention
+	report  Report
+	state   atomic.Pointer[string]
 }
 
 // Survey counts what Run would find, and changes nothing.
@@ -122,23 +128,51 @@ func upstreamFirst(joins []*procedures.Join) (ordered []*procedures.Join) {
 	return ordered
 }
 
-// checkField refuses a misspelt name, under which nothing would be found.
+// checkField refuses a misspelt name or value, under which nothing would be found. It also learns how else both may be spelt.
 func (e *erasure) checkField(ctx context.Context) error {
 	var known []string
+	var all procedures.Spellings
 	for _, join := range e.joins {
 		names, err := join.FieldNames(ctx)
 		if err != nil {
 			return err
 		}
+		own, err := join.Spellings(ctx, e.Erasure)
+		if err != nil {
+			return err
+		}
+		all.Values, all.Names = append(all.Values, own.Values...), append(all.Names, own.Names...)
 		if known = append(known, names...); slices.Contains(names, e.Field) {
 			e.report.noteLimits(join)
 		}
 	}
-	if known = slices.Compact(slices.Sorted(slices.Values(known))); !slices.Contains(known, e.Field) {
+	if known = distinct(known); !slices.Contains(known, e.Field) {
 		return fmt.Errorf("no join has a field or a column named %q; %s", e.Field, words.Suggest(e.Field, known))
 	}
+	if len(all.Names) > 0 && len(all.Values) == 0 {
+		return fmt.Errorf("%q is no value of the type that %s has", e.Value, e.Field)
+	}
+	e.mention = newMention(distinct(append(all.Values, e.Value)), distinct(slices.Concat(all.Names, e.memberNames(), []string{e.Field})))
 	return nil
 }
+
+// memberNames lists those under which messages have the field.
+func (e *erasure) memberNames() (names []string) {
+	for _, join := range e.joins {
+		for i, input := range join.Spec.Inputs {
+			for _, f := range input.Event.Fields {
+				for _, path := range f.From {
+					if join.Spec.IsNamed(i, f.Name, e.Field) {
+						names = append(names, path[strings.LastIndex(path, ".")+1:])
+					}
+				}
+			}
+		}
+	}
+	return names
+}
+
+func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
 // eraseRows makes passes until one finds nothing, since workers go on meanwhile.
 func (e *erasure) eraseRows(ctx context.Context) error {
@@ -199,10 +233,10 @@ func (e *erasure) find(ctx context.Context) (found map[string][]procedures.Chunk
 	return found, nil
 }
 
-func (e *erasure) eraseChunk(ctx context.Context, join *procedures.Join, chunk procedures.Chunk) error {
-	for {
-		chained, err := join.Erase(ctx, e.Erasure, chunk, e.JetStream == nil)
-		switch {
+func (e *erasure) eraseChunk(ctx context.Context, join *procedures.Join, chunk procedures.Chunk) (err error) {
+	for deadline := time.Now().Add(chunkPatience); time.Now().Before(deadline); {
+		var chained []procedures.Tally
+		switch chained, err = join.Erase(ctx, e.Erasure, chunk, e.JetStream == nil); {
 		case errors.Is(err, procedures.ErrRefused):
 			if err := e.catchUp(ctx); err != nil {
 				return err
@@ -212,6 +246,7 @@ func (e *erasure) eraseChunk(ctx context.Context, join *procedures.Join, chunk p
 			return err
 		}
 	}
+	return fmt.Errorf("it has been busy for %s, or so has a chain of it: %s", chunkPatience, err.Error())
 }
 
 // markHistory passes over a join that has rows left, whose feed has to go on showing them.

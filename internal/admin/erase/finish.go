@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
@@ -169,16 +170,26 @@ func (e *erasure) findLeftovers(ctx context.Context) error {
 			return fmt.Errorf("check %s: %w", join.Name, err)
 		}
 		for _, l := range leftovers {
-			if l.IsSource {
-				e.report.remains("your table %s has the value in %s, and so has pgjoin's copy of it; delete them there, and run this again",
-					l.Label, term.Count(l.Rows, "row"))
-			} else {
-				e.report.remains("%s has the value under the name %s, in %s of %s; erase that field too", join.Name, l.Field, term.Count(l.Rows, "row"), l.Label)
-			}
+			e.report.noteLeftover(join.Name, l)
 		}
-		if join.Paused {
-			e.report.note("%s is paused, so run this again once it has caught up", join.Name)
+		if err := e.noteLag(ctx, join); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// noteLag warns of the events that a join has yet to read.
+func (e *erasure) noteLag(ctx context.Context, join *procedures.Join) error {
+	lags, err := conn.Value[bool](ctx, e.Pool,
+		"SELECT bool_or(owner IS NULL OR lag_seconds > $2) IS TRUE FROM pgjoin.lanes WHERE join_name = $1 AND upstream IS NULL", join.Name, patience.Seconds())
+	switch replaced, isSuccessor := strings.CutSuffix(join.Name, procedures.NextSuffix); {
+	case isSuccessor:
+		e.report.note("%s has a rebuild waiting, so run this again after `pgjoin rebuild %[1]s`", replaced)
+	case join.Paused:
+		e.report.note("%s is paused, so run this again once it has been resumed and has caught up", join.Name)
+	case lags && e.JetStream == nil && len(join.Spec.Sources) > 0:
+		e.report.note("the workers are behind or not running, and events that they have yet to read may bring the value back")
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
+	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/term"
 	"github.com/pgjoin/pgjoin/procedures"
 )
@@ -82,9 +83,23 @@ func (r *Report) noteDerived(joins []*procedures.Join, left map[string][]procedu
 		labels, counts := countLabels(left[join.Name])
 		for _, label := range labels {
 			r.count(join.Name, label).Rows -= counts[label]
-			r.remains("%s keeps %s of %s, since the query works that column out from rows that lack the value; erase those by a field of theirs",
+			r.remains("%s keeps %s of %s, since it works that column out from rows that lack the value; erase those by a field of theirs",
 				join.Name, term.Count(counts[label], "row"), label)
 		}
+	}
+}
+
+func (r *Report) noteLeftover(join string, l procedures.Leftover) {
+	rows := term.Count(l.Rows, "row")
+	switch l.Place {
+	case "source":
+		r.remains("your table %s has the value in %s, and so has pgjoin's copy of it; delete them there, and run this again", l.Label, rows)
+	case "into":
+		r.remains("your table %s has the value in %s, in the column %s, which pgjoin does not keep; clear it there", l.Label, rows, l.Field)
+	case "feed":
+		r.remains("the feed of %s has the value in %s, which it works out from rows that lack the value; erase those by a field of theirs", join, rows)
+	default:
+		r.remains("%s has the value within %s, in %s of %s; erase those by another field", join, l.Field, rows, l.Label)
 	}
 }
 
@@ -94,6 +109,15 @@ func (r *Report) noteLimits(join *procedures.Join) {
 	if spec.Holdings == nil {
 		r.note("%s is hand-written, so only the rows of its tables that have a column %s go; its totals and the readers of its feed are yours to correct",
 			join.Name, r.Field)
+	}
+	shows := func(h catalog.Holding) bool { return h.View == "results" && h.HasName(r.Field) }
+	if spec.Feed && spec.Holdings != nil && !slices.ContainsFunc(spec.Holdings, shows) {
+		r.note("the results of %s lack %s, so the history of rows that were deleted or had expired before stays in its feed until ttl.changes", join.Name, r.Field)
+	}
+	if spec.Query == nil && slices.ContainsFunc(spec.Holdings, shows) &&
+		!slices.ContainsFunc(spec.Holdings, func(h catalog.Holding) bool { return h.Role == catalog.Rows && h.HasName(r.Field) }) &&
+		!slices.ContainsFunc(spec.Inputs, func(in catalog.Input) bool { return slices.Contains(definition.Names(in.Event.Fields), r.Field) }) {
+		r.note("%s works %s out from both sides, so only its results go, and a correction brings them back; erase the rows by a field of theirs", join.Name, r.Field)
 	}
 	for i, input := range spec.Inputs {
 		_, hasField := input.Event.Field(r.Field)
@@ -108,14 +132,13 @@ func (r *Report) noteLimits(join *procedures.Join) {
 	}
 }
 
-// IsEmpty reports whether nothing was found.
-func (r Report) IsEmpty() bool {
+func (r Report) isEmpty() bool {
 	return !slices.ContainsFunc(r.counts, func(c *count) bool { return c.Rows > 0 })
 }
 
 // WriteCounts writes a line for each sort of row in each join.
 func (r Report) WriteCounts(w io.Writer) error {
-	if r.IsEmpty() {
+	if r.isEmpty() {
 		_, err := fmt.Fprintf(w, "found nothing with %s = %q\n", term.Printable(r.Field), r.Value)
 		return err
 	}

@@ -1,7 +1,7 @@
 package erase
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,65 +12,69 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
-	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/term"
-	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// messages are those of a stream that have the value, by their sequence. One is true if all its events have it.
-type messages map[uint64]bool
+// search is that of one stream.
+type search struct {
+	matchers []*matcher
+	// found has the messages to erase, by their sequence. One is true unless it also holds other events.
+	found map[uint64]bool
+	// suspects are those that no join has been seen to read as the person's.
+	suspects map[uint64]catalog.Message
+}
 
 // findMessages gives those that can be deleted, by the name of their stream.
 func (e *erasure) findMessages(ctx context.Context) (map[string][]uint64, error) {
-	found := map[string]messages{}
+	searches := map[string]*search{}
 	for _, join := range e.joins {
+		if e.JetStream == nil || len(join.Spec.Sources) == 0 {
+			continue
+		}
+		rows, err := join.FindIDs(ctx, e.Erasure)
+		if err != nil {
+			return nil, fmt.Errorf("search %s: %w", join.Name, err)
+		}
 		for _, lane := range join.Spec.Lanes {
 			source := join.Spec.SourceOf(lane)
-			if e.JetStream == nil || lane.Source == "" || source.IsBucket() {
+			if lane.Source == "" || source.IsBucket() {
 				continue
 			}
-			if found[source.Stream] == nil {
-				found[source.Stream] = messages{}
-			}
+			searches[source.Stream] = cmp.Or(searches[source.Stream], &search{found: map[uint64]bool{}, suspects: map[uint64]catalog.Message{}})
 			e.state.Store(new("reading stream " + source.Stream + " for " + join.Name))
-			if err := e.scan(ctx, join, lane, found[source.Stream]); err != nil {
+			m, err := e.newMatcher(ctx, join, lane, rows)
+			if err == nil {
+				err = e.scan(ctx, m, lane, searches[source.Stream])
+			}
+			if err != nil {
 				return nil, fmt.Errorf("read stream %s: %w", source.Stream, err)
 			}
 		}
 	}
 	whole := map[string][]uint64{}
-	for _, stream := range slices.Sorted(maps.Keys(found)) {
+	for _, stream := range slices.Sorted(maps.Keys(searches)) {
 		var shared []uint64
-		for _, seq := range slices.Sorted(maps.Keys(found[stream])) {
-			if found[stream][seq] {
-				whole[stream] = append(whole[stream], seq)
-			} else {
-				shared = append(shared, seq)
-			}
-		}
+		whole[stream], shared = searches[stream].outcome()
 		e.report.count("stream "+stream, "messages").Rows = int64(len(whole[stream]))
 		if shared != nil {
-			e.report.remains("stream %s keeps the value in %s that also hold other events: %.200s", stream, term.Count(int64(len(shared)), "message"), fmt.Sprint(shared))
+			e.report.remains("stream %s keeps the value in %s, which also hold other events: %.200s", stream, term.Count(int64(len(shared)), "message"), fmt.Sprint(shared))
 		}
 	}
+	maps.DeleteFunc(whole, func(_ string, seqs []uint64) bool { return seqs == nil })
 	return whole, nil
 }
 
 // scan reads a lane's messages as its join does.
-func (e *erasure) scan(ctx context.Context, join *procedures.Join, lane catalog.Lane, found messages) error {
-	m, err := e.newMatcher(ctx, join.Spec, lane)
-	if err != nil {
-		return err
-	}
-	source := join.Spec.SourceOf(lane)
-	stream, err := e.JetStream.Stream(ctx, source.Stream)
+func (e *erasure) scan(ctx context.Context, m *matcher, lane catalog.Lane, s *search) error {
+	s.matchers = append(s.matchers, m)
+	stream, err := e.JetStream.Stream(ctx, m.source.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	picked, err := conn.FindLane(ctx, stream, source, lane)
+	picked, err := conn.FindLane(ctx, stream, m.source, lane)
 	if err != nil {
 		return err
 	}
@@ -80,67 +84,38 @@ func (e *erasure) scan(ctx context.Context, join *procedures.Join, lane catalog.
 	}
 	defer scan.Close(ctx)
 	return scan.ReadTo(ctx, stream.CachedInfo().State.LastSeq, func(msg catalog.Message) error {
-		if elements := m.decoder.Elements(msg); slices.ContainsFunc(elements, m.matches) {
-			found[msg.Seq] = found[msg.Seq] || !slices.ContainsFunc(elements, func(element catalog.Message) bool { return !m.matches(element) })
+		if findings := m.findings(msg); slices.Contains(findings, theirs) {
+			s.found[msg.Seq] = s.found[msg.Seq] || isAllTheirs(findings)
+		} else if slices.Contains(findings, suspect) {
+			s.suspects[msg.Seq] = msg
 		}
 		return nil
 	})
 }
 
-// matcher tells which of a lane's events have the value.
-type matcher struct {
-	value   string
-	spec    catalog.Spec
-	decoder *decode.Decoder
-	// wanted has, for each input, the value as a key, by the name of each field that goes by the erased name.
-	wanted []map[string][]byte
+func isAllTheirs(findings []finding) bool {
+	return !slices.Contains(findings, others) && !slices.Contains(findings, unread)
 }
 
-func (e *erasure) newMatcher(ctx context.Context, spec catalog.Spec, lane catalog.Lane) (m *matcher, err error) {
-	spec.Inputs = slices.Clone(spec.Inputs)
-	m = &matcher{value: e.Value, spec: spec}
-	for i, input := range spec.Inputs {
-		spec.Inputs[i].Unused = nil
-		m.wanted = append(m.wanted, map[string][]byte{})
-		for _, f := range input.Event.Fields {
-			if slices.Contains(lane.Inputs, i) && spec.IsNamed(i, f.Name, e.Field) {
-				if m.wanted[i][f.Name], err = e.keyOf(ctx, f.Type); err != nil {
-					return nil, err
-				}
-			}
+// outcome spares a message that one join rejects if another reads it as someone else's.
+func (s *search) outcome() (whole, shared []uint64) {
+	for seq, msg := range s.suspects {
+		if _, known := s.found[seq]; !known {
+			s.found[seq] = !slices.ContainsFunc(s.matchers, func(m *matcher) bool {
+				findings := m.findings(msg)
+				takes := slices.ContainsFunc(m.source.Subjects, func(filter string) bool { return definition.Overlaps(filter, msg.Subject) })
+				return takes && (slices.Contains(findings, others) || slices.Contains(findings, suspect) && !isAllTheirs(findings))
+			})
 		}
 	}
-	m.decoder, err = decode.New(spec, lane)
-	return m, err
-}
-
-// keyOf has Postgres read the value, as it does for the stored rows. It gives nil if no key of the type has that value.
-func (e *erasure) keyOf(ctx context.Context, t definition.Type) ([]byte, error) {
-	constant, err := conn.Value[*string](ctx, e.Pool, "SELECT pgjoin._constant($1, $2)", e.Value, t.SQL())
-	if constant == nil || t == definition.JSONB {
-		return nil, err
-	}
-	return conn.Value[[]byte](ctx, e.Pool, "SELECT pgjoin._key($1::text::"+t.SQL()+")", e.Value)
-}
-
-// matches takes a message that the join rejects as it does a dead letter.
-func (m *matcher) matches(msg catalog.Message) bool {
-	result := m.decoder.Decode(msg)
-	if result.Rejection != nil {
-		return contains(msg.Body, m.value) || contains([]byte(msg.Subject), m.value)
-	}
-	if result.Ignored || result.Event.Fields == nil {
-		return false
-	}
-	input := m.spec.Inputs[result.Event.Input]
-	for name, key := range m.wanted[result.Event.Input] {
-		f, _ := input.Event.Field(name)
-		if bytes.Equal(decode.FieldKey(input, result.Event, name), key) ||
-			f.Type == definition.JSONB && contains(bytes.TrimPrefix(decode.FieldValue(input, result.Event, name), []byte{1}), m.value) {
-			return true
+	for _, seq := range slices.Sorted(maps.Keys(s.found)) {
+		if s.found[seq] {
+			whole = append(whole, seq)
+		} else {
+			shared = append(shared, seq)
 		}
 	}
-	return false
+	return whole, shared
 }
 
 // deleteMessages notes the messages first, so that no lane takes their gaps for losses.

@@ -108,7 +108,10 @@ func (c *Change) changesField(p path) bool {
 	if p[0] == "inputs" {
 		side = c.to.Inputs[slices.Index(c.to.InputNames(), p[1])]
 	}
-	return side.Upstream.Join == "" && !side.Event.Lasts() && !c.to.HasCopies(side)
+	renames := slices.ContainsFunc(c.from.Reads(), func(old definition.Side) bool {
+		return old.Event.Name == side.Event.Name && side.Event.MayRename(old.Event)
+	})
+	return !renames && side.Upstream.Join == "" && !side.Event.Lasts() && !c.to.HasCopies(side)
 }
 
 // rowsSuffice reports whether the new results, aggregates and feed can be made from what is stored.

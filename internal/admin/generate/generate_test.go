@@ -124,6 +124,19 @@ func TestEachChangeIsLabelledByKey(t *testing.T) {
 	}
 }
 
+func TestARebuildSaysWhereItsRowsComeFrom(t *testing.T) {
+	for want, edit := range map[string][]string{
+		"for joins.j.how (from its stored rows)":                  {"left: a", "left: a\n    how: left"},
+		"(from its stream, since it would store other rows of b)": {"n > 0", "n > 1"},
+		"(from its stream, since the type of a.n has changed)":    {"{k: text, n: bigint", "{k: text, n: numeric"},
+		"for joins.j.select.m (from its stored rows)":             {"n: r.n}", "n: r.n, m: l.n}"},
+	} {
+		changes, err := compare(parse(t, base).Joins, parse(t, base, edit...).Joins, Options{Online: true})
+		testenv.Must(t, err)
+		testenv.Contains(t, changes[0].String(), want)
+	}
+}
+
 func TestAChangeThatAllowsNoSuccessorIsRefused(t *testing.T) {
 	p := newProject(t)
 	const recorded = base + "    changes: true\n"

@@ -70,8 +70,8 @@ func usesAny(join definition.Join, side definition.Side, fields []definition.Fie
 // withoutUnusedFields leaves out the new fields that a join does not use, and could not take on in place: another join's columns,
 // and the fields of a hand-written join's events.
 func withoutUnusedFields(old, join definition.Join) definition.Join {
-	return eachInput(old, join, func(was definition.Side, side *definition.Side) {
-		if side.Upstream.Join == "" && join.Kind != definition.Custom || join.Query != old.Query {
+	trimmed := eachInput(old, join, func(was definition.Side, side *definition.Side) {
+		if side.Upstream.Join == "" && join.Kind != definition.Custom {
 			return
 		}
 		if gained, keepsOthers := newFields(was, *side); keepsOthers && !usesAny(join, *side, gained) {
@@ -80,6 +80,13 @@ func withoutUnusedFields(old, join definition.Join) definition.Join {
 			})
 		}
 	})
+	if join.Kind == definition.Query {
+		// Its text may name a column that its plan does without.
+		if _, err := trimmed.Plan(); err != nil {
+			return join
+		}
+	}
+	return trimmed
 }
 
 // inPlace gives a join as it would be stored after a change in place: the old fields and columns where they are, and new ones last.

@@ -156,10 +156,19 @@ func (c Change) alterCost() string {
 	switch {
 	case rewrites(c.from, c.to):
 		return "Locks: its workers and readers wait throughout. Rows: each result is given its new columns, which stay null if it is frozen."
+	case fieldCount(c.from) > fieldCount(c.to):
+		return "Locks: its workers wait. Rows: they lose the values of the fields that are removed, for good."
 	case len(c.from.Select) != len(c.to.Select):
 		return "Locks: its workers and readers wait. Rows: none are rewritten."
 	}
 	return "Locks: its workers wait, also while an index is built or its feed is amended. Rows: none are rewritten."
+}
+
+func fieldCount(join definition.Join) (count int) {
+	for _, side := range join.Reads() {
+		count += len(side.Event.Fields)
+	}
+	return count
 }
 
 // sql gives all of a change but its drop.

@@ -41,6 +41,8 @@ WITH joins AS (
         ('_set_paused', '{operator}'),
         -- Erasing.
         ('_field_names', '{operator}'),
+        ('_spellings', '{operator}'),
+        ('_find_ids', '{operator}'),
         ('_find_value', '{operator}'),
         ('_find_elsewhere', '{operator}'),
         ('_erase', '{operator}'),

@@ -84,7 +84,7 @@ func Run(ctx context.Context, opts Options) error {
 			return err
 		}
 		if err = r.swap(ctx); err == nil {
-			return r.replayKeyless(ctx)
+			return r.replayRejections(ctx)
 		} else if !errors.Is(err, errBehind) && !conn.GaveWay(err) {
 			return withHint(err)
 		}

@@ -29,6 +29,8 @@ func (r *rebuilding) seed(ctx context.Context) (seeded bool, err error) {
 		return false, err
 	case past.Seeding != procedures.RowsWanted && r.FromStream:
 		return false, fmt.Errorf("%s has already started from the stored rows; run this without --from-stream", r.next.Name)
+	case past.Seeding == procedures.RowsJoined && r.next.Paused:
+		return true, r.refuseFailures(ctx)
 	case past.Seeding == procedures.RowsJoined:
 		return true, nil
 	case past.Seeding == procedures.RowsWanted:
@@ -36,13 +38,31 @@ func (r *rebuilding) seed(ctx context.Context) (seeded bool, err error) {
 		if err == nil && chosen {
 			err = r.copyRows(ctx, plan)
 		} else if err == nil {
-			err = r.next.EndSeeding(ctx)
+			err = r.giveUpRows(ctx)
 		}
 		if err != nil || !chosen {
 			return false, err
 		}
 	}
-	return true, r.joinRows(ctx)
+	if err := r.joinRows(ctx); err != nil {
+		return false, err
+	}
+	return true, r.refuseFailures(ctx)
+}
+
+// giveUpRows leaves the successor to read its history, once that is known to be there, since it cannot be undone.
+func (r *rebuilding) giveUpRows(ctx context.Context) error {
+	if err := r.refuseLoss(ctx, r.gaps); err != nil {
+		return err
+	}
+	whole, err := r.hasWholeFeeds(ctx)
+	if err == nil && !whole {
+		err = fmt.Errorf("%s is unchanged, because the start of a feed that it reads has expired", r.Join)
+	}
+	if err != nil {
+		return err
+	}
+	return r.next.EndSeeding(ctx)
 }
 
 // chooseRows prefers the stream only if that has rows which the join has let expire, or has had no place for.
@@ -66,7 +86,7 @@ func (r *rebuilding) chooseRows(ctx context.Context) (plan catalog.Seed, chosen 
 	if err != nil {
 		return plan, false, err
 	}
-	if keyless, err := r.findKeyless(ctx); !lost && keyless == nil || err != nil {
+	if rejected, err := r.findRejections(ctx); !lost && rejected == nil || err != nil {
 		return plan, true, err
 	}
 	if whole, err := r.hasWholeHistory(ctx); err != nil {
@@ -75,8 +95,11 @@ func (r *rebuilding) chooseRows(ctx context.Context) (plan catalog.Seed, chosen 
 		fmt.Fprintf(r.Meter, "%s is read from its stream again, since that has rows which it does not store\n", r.Join)
 		return plan, false, nil
 	}
-	if lost {
-		err = r.refuseForgetting(ctx, plan)
+	if !lost {
+		return plan, true, nil
+	}
+	if err = r.refuseForgetting(ctx, plan); err == nil {
+		fmt.Fprintf(r.Meter, "warning: rows of %s have expired, so any new results that they would have under this definition are missing\n", r.Join)
 	}
 	return plan, true, err
 }
@@ -89,6 +112,10 @@ func (r *rebuilding) hasWholeHistory(ctx context.Context) (bool, error) {
 	if gaps, err := r.gaps(ctx); len(gaps) > 0 || err != nil {
 		return false, err
 	}
+	return r.hasWholeFeeds(ctx)
+}
+
+func (r *rebuilding) hasWholeFeeds(ctx context.Context) (bool, error) {
 	return conn.Value[bool](ctx, r.Pool,
 		"SELECT bool_and(pgjoin._has_whole_feed(upstream)) IS NOT FALSE FROM pgjoin._feed_readers WHERE join_name = $1", r.next.Name)
 }

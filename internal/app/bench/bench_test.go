@@ -53,6 +53,16 @@ func benchNames(t *testing.T, s *servers) string {
 	return names
 }
 
+func TestBenchChecksTheIntoTable(t *testing.T) {
+	opts := onOutsideServers(t, 2000)
+	opts.Into, opts.Steady, opts.PerEvent = true, true, false
+	reports, err := Run(t.Context(), opts)
+	testenv.Must(t, err)
+	var table strings.Builder
+	testenv.Must(t, reports.WriteTable(&table))
+	testenv.Contains(t, table.String(), "with into, steady  2000", "with into, young   2000", "with into it kept")
+}
+
 func TestBenchMeasuresAllFourAndMatchesTheTotals(t *testing.T) {
 	const events = 2000
 	opts := onOutsideServers(t, events)

@@ -121,6 +121,12 @@ func (job Job) execute(ctx context.Context, s *session.Session, loader *files.Lo
 	for _, join := range joins {
 		fmt.Fprintln(job.Stderr, join.Summary())
 		rejected = rejected || join.Ledger.Rejected > 0
+		for _, target := range join.Targets {
+			for _, fault := range target.Faults() {
+				fmt.Fprintln(job.Stderr, term.Printable(fault))
+				rejected = true
+			}
+		}
 	}
 
 	var rows atomic.Int64

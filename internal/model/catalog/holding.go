@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -33,6 +34,9 @@ type Holding struct {
 	// Record is the column that has fields under their own names, and Aliases gives their names in the results.
 	Record  string              `json:"record,omitempty"`
 	Aliases map[string][]string `json:"aliases,omitempty"`
+	// Derived has the names of each column of the Results that is worked out from these Rows alone. Number is the column that has the row's.
+	Derived map[string][]string `json:"derived,omitempty"`
+	Number  string              `json:"number,omitempty"`
 	// Key says what the bytes of its column _key hold.
 	Key []KeyPart `json:"key,omitempty"`
 
@@ -113,6 +117,9 @@ func (s Spec) shelved(wanted Input) (int, error) {
 	case at < 0:
 		return -1, fmt.Errorf("%s has no id, so its rows are not stored", name)
 	}
+	if wanted.Event.MayRename(s.Inputs[i].Event) && wanted.Upstream.Join == "" {
+		return -1, fmt.Errorf("a field of %s may have been renamed", name)
+	}
 	var lacking []string
 	for _, f := range wanted.Event.Fields {
 		had, declared := s.Inputs[i].Event.Field(f.Name)
@@ -120,7 +127,7 @@ func (s Spec) shelved(wanted Input) (int, error) {
 			return -1, fmt.Errorf("the type of %s.%s has changed", name, f.Name)
 		}
 		// A new field of a message is null in the stored rows, but another join has had its columns all along.
-		if slices.Contains(wanted.Uses, f.Name) && (declared && !s.Holdings[at].has(f.Name) || !declared && wanted.Upstream.Join != "") {
+		if declared && slices.Contains(wanted.Uses, f.Name) && !s.Holdings[at].has(f.Name) || !declared && wanted.Upstream.Join != "" {
 			lacking = append(lacking, f.Name)
 		}
 	}
@@ -137,6 +144,16 @@ func (h Holding) has(field string) bool {
 		}
 	}
 	return h.Record != ""
+}
+
+// HasName reports whether a value of the holding goes by a name, other than as a field of its Record.
+func (h Holding) HasName(name string) bool {
+	for _, names := range slices.Concat(slices.Collect(maps.Values(h.Names)), slices.Collect(maps.Values(h.Aliases)), slices.Collect(maps.Values(h.Derived))) {
+		if slices.Contains(names, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // IsNamed reports whether a field of an input has a name, or is shown under it.

@@ -71,6 +71,23 @@ func (j Join) mentioned(side Side, sql string) (names []string) {
 	return names
 }
 
+// Mentions reports whether an expression may read the left row, or else the right one.
+func (j Join) Mentions(left bool, e Expr) bool {
+	side := j.Right
+	if left {
+		side = j.Left
+	}
+	return slices.ContainsFunc(j.mentioned(side, e.SQL), func(name string) bool { return slices.Contains(Names(side.Event.Fields), name) })
+}
+
+// MayRename reports whether the event has both gained a field and lost one.
+func (e Event) MayRename(old Event) bool {
+	hasMore := func(a, b Event) bool {
+		return slices.ContainsFunc(a.Fields, func(f Field) bool { return !slices.Contains(Names(b.Fields), f.Name) })
+	}
+	return hasMore(e, old) && hasMore(old, e)
+}
+
 // Relation is the view of the upstream that a side reads.
 func (u Upstream) Relation() string { return cmp.Or(u.Aggregate, "results") }
 

@@ -60,7 +60,7 @@ func (a *alteration) keepsTables() bool {
 	if !slices.Equal(old.Outputs[:shared], a.Outputs[:shared]) {
 		return false
 	}
-	// Either way, one direction of the migration has to work results out again.
+	// A new column has to be worked out for the stored results, and without those the feed could not be amended.
 	if a.L != nil && !slices.Equal(old.Select, a.Select) && either(a.KeepsResults(), a.Unrepeatable, a.FeedsResults()) {
 		return false
 	}

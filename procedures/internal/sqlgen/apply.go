@@ -39,7 +39,8 @@ func (s *step) rounds() Statement {
 func (s *step) applyHead() Statement {
 	return run("apply", s).
 		sets("pgjoin._moment := "+render("begin batch", s), "_moment").
-		sets("pgjoin._moment := pgjoin._end_of(_batch, _moment)", "_end")
+		sets("pgjoin._moment := pgjoin._end_of(_batch, _moment)", "_end").
+		sets("int8multirange := pgjoin._amended(_moment, _batch.lane)", optional(s.L != nil && len(s.chained()) > 0, "_amended")...)
 }
 
 // catchUp does for a round's ids and keys what the sweeper may not have done yet.

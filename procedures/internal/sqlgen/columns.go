@@ -106,7 +106,10 @@ func (s *side) ChangeColumns() columns {
 	fields := func(of *side) column {
 		return column{of.Initial, of.Fields(), "", either(of == s, "event.fields", "NULL::"+of.Fields()), true}
 	}
-	known, early := "false", ""
+	known, early, deleted := "false", "", "event.deleted"
+	if s.Upstream.Join != "" {
+		deleted = render("deleted or amended", s)
+	}
 	if s.Identified() {
 		known = render("known", s)
 	}
@@ -117,7 +120,7 @@ func (s *side) ChangeColumns() columns {
 		column{"arrival", "bigint", "", "_moment.arrivals + event.n", true},
 		column{"at", "timestamptz", "", "event.at", true},
 		column{"n", "integer", "", "CASE WHEN " + counted + " THEN event.n END", true},
-		column{"deleted", "boolean", "", "event.deleted", true},
+		column{"deleted", "boolean", "", deleted, true},
 		column{"is_left", "boolean", "", fmt.Sprint(s.IsLeft()), true},
 		column{"releases", "boolean", "", "false", true},
 		column{"early", "boolean", "", early, s.Delay != nil},

@@ -69,6 +69,7 @@ func (s *step) holdings() (all []catalog.Holding) {
 				rows.Aliases[field] = withName(rows.Aliases[field], c.Name)
 			}
 		}
+		rows.Derived, rows.Number = side.derived(), "_"+side.Initial
 		rows.Key = mapped(side.Key, func(name string) catalog.KeyPart {
 			f, _ := side.Event.Field(name)
 			return catalog.KeyPart{Type: f.Type.SQL(), Names: append([]string{name}, rows.Aliases[name]...)}
@@ -84,6 +85,18 @@ func (s *step) holdings() (all []catalog.Holding) {
 		}
 	}
 	return slices.Concat(all, optional(s.KeepsResults(), results), grouped)
+}
+
+// derived gives the names of the stored outputs that are worked out from the side's fields alone.
+func (s *side) derived() map[string][]string {
+	derived := map[string][]string{}
+	for _, o := range optional(s.KeepsResults(), s.Outputs...) {
+		left, right := definition.Copied(o.Expr.SQL)
+		if names := s.namesOf(o.Expr); left+right == "" && len(names) > 0 && s.Mentions(s.IsLeft(), o.Expr) && !s.Mentions(!s.IsLeft(), o.Expr) {
+			derived[o.Name] = names
+		}
+	}
+	return derived
 }
 
 // namesOf adds the columns that show an expression, and the fields of which it is a copy.

@@ -1124,14 +1124,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_backward"._output).*)::"asof_backward"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_backward"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "asof_backward"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "asof_backward"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "asof_backward"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "asof_backward"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1289,6 +1290,7 @@ SELECT pgjoin._register('asof_backward', $sql$
       "role": "rows",
       "input": 1,
       "record": "_fields",
+      "number": "_r",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },
@@ -1296,6 +1298,7 @@ SELECT pgjoin._register('asof_backward', $sql$
       "table": "_e_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },

@@ -1113,14 +1113,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_forward"._output).*)::"asof_forward"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_forward"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "asof_forward"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "asof_forward"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "asof_forward"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "asof_forward"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1287,6 +1288,7 @@ SELECT pgjoin._register('asof_forward', $sql$
         "v": ["f_v"],
         "version": ["f_version"]
       },
+      "number": "_r",
       "key": [{"type": "text", "names": ["k", "f_k"]}],
       "forgets": true
     },
@@ -1294,6 +1296,7 @@ SELECT pgjoin._register('asof_forward', $sql$
       "table": "_e_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },

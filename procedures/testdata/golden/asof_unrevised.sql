@@ -625,14 +625,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"asof_unrevised"._output).*)::"asof_unrevised"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"asof_unrevised"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "asof_unrevised"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "asof_unrevised"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "asof_unrevised"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "asof_unrevised"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -753,6 +754,7 @@ SELECT pgjoin._register('asof_unrevised', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "d_k"]}],
       "forgets": true
     },
@@ -760,6 +762,7 @@ SELECT pgjoin._register('asof_unrevised', $sql$
       "table": "_c_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "bigint", "names": ["k"]}],
       "forgets": true
     },

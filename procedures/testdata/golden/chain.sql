@@ -584,6 +584,7 @@ CREATE FUNCTION "chain".apply(
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
+    _amended int8multirange := pgjoin._amended(_moment, _batch.lane);
     _lefts "chain"._change[];
     _start timestamptz;
     _stop timestamptz;
@@ -602,7 +603,11 @@ BEGIN
         INTO _lefts, _start, _stop, _known_lefts
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-                   event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+                   event.deleted OR (event.seq <@ _amended) IS TRUE AND NOT (event.repeats OR EXISTS (
+                       SELECT FROM "chain"._one_to_many_aggregates_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id
+                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)) AS deleted,
+                   true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
                    NULL::"chain"._one_to_many_aggregates_by_key_fields AS r,
                    event.repeats OR EXISTS (
                        SELECT FROM "chain"._one_to_many_aggregates_rows stored
@@ -617,7 +622,11 @@ BEGIN
         INTO _rights, _start, _stop, _known_rights
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-                   event.deleted, false AS is_left, false AS releases, event.key, event.id,
+                   event.deleted OR (event.seq <@ _amended) IS TRUE AND NOT (event.repeats OR EXISTS (
+                       SELECT FROM "chain"._one_to_many_aggregates_by_key_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id
+                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)) AS deleted,
+                   false AS is_left, false AS releases, event.key, event.id,
                    NULL::"chain"._one_to_many_aggregates_fields AS l, event.fields AS r,
                    event.repeats OR EXISTS (
                        SELECT FROM "chain"._one_to_many_aggregates_by_key_rows stored
@@ -837,14 +846,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain"._output).*)::"chain"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"chain"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "chain"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "chain"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "chain"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "chain"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1001,12 +1011,14 @@ SELECT pgjoin._register('chain', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"k": ["one_to_many_aggregates_by_key_k"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "one_to_many_aggregates_by_key_k"]}]
     },
     {
       "table": "_one_to_many_aggregates_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "bigint", "names": ["k"]}]
     },
     {

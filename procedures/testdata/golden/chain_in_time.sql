@@ -546,6 +546,7 @@ CREATE FUNCTION "chain_in_time".apply(
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_in_time', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
+    _amended int8multirange := pgjoin._amended(_moment, _batch.lane);
     _rights "chain_in_time"._change[];
     _start timestamptz;
     _stop timestamptz;
@@ -580,8 +581,12 @@ BEGIN
         INTO _lefts, _start, _stop, _known_lefts
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-                   event.deleted, true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key,
-                   event.id, event.fields AS l, NULL::"chain_in_time"._b_fields AS r,
+                   event.deleted OR (event.seq <@ _amended) IS TRUE AND NOT (event.repeats OR EXISTS (
+                       SELECT FROM "chain_in_time"._equi_unstored_rows stored
+                       WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id
+                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)) AS deleted,
+                   true AS is_left, false AS releases, pgjoin._ticks((event.fields)."t") AS t, event.key, event.id,
+                   event.fields AS l, NULL::"chain_in_time"._b_fields AS r,
                    event.repeats OR EXISTS (
                        SELECT FROM "chain_in_time"._equi_unstored_rows stored
                        WHERE stored._part = _partition AND stored._key || stored._id = event.key || event.id OFFSET 0) AS known
@@ -795,14 +800,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain_in_time"._output).*)::"chain_in_time"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"chain_in_time"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "chain_in_time"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "chain_in_time"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "chain_in_time"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "chain_in_time"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -979,9 +985,16 @@ SELECT pgjoin._register('chain_in_time', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["b_b_id"], "k": ["b_b_k"], "t": ["b_b_t"], "v": ["b_b_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "b_b_k"]}]
     },
-    {"table": "_equi_unstored_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_equi_unstored_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

@@ -550,6 +550,7 @@ CREATE FUNCTION "chain_self".apply(
 DECLARE
     _moment pgjoin._moment := pgjoin._begin_batch('chain_self', _partition, _batch, _from_element, _to_element, _wire, _reads => 2);
     _end pgjoin._moment := pgjoin._end_of(_batch, _moment);
+    _amended int8multirange := pgjoin._amended(_moment, _batch.lane);
     _lefts "chain_self"._change[];
     _start timestamptz;
     _stop timestamptz;
@@ -565,7 +566,11 @@ BEGIN
         INTO _lefts, _start, _stop
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-                   event.deleted, true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
+                   event.deleted OR (event.seq <@ _amended) IS TRUE AND NOT (row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "chain_self"._left_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.key AND stored._id = event.id
+                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)) AS deleted,
+                   true AS is_left, false AS releases, event.key, event.id, event.fields AS l,
                    NULL::"chain_self"._equi_unstored_fields AS r,
                    row_number() OVER (PARTITION BY event.key, event.id ORDER BY event.n) > 1 OR EXISTS (
                        SELECT FROM "chain_self"._left_rows stored
@@ -581,7 +586,11 @@ BEGIN
         INTO _rights, _start, _stop
         FROM (
             SELECT _moment.arrivals + event.n AS arrival, event.at, CASE WHEN event.counted THEN event.n END AS n,
-                   event.deleted, false AS is_left, false AS releases, event.second_key AS key, event.id,
+                   event.deleted OR (event.seq <@ _amended) IS TRUE AND NOT (row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
+                       SELECT FROM "chain_self"._right_rows stored
+                       WHERE stored._part = _partition AND stored._key = event.second_key AND stored._id = event.id
+                         AND stored._at > _moment.state_horizon AND (stored._met OR stored._since > _moment.pending_horizon) OFFSET 0)) AS deleted,
+                   false AS is_left, false AS releases, event.second_key AS key, event.id,
                    NULL::"chain_self"._equi_unstored_fields AS l, event.fields AS r,
                    row_number() OVER (PARTITION BY event.second_key, event.id ORDER BY event.n) > 1 OR EXISTS (
                        SELECT FROM "chain_self"._right_rows stored
@@ -793,14 +802,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"chain_self"._output).*)::"chain_self"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"chain_self"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "chain_self"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "chain_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "chain_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "chain_self"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -963,9 +973,16 @@ SELECT pgjoin._register('chain_self', $sql$
         "t": ["equi_unstored_t"],
         "v": ["equi_unstored_v"]
       },
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "equi_unstored_k"]}]
     },
-    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_left_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

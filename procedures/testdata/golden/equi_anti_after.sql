@@ -872,14 +872,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_anti_after"._output).*)::"equi_anti_after"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_anti_after"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "equi_anti_after"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "equi_anti_after"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "equi_anti_after"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "equi_anti_after"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -998,8 +999,21 @@ SELECT pgjoin._register('equi_anti_after', $sql$
   "lanes": [{"source": "default", "subjects": ["events.>"], "inputs": [0, 1]}],
   "timers": true,
   "tables": [
-    {"table": "_b_rows", "role": "rows", "input": 1, "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
-    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_b_rows",
+      "role": "rows",
+      "input": 1,
+      "record": "_fields",
+      "number": "_r",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

@@ -957,14 +957,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_full"._output).*)::"equi_full"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_full"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "equi_full"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "equi_full"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "equi_full"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "equi_full"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1164,12 +1165,14 @@ SELECT pgjoin._register('equi_full', $sql$
         "v": ["f_v"],
         "version": ["f_version"]
       },
+      "number": "_r",
       "key": [{"type": "text", "names": ["k", "f_k"]}, {"type": "text", "names": ["k2", "f_k2"]}]
     },
     {
       "table": "_e_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "text", "names": ["k"]}, {"type": "text", "names": ["k2"]}]
     },
     {

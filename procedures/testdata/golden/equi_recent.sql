@@ -875,12 +875,13 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._lt, _result._rt, _result._key, (NULL::"equi_recent"._output).*)::"equi_recent"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_recent"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
-                  SELECT * FROM "equi_recent"._results _result WHERE _part = _partition AND _l = _number OFFSET 0) _result) _result);
+                  SELECT * FROM "equi_recent"._results _result WHERE _part = _partition AND _l = _number OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "equi_recent"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1010,9 +1011,16 @@ SELECT pgjoin._register('equi_recent', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "b_k"]}]
     },
-    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

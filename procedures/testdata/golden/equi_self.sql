@@ -877,14 +877,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_self"._output).*)::"equi_self"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_self"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "equi_self"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "equi_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "equi_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "equi_self"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1028,9 +1029,16 @@ SELECT pgjoin._register('equi_self', $sql$
         "v": ["e_v"],
         "version": ["e_version"]
       },
+      "number": "_r",
       "key": [{"type": "text", "names": ["k2", "e_k2"]}]
     },
-    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["k"]}]},
+    {
+      "table": "_left_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "text", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

@@ -1096,9 +1096,16 @@ SELECT pgjoin._register('equi_unstored', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "b_k"]}]
     },
-    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {"table": "_totals_groups", "role": "groups", "view": "totals", "names": {"k": ["k"]}}
   ]
 }

@@ -768,14 +768,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"equi_without_ids"._output).*)::"equi_without_ids"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"equi_without_ids"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "equi_without_ids"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "equi_without_ids"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "equi_without_ids"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "equi_without_ids"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -880,9 +881,10 @@ SELECT pgjoin._register('equi_without_ids', $sql$
       "role": "rows",
       "input": 1,
       "record": "_fields",
-      "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]}
+      "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]},
+      "number": "_r"
     },
-    {"table": "_c_rows", "role": "rows", "record": "_fields"},
+    {"table": "_c_rows", "role": "rows", "record": "_fields", "number": "_l"},
     {
       "table": "_results",
       "role": "results",

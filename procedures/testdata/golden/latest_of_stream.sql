@@ -868,14 +868,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"latest_of_stream"._output).*)::"latest_of_stream"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"latest_of_stream"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "latest_of_stream"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "latest_of_stream"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "latest_of_stream"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "latest_of_stream"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1016,6 +1017,7 @@ SELECT pgjoin._register('latest_of_stream', $sql$
       "role": "rows",
       "input": 1,
       "record": "_fields",
+      "number": "_r",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },
@@ -1023,6 +1025,7 @@ SELECT pgjoin._register('latest_of_stream', $sql$
       "table": "_e_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },

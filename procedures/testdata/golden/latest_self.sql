@@ -589,14 +589,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"latest_self"._output).*)::"latest_self"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"latest_self"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "latest_self"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "latest_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "latest_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "latest_self"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -710,9 +711,16 @@ SELECT pgjoin._register('latest_self', $sql$
       "route": 1,
       "record": "_fields",
       "aliases": {"id": ["a_id"], "k": ["a_k"], "t": ["a_t"], "v": ["a_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "a_k"]}]
     },
-    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_left_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

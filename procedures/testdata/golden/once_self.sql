@@ -827,14 +827,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"once_self"._output).*)::"once_self"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"once_self"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "once_self"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "once_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "once_self"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "once_self"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -957,9 +958,16 @@ SELECT pgjoin._register('once_self', $sql$
       "route": 1,
       "record": "_fields",
       "aliases": {"k": ["c_k"], "t": ["c_t"], "v": ["c_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "c_k"]}]
     },
-    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_left_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

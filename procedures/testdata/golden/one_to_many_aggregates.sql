@@ -1472,14 +1472,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"one_to_many_aggregates"._output).*)::"one_to_many_aggregates"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"one_to_many_aggregates"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "one_to_many_aggregates"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "one_to_many_aggregates"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "one_to_many_aggregates"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
 
     -- One of those may have the only frozen value that its group of across_keys has kept, so the next best come back first.
     INSERT INTO "one_to_many_aggregates"._across_keys_values_1
@@ -1740,9 +1741,16 @@ SELECT pgjoin._register('one_to_many_aggregates', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "b_k"]}]
     },
-    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

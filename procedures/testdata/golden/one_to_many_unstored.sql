@@ -885,9 +885,16 @@ SELECT pgjoin._register('one_to_many_unstored', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"k": ["d_k"], "t": ["d_t"], "v": ["d_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "d_k"]}]
     },
-    {"table": "_c_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_c_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {"table": "_totals_groups", "role": "groups", "view": "totals", "names": {"k": ["k"]}}
   ]
 }

@@ -796,14 +796,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"overlap"._output).*)::"overlap"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "overlap"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "overlap"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "overlap"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "overlap"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -951,9 +952,16 @@ SELECT pgjoin._register('overlap', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["b_id"], "k": ["b_k"], "t": ["b_t"], "v": ["b_v"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "b_k"]}]
     },
-    {"table": "_a_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_a_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

@@ -693,14 +693,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"overlap_of_dates"._output).*)::"overlap_of_dates"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap_of_dates"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "overlap_of_dates"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "overlap_of_dates"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "overlap_of_dates"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "overlap_of_dates"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -831,9 +832,16 @@ SELECT pgjoin._register('overlap_of_dates', $sql$
       "role": "rows",
       "route": 1,
       "record": "_fields",
+      "number": "_r",
       "key": [{"type": "text", "names": ["k"]}]
     },
-    {"table": "_left_rows", "role": "rows", "record": "_fields", "key": [{"type": "text", "names": ["k"]}]},
+    {
+      "table": "_left_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "text", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",

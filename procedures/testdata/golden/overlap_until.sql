@@ -1117,14 +1117,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._from, _result._key, (NULL::"overlap_until"._output).*)::"overlap_until"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap_until"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "overlap_until"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "overlap_until"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "overlap_until"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "overlap_until"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1334,6 +1335,7 @@ SELECT pgjoin._register('overlap_until', $sql$
         "v": ["f_v"],
         "version": ["f_version"]
       },
+      "number": "_r",
       "key": [{"type": "text", "names": ["k", "f_k"]}],
       "forgets": true
     },
@@ -1341,6 +1343,7 @@ SELECT pgjoin._register('overlap_until', $sql$
       "table": "_e_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "text", "names": ["k"]}],
       "forgets": true
     },

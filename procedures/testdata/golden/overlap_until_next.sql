@@ -1057,14 +1057,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._from, _result._key, (NULL::"overlap_until_next"._output).*)::"overlap_until_next"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"overlap_until_next"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "overlap_until_next"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "overlap_until_next"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "overlap_until_next"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "overlap_until_next"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -1230,6 +1231,7 @@ SELECT pgjoin._register('overlap_until_next', $sql$
       "role": "rows",
       "input": 1,
       "record": "_fields",
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k"]}],
       "forgets": true
     },
@@ -1237,6 +1239,7 @@ SELECT pgjoin._register('overlap_until_next', $sql$
       "table": "_a_rows",
       "role": "rows",
       "record": "_fields",
+      "number": "_l",
       "key": [{"type": "bigint", "names": ["k"]}],
       "forgets": true
     },

@@ -44,7 +44,7 @@ SELECT pgjoin._check('events.e.where', 'condition', 'v > 0',
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_groups', 'joins.query_groups.query', '{"e":["id"]}',
     ARRAY['round']::text[], $sql$
--- joins.query_groups.query at every_option.yaml:140:12
+-- joins.query_groups.query at every_option.yaml:141:12
 select round(v) as size, avg(v), max(at), bool_or(k = k2) from e group by 1 union all select 0, 0, null, null order by 2 limit 3
 $sql$);
 
@@ -809,7 +809,7 @@ DECLARE
     _differences jsonb[];
 BEGIN
     IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (4, 1)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store e', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store e', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_events_1 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, k_2, k2_3, version_4, at_5, v_7 FROM "query_groups"._events_1_rows WHERE NOT _deleted
@@ -834,7 +834,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, store e', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (6, 4)) THEN
-        RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_store_4 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, k_2, k2_3, at_5, v_7, round_12 FROM "query_groups"._store_4_rows
@@ -867,7 +867,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, keep avg, max, bool_or for each size', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_groups"._forgotten WHERE _key = '' AND node IN (10, 6)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store the groups by size and constants', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store the groups by size and constants', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_group_6 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, round_12, avg_9, max_10, bool_or_11 FROM "query_groups"._group_6_kept

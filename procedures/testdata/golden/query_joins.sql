@@ -55,7 +55,7 @@ CREATE TYPE "query_joins"._b_fields AS (
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_joins', 'joins.query_joins.query', '{"a":["id"],"b":["id"],"c":[]}',
     ARRAY['to_timestamp']::text[], $sql$
--- joins.query_joins.query at every_option.yaml:135:7
+-- joins.query_joins.query at every_option.yaml:136:7
 select a.k, c.v, exists (select from b where b.k = a.id and b.v > a.v) as beaten
 from a left join c on c.k = a.id and c.t > a.t
 where to_timestamp(a.t) > now() - interval '1 day'
@@ -1105,7 +1105,7 @@ DECLARE
     _differences jsonb[];
 BEGIN
     IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (7, 1)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store a', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store a', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_events_1 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, id_1, k_2, t_3, v_4 FROM "query_joins"._events_1_rows
@@ -1133,7 +1133,7 @@ BEGIN
     END IF;
     RETURN NEXT pgjoin._checked('step 2, store c', _skipped => 'the rows of c are not stored');
     IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (10, 7, 8)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_store_7 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, id_1, k_2, t_3, v_4 FROM "query_joins"._store_7_kept
@@ -1154,7 +1154,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, store the joined rows', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (12, 3)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store b', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store b', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_events_3 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, k_11, v_13 FROM "query_joins"._events_3_rows
@@ -1172,7 +1172,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 2, store b', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_joins"._forgotten WHERE _key = '' AND node IN (15, 10, 12)) THEN
-        RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 2, store the joined rows', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         WITH live_store_10 AS MATERIALIZED (
             SELECT 1 AS _diff, _part, _key, _id, id_1, k_2, v_4, v_8 FROM "query_joins"._store_10_kept

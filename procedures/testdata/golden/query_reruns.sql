@@ -37,7 +37,7 @@ SELECT pgjoin._check_feed('joins.query_reruns.query', 'equi_unstored');
 -- PostgreSQL reads the query as it was written, so that a mistake is reported in its terms.
 SELECT pgjoin._check_query('query_reruns', 'joins.query_reruns.query', '{"d":[],"equi_unstored":[]}',
     ARRAY[]::text[], $sql$
--- joins.query_reruns.query at every_option.yaml:143:7
+-- joins.query_reruns.query at every_option.yaml:144:7
 select distinct on (u.k) u.k, next.t
 from equi_unstored u, lateral (select t from d where d.k = u.k and d.t > u.t order by t limit 2) next
 order by u.k, next.t
@@ -565,7 +565,7 @@ DECLARE
 BEGIN
     RETURN NEXT pgjoin._checked('step 1, store d', _skipped => 'the rows of d are not stored');
     IF EXISTS (SELECT 1 FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (4, 1, 3)) THEN
-        RETURN NEXT pgjoin._checked('step 1, run a subquery again for each affected row of equi_unstored', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 1, run a subquery again for each affected row of equi_unstored', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         _differences := NULL;
         FOR _partition IN 0 .. 8 - 1 LOOP
@@ -587,7 +587,7 @@ BEGIN
         RETURN NEXT pgjoin._checked('step 1, run a subquery again for each affected row of equi_unstored', _differences);
     END IF;
     IF EXISTS (SELECT 1 FROM "query_reruns"._forgotten WHERE _key = '' AND node IN (5, 4)) THEN
-        RETURN NEXT pgjoin._checked('step 1, for each k that changes, take the first of the computed rows', _skipped => 'some of the rows have expired');
+        RETURN NEXT pgjoin._checked('step 1, for each k that changes, take the first of the computed rows', _skipped => 'some of the rows have expired, or were erased without their events');
     ELSE
         _differences := NULL;
         FOR _partition IN 0 .. 8 - 1 LOOP

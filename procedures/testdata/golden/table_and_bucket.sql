@@ -719,14 +719,15 @@ BEGIN
     _outcome.deltas := NULL;
 
     -- The results that no delete would reach, such as the frozen ones.
-    _outcome.deltas := ARRAY(
+    SELECT ARRAY(
         SELECT ROW(-1, _result._l, _result._r, _result._key, (NULL::"table_and_bucket"._output).*)::"table_and_bucket"._delta
         FROM (SELECT * FROM unnest((_found ->> '_results')::"table_and_bucket"._results[])
               UNION ALL
               SELECT _result.* FROM unnest(_numbers) _given (_number), LATERAL (
                   SELECT * FROM "table_and_bucket"._results _result WHERE _part = _partition AND _l = _number
                   UNION ALL
-                  SELECT * FROM "table_and_bucket"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result);
+                  SELECT * FROM "table_and_bucket"._results _result WHERE _part = _partition AND _r = _number AND _r > 0 OFFSET 0) _result) _result
+    ) INTO _outcome.deltas;
     PERFORM "table_and_bucket"._write(_partition, _moment, _outcome.deltas);
     _outcome.deltas := NULL;
 END
@@ -869,9 +870,16 @@ SELECT pgjoin._register('table_and_bucket', $sql$
       "input": 1,
       "record": "_fields",
       "aliases": {"id": ["entries_id"], "k": ["entries_k"]},
+      "number": "_r",
       "key": [{"type": "bigint", "names": ["k", "entries_k"]}]
     },
-    {"table": "_rows_rows", "role": "rows", "record": "_fields", "key": [{"type": "bigint", "names": ["k"]}]},
+    {
+      "table": "_rows_rows",
+      "role": "rows",
+      "record": "_fields",
+      "number": "_l",
+      "key": [{"type": "bigint", "names": ["k"]}]
+    },
     {
       "table": "_results",
       "role": "results",
