@@ -15,6 +15,8 @@ var erasureEvents = flag.Int("erasure.events", 10_000_000, "how many events Benc
 // BenchmarkErasure erases customers who have 1,000 orders each, while a session for each partition keeps taking its lock.
 func BenchmarkErasure(b *testing.B) {
 	const ordersEach, partitions, chunk = 1000, 8, 50_000
+	defer func(usual time.Duration) { testenv.Patience = usual }(testenv.Patience)
+	testenv.Patience = time.Hour
 	s := newSystem(b)
 	s.deploy(shopYAML + "    changes: true\n    into: {table: public.paid, key: [order_id]}\n")
 	orders := *erasureEvents / 2
