@@ -115,11 +115,11 @@ func TestEveryLinkBeforeATimerPassesStreamTimeOn(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t)
 	yaml := alertYAML(2, "1s")
-	s.deploy(strings.Replace(yaml[:strings.Index(yaml, "  j:")], "left: {join: link0}", "changes: true, left: {join: link0}", 1))
+	s.deploy(yaml[:strings.Index(yaml, "  j:")])
 	s.startWorker()
 	s.publish(order("a", "ann"))
 	s.Await("SELECT count(*) FROM link1.results", "1")
-	s.deploy(strings.Replace(yaml, "left: {join: link0}", "changes: true, left: {join: link0}", 1))
+	s.deploy(yaml)
 	s.Await("SELECT order_id FROM j.results", "a")
 
 	// By stream time, so that a slow machine does not matter: the link takes several steps for each second that passes.

@@ -23,7 +23,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/testenv"
 )
 
-// grantedYAML adds a published feed and a chain to the shop.
+// grantedYAML adds a published feed, a chain and an `into` table to the shop.
 var grantedYAML = shopYAML + `    changes: {subject: feed.orders}
   shares:
     kind: equi
@@ -31,6 +31,7 @@ var grantedYAML = shopYAML + `    changes: {subject: feed.orders}
     right: order
     key: [order_id]
     select: {order_id: l.order_id, customer: r.customer, paid: l.paid}
+    into: {table: public.paid_shares, key: [order_id]}
 `
 
 // withNewRole gives the system as a role with no privileges sees it. The role's name needs quoting.
@@ -197,7 +198,7 @@ func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *tes
 	reader.Expect("SELECT count(*) > 0 FROM j.changes", "t")
 	reader.Expect("SELECT count(*) > 0 FROM pgjoin.ledger, pgjoin.lanes, pgjoin.ttls, pgjoin.feeds", "t")
 	reader.Expect("SELECT reason FROM j.dead_letters ORDER BY 1", "expired\ninvalid")
-	reader.Expect("SELECT status FROM pgjoin.explain('j', 'lost')", "expired")
+	reader.Expect("SELECT DISTINCT status FROM pgjoin.explain('j', 'lost')", "expired")
 	reader.Run("export", "j")
 	const (
 		apply  = "SELECT j.apply(0, NULL, NULL, NULL)"

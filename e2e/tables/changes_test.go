@@ -58,7 +58,7 @@ func TestResyncRepairsWhatVerifyFinds(t *testing.T) {
 
 	r.Exec("UPDATE customers SET tier = 'unseen' WHERE id = 1; DELETE FROM customers WHERE id = 2; DELETE FROM pgjoin._written_ids")
 	r.fails("verify j", `missing:    {"id":1,"tier":"unseen","spent":1}`, `unexpected: {"id":2,"tier":"t2","spent":2}`, "pgjoin resync j")
-	r.fails("resync orders", "they read public.customers")
+	r.fails("resync orders", "the tables are public.customers")
 	testenv.Contains(t, r.pgjoin("resync customers"), "with 3 changes")
 	r.drained("DROP TRIGGER pgjoin_capture_1 ON customers; SELECT pgjoin._resync(name) FROM pgjoin._mirrors", "j", byTier)
 
