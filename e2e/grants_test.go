@@ -198,7 +198,8 @@ func TestEachRoleWorksWithOnlyThePrintedGrantsAndTheDocumentedPermissions(t *tes
 	reader.Expect("SELECT count(*) > 0 FROM j.changes", "t")
 	reader.Expect("SELECT count(*) > 0 FROM pgjoin.ledger, pgjoin.lanes, pgjoin.ttls, pgjoin.feeds", "t")
 	reader.Expect("SELECT reason FROM j.dead_letters ORDER BY 1", "expired\ninvalid")
-	reader.Expect("SELECT DISTINCT status FROM pgjoin.explain('j', 'lost')", "expired")
+	reader.Expect("SELECT status, split_part(detail, ';', 1) FROM pgjoin.explain('j', 'lost') ORDER BY 2",
+		"expired|no order came for it\nexpired|rows of this key have expired")
 	reader.Run("export", "j")
 	const (
 		apply  = "SELECT j.apply(0, NULL, NULL, NULL)"

@@ -44,7 +44,7 @@ joins:
 	worker := r.Start("worker")
 	r.publish("orders", `{"id": 1, "n": 1}`)
 	r.Await("SELECT n FROM k.results", "1")
-	r.Await("SELECT count(*) FROM pgjoin.explain('k', '1') WHERE event = 'orders' AND row_id IS NOT NULL AND status <> 'frozen'", "0")
+	r.Await("SELECT status, detail FROM pgjoin.explain('k', '1') WHERE event = 'orders'", "expired|rows of this key have expired")
 	r.Await("SELECT count(*) FROM q._forgotten", "1")
 	r.Exec("UPDATE customers SET tier = 'gold' WHERE id = 1; UPDATE customers SET spent = 0 WHERE id = 2")
 	r.Await("SELECT count(*) FROM pgjoin.explain('k', '1') WHERE fields ->> 'tier' = 'gold'", "1")
