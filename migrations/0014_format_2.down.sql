@@ -1,11 +1,14 @@
 -- Takes pgjoin's schema back to version 13, on which the first release runs.
 
--- On Citus only the coordinator is locked here, since it would lock the nodes first, and workers go the other way.
+-- Workers wait from here until the commit. The locks are taken in the order in which workers and readers take theirs, and a
+-- table's comes before its rows', since a worker that waits for a row holds off an ALTER TABLE. LOCK on the view would take its
+-- tables too, in another order. On Citus only the coordinator is locked here, since it would lock the nodes first.
+SELECT pgjoin._lock_leases();
 SET LOCAL citus.enable_ddl_propagation = off;
-LOCK pgjoin._partitions;
+ALTER VIEW pgjoin.lanes RESET (security_barrier);
+LOCK pgjoin._joins, pgjoin._partitions;
 SET LOCAL citus.enable_ddl_propagation TO DEFAULT;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
-SELECT pgjoin._lock_leases();
 
 DO $$
 DECLARE

@@ -4,14 +4,15 @@
 SELECT set_config('role', tableowner, true) FROM pg_tables
 WHERE schemaname = 'pgjoin' AND tablename = '_joins' AND tableowner <> current_user;
 
--- Workers wait from here until the commit. Taking their locks first rules out a deadlock with them, and the table's comes
--- before its rows', since a worker that waits for a row holds off an ALTER TABLE.
--- On Citus only the coordinator is locked here, since it would lock the nodes first, and workers go the other way.
+-- Workers wait from here until the commit. The locks are taken in the order in which workers and readers take theirs, and a
+-- table's comes before its rows', since a worker that waits for a row holds off an ALTER TABLE. LOCK on the view would take its
+-- tables too, in another order. On Citus only the coordinator is locked here, since it would lock the nodes first.
+SELECT pgjoin._lock_leases();
 SET LOCAL citus.enable_ddl_propagation = off;
-LOCK pgjoin._partitions;
+ALTER VIEW pgjoin.lanes RESET (security_barrier);
+LOCK pgjoin._joins, pgjoin._partitions;
 SET LOCAL citus.enable_ddl_propagation TO DEFAULT;
 SELECT pgjoin._lock_join(name) FROM pgjoin._joins ORDER BY name;
-SELECT pgjoin._lock_leases();
 
 -- What an upgrade replaced, so that it can be undone. A row outlives its join, which a down migration may create again.
 CREATE TABLE pgjoin._replaced_functions (

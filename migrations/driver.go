@@ -29,6 +29,9 @@ const watchClient = `DO $$ BEGIN SET LOCAL client_connection_check_interval = '1
 // oneConnection lets a file mix DDL and writes on Citus. Without the extension the setting means nothing.
 const oneConnection = "SET LOCAL citus.multi_shard_modify_mode = sequential"
 
+// deadlockTries is how often a file is run if it loses a deadlock, which no order of locks rules out against every reader.
+const deadlockTries = 4
+
 // Variables, so that tests need not wait them out.
 var (
 	// queueTimeout bounds the wait for another run's migration.
@@ -73,7 +76,11 @@ func (d *driver) migrate(steps int) error {
 	}
 	// Even an empty directory is compared with the database.
 	for range max(steps, 1) {
-		if err := m.Steps(direction); errors.Is(err, fs.ErrNotExist) {
+		err := m.Steps(direction)
+		for try := 1; try < deadlockTries && hasCode(err, deadlockDetected); try++ {
+			err = m.Steps(direction)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
 			break // no step is left
 		} else if err != nil {
 			return err

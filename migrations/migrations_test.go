@@ -161,6 +161,41 @@ func TestWaitsForLocksAreBounded(t *testing.T) {
 	d.upFails(files, "another migration")
 }
 
+// upUntilItWaits starts Up, and returns once that waits for a table.
+func (d db) upUntilItWaits(files fstest.MapFS) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		_, err := Up(d.Context(), d.url, files)
+		result <- err
+	}()
+	testenv.Await(d.T, "the migration to wait", func() bool {
+		return d.holds("count(*) > 0 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))")
+	})
+	return result
+}
+
+func TestAFileThatLosesADeadlockIsRunAgain(t *testing.T) {
+	d := newDB(t)
+	d.up(nil)
+	d.exec("CREATE TABLE a (); CREATE TABLE b ()")
+	d.exec("BEGIN; SET LOCAL deadlock_timeout = '1min'; SELECT FROM b")
+	result := d.upUntilItWaits(directory("1_a.up.sql", "ALTER TABLE a ADD n int; ALTER TABLE b ADD n int"))
+	d.exec("SELECT FROM a; COMMIT")
+	testenv.Must(t, <-result)
+	d.want("count(a.n + b.n) = 0 FROM a, b")
+}
+
+func TestAReaderOfTheCatalogGoesOnWhileTheSchemasUpgradeWaitsForIt(t *testing.T) {
+	for _, first := range []string{"pgjoin._joins", "pgjoin.lanes"} {
+		d := newDB(t)
+		d.installOwn(OldestSchemaVersion)
+		d.exec("BEGIN; SET LOCAL lock_timeout = '200ms'; SELECT FROM " + first)
+		result := d.upUntilItWaits(nil)
+		d.exec("SELECT FROM pgjoin._partitions; COMMIT")
+		testenv.Must(t, <-result)
+	}
+}
+
 func TestFilesThatDisagreeWithTheDatabaseAreRefused(t *testing.T) {
 	d := newDB(t)
 	d.up(directory("2_b.up.sql", "SELECT 2\n"))

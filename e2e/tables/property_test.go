@@ -100,6 +100,8 @@ func TestJoinsEqualThePlainSelectWhateverIsWrittenAndWhoeverIsKilled(t *testing.
 				"ON CONFLICT (id) DO UPDATE SET customer = excluded.customer, total = excluded.total")
 			time.Sleep(15 * time.Millisecond)
 		}
+		// On a slow machine, the worker could otherwise be killed before it has begun.
+		r.Await(fmt.Sprintf("SELECT min(read) > %d FROM pgjoin.ledger", 4*(round+1)), "t")
 		testenv.Must(t, worker.Kill())
 		close(stop)
 		if writers.Wait(); round%3 < 2 {
