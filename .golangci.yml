@@ -48,6 +48,20 @@ linters:
             - github.com/pgjoin/pgjoin/internal/model
             - github.com/pgjoin/pgjoin/internal/conn
             - github.com/pgjoin/pgjoin/internal/term
+        root:
+          list-mode: lax
+          files: ["${base-path}/*.go", "!$test"]
+          deny: [{pkg: github.com/pgjoin/pgjoin, desc: imports point down the table in docs/architecture.md}]
+          allow:
+            - github.com/pgjoin/pgjoin/internal/admin
+            - github.com/pgjoin/pgjoin/internal/publish
+            - github.com/pgjoin/pgjoin/ingest
+            - github.com/pgjoin/pgjoin/ttl
+            - github.com/pgjoin/pgjoin/procedures
+            - github.com/pgjoin/pgjoin/migrations
+            - github.com/pgjoin/pgjoin/internal/model
+            - github.com/pgjoin/pgjoin/internal/conn
+            - github.com/pgjoin/pgjoin/internal/term
         actions:
           list-mode: lax
           files: ["**/internal/admin/**", "**/internal/publish/**", "!$test"]

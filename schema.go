@@ -1,4 +1,3 @@
-// Package pgjoin embeds the definition file's JSON Schema, so that an installed binary has it.
 package pgjoin
 
 import _ "embed"

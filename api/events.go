@@ -76,7 +76,11 @@ func (b *backend) events(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * publishTimeout))
 	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
-	stored, problems, err := events.Send(ctx, b.js, joins)
+	producer, err := publish.NewProducer(b.js, publish.SourcesOf(joins), joins)
+	if err != nil {
+		return err
+	}
+	stored, problems, err := producer.Send(ctx, events)
 	if err != nil {
 		return refuse(http.StatusBadGateway, "NATS acknowledged %d of %d events, and may have stored more: %v", stored, len(events.Bodies), err)
 	}

@@ -49,7 +49,8 @@ func TestPostedEventsGetTheSubjectsThatPublishGivesThem(t *testing.T) {
 	if r := answer.Rejected; len(r) != 2 || r[0].Index != 2 || r[1].Index != 4 {
 		t.Errorf("rejected: %+v", r)
 	}
-	inputs := must(publish.Open(t.Context(), []string{"-"}, input.Options{Definition: def, Stdin: strings.NewReader(events)}))
+	reader := must(input.Open(t.Context(), []string{"-"}, input.Options{Definition: def, Stdin: strings.NewReader(events), LeavePipes: true}))
+	inputs := publish.Inputs{Reader: reader, Definition: def}
 	defer inputs.Close()
 	must(inputs.Publish(t.Context(), s.js, publish.Options{}))
 

@@ -35,6 +35,8 @@ type goal struct {
 type draining struct {
 	join  *procedures.Join
 	goals []*goal
+	// twice asks for the goals again once all are reached, since one lane's events can move the clocks of another.
+	twice bool
 	// ended says that a query's steps are level, and that Final has been applied.
 	ended bool
 	// feedEnds are the rows up to which the feed has to be published.
@@ -93,13 +95,16 @@ func (w *Worker) toDrain(ctx context.Context) ([]*draining, error) {
 			w.config.Log.Warn("the join is paused, so it is not drained", "join", join.Name)
 			continue
 		}
-		d := &draining{join: join}
-		for lane := range join.Spec.Lanes {
-			d.goals = append(d.goals, &goal{id: laneID{join.Name, join.Generation, lane}, join: join, status: &status{}, began: time.Now()})
-		}
-		all = append(all, d)
+		all = append(all, &draining{join: join, goals: goalsOf(join), twice: w.isManual() && needsOtherLanes(join.Spec)})
 	}
 	return all, err
+}
+
+func goalsOf(join *procedures.Join) (goals []*goal) {
+	for lane := range join.Spec.Lanes {
+		goals = append(goals, &goal{id: laneID{join.Name, join.Generation, lane}, join: join, status: &status{}, began: time.Now()})
+	}
+	return goals
 }
 
 // readsAny reports whether the join is a chain on one of the others.
@@ -115,6 +120,9 @@ func (w *Worker) unfinished(ctx context.Context, joins []*draining, opts DrainOp
 		var err error
 		if !d.readsAny(joins) {
 			d.goals, err = w.unreached(ctx, d.goals)
+		}
+		if len(d.goals) == 0 && d.twice {
+			d.goals, d.twice = goalsOf(d.join), false
 		}
 		if err == nil && len(d.goals) == 0 && (opts.Final || d.join.Spec.Rounds() > 0) && !d.ended {
 			err = w.finish(ctx, d.join, opts)

@@ -51,7 +51,7 @@ func (l *feedLog) spec() catalog.Lane { return l.join.Spec.Lanes[l.lane] }
 func (l *feedLog) Read(ctx context.Context, saved []catalog.Position, sink Sink) error {
 	r := &feedReading{feedLog: l, sink: sink, last: checkpoint(saved).Seq, lookedAt: time.Now(), limit: pageRows}
 	for {
-		heads, err := l.watch.next(ctx, l.join)
+		heads, err := l.watch.next(ctx, l.join, l.status.hurry)
 		if err != nil {
 			return err
 		}

@@ -27,11 +27,15 @@ func (w *Worker) watchOf(upstream string) *feedWatch {
 }
 
 // next waits for a poll that begins after the call, so its heads are never behind what the caller has read.
-func (f *feedWatch) next(ctx context.Context, reader *procedures.Join) ([]procedures.FeedHead, error) {
+func (f *feedWatch) next(ctx context.Context, reader *procedures.Join, hurry <-chan struct{}) ([]procedures.FeedHead, error) {
 	now := time.Since(f.start)
 	due := now.Truncate(feedPollEvery) + feedPollEvery
-	if !sleep(ctx, due-now) {
+	select {
+	case <-ctx.Done():
 		return nil, ctx.Err()
+	case <-hurry:
+		due = time.Since(f.start)
+	case <-time.After(due - now):
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -34,7 +34,7 @@ func TestAWaitingHeartbeatIsNotTakenForAWithheldMessage(t *testing.T) {
 	testenv.Await(t, "a heartbeat comes", func() bool { return r.cursor.heard.Load() > 0 })
 	for looked := time.Duration(0); looked <= maxSilence; looked += r.tick {
 		r.silent = 0
-		testenv.Must(f, r.look(ctx))
+		testenv.Must(f, r.look(ctx, r.tick))
 	}
 	if lag := log.status.current().LagEvents; lag == nil || *lag != 0 || r.withheld != 0 {
 		t.Errorf("the lane seems behind: lag %v, withheld for %s", lag, r.withheld)

@@ -25,6 +25,8 @@ type jetStreamLog struct {
 	erased func(ctx context.Context, stream string, after, until uint64) (uint64, error)
 	// timers says that something waits for stream time to pass.
 	timers bool
+	// isRedated says that the positions lack the stream's own times, by which its history is checked.
+	isRedated bool
 	// tick is the time between two looks at the stream.
 	tick                     time.Duration
 	margin, replicatedMargin time.Duration
@@ -82,6 +84,9 @@ func (l *jetStreamLog) Read(ctx context.Context, saved []catalog.Position, sink 
 
 // checkHistory returns a *MovedError if the stream is not the one that the positions were saved in.
 func (l *jetStreamLog) checkHistory(ctx context.Context, h history, saved []catalog.Position) error {
+	if l.isRedated {
+		return nil
+	}
 	furthest := slices.MaxFunc(saved, comparePositions)
 	if err := h.awaitCopy(ctx, furthest); err != nil {
 		return err
@@ -156,6 +161,9 @@ func (e *jetStreamEnd) Reached(ctx context.Context, saved []catalog.Position) (b
 	from := checkpoint(saved)
 	if unread, err := holdsAny(ctx, stream, e.filters, from.Seq, e.info.State.LastSeq); unread || err != nil {
 		return false, err
+	}
+	if e.isRedated {
+		return true, nil
 	}
 	// A sequence proves nothing if it is another stream's.
 	info, err := streamInfo(ctx, stream)

@@ -62,8 +62,10 @@ func (r *reading) run(ctx context.Context) error {
 		case <-full:
 		case <-ready:
 			err = r.deliver(ctx)
+		case <-r.status.hurry:
+			err = r.look(ctx, 0)
 		case <-timer.C:
-			if err = r.look(ctx); err == nil && full == nil {
+			if err = r.look(ctx, r.tick); err == nil && full == nil {
 				err = r.seekCompany(ctx)
 			}
 			timer.Reset(r.untilTick())
@@ -137,8 +139,8 @@ func (r *reading) deliver(ctx context.Context) (err error) {
 	return nil
 }
 
-// look checks on the stream, advances stream time if the lane has caught up, and ticks.
-func (r *reading) look(ctx context.Context) error {
+// look checks on the stream, advances stream time if the lane has caught up, and ticks. waited is a tick, or zero for a look in between.
+func (r *reading) look(ctx context.Context, waited time.Duration) error {
 	waiting, leftBehind := r.cursor.waiting()
 	if leftBehind {
 		if err := r.ownTap(ctx); err != nil {
@@ -179,7 +181,7 @@ func (r *reading) look(ctx context.Context) error {
 		r.backlog = false
 		r.cursor.isPrivate.Store(false)
 	}
-	if err := r.checkConsumer(behind); err != nil {
+	if err := r.checkConsumer(behind, waited); err != nil {
 		return err
 	}
 
@@ -204,12 +206,12 @@ func (r *reading) isBehind(ctx context.Context, upTo uint64, waiting int) (bool,
 	return behind, err
 }
 
-func (r *reading) checkConsumer(behind bool) error {
+func (r *reading) checkConsumer(behind bool, waited time.Duration) error {
 	heard, flowed := r.cursor.heard.Load(), r.cursor.flowed.Load()
-	if r.silent += r.tick; heard != r.heard {
-		r.silent = r.tick
+	if r.silent += waited; heard != r.heard {
+		r.silent = waited
 	}
-	if r.withheld += r.tick; !behind || flowed != r.flowed {
+	if r.withheld += waited; !behind || flowed != r.flowed {
 		r.withheld = 0
 	}
 	r.heard, r.flowed = heard, flowed

@@ -125,6 +125,7 @@ func (l *lane) session(ctx context.Context) (healthy bool, err error) {
 	}
 	queues := newQueues(router, queueLimits{
 		batchSize: l.worker.config.BatchSize, calls: slots, budget: budget, rest: l.rest, expectsFailures: l.expectsFailures,
+		isManual: l.worker.isManual(),
 	})
 	l.turns.Store(&queues.slots)
 	defer l.status.watch(queues)()

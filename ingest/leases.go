@@ -231,6 +231,9 @@ func (s *supervisor) startLane(ctx context.Context, join *procedures.Join, last 
 		log: w.config.Log.With("join", id.Join, "lane", id.Lane), stopped: make(chan struct{}), restShare: 1 - rand.Float64()/4,
 	}
 	l.status = &status{log: l.log, metrics: l.metrics, urgent: s.urgent, warn: s.warnOnce(id.Join), report: last, changed: true}
+	if w.isManual() {
+		l.status.hurry = make(chan struct{}, 1)
+	}
 	ctx, l.stop = context.WithCancel(ctx)
 	s.mu.Lock()
 	s.lanes[id] = l

@@ -54,6 +54,8 @@ type queueLimits struct {
 	rest func() time.Duration
 	// expectsFailures says that events should keep their messages.
 	expectsFailures func() bool
+	// isManual says that stream time moves only on request. Partitions then tick whenever they are behind, and never otherwise.
+	isManual bool
 }
 
 type queue struct {
@@ -144,7 +146,7 @@ func (q *queues) hasEnough(p *queue) bool {
 
 // rests reports whether a partition can skip a tick, which would only move its position and its stream time.
 func (q *queues) rests(p *queue) bool {
-	if !q.isIdle(p) {
+	if q.isManual || !q.isIdle(p) {
 		return false
 	}
 	rest := q.rest()
@@ -248,7 +250,8 @@ func writePack(ctx context.Context, w *writer, batch *pack, head catalog.Positio
 func (q *queues) take(p *queue) (batch *pack, head catalog.Position, last bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !p.due {
+	isLevel := p.items.len() == 0 && !p.owed && !p.calledAt.IsZero() && comparePositions(p.committed, q.head) >= 0
+	if !p.due || q.isManual && isLevel {
 		return nil, head, false
 	}
 	batch = p.items

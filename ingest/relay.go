@@ -100,7 +100,7 @@ func (r *relay) session(ctx context.Context) error {
 func (r *relay) awaitRows(ctx context.Context, ends []uint64) error {
 	watch := r.worker.watchOf(r.join.Name)
 	for {
-		heads, err := watch.next(ctx, r.join)
+		heads, err := watch.next(ctx, r.join, nil)
 		if err != nil || !slices.EqualFunc(heads, ends, func(head procedures.FeedHead, end uint64) bool { return head.Seq == end }) {
 			return err
 		}

@@ -55,7 +55,9 @@ type status struct {
 	metrics *laneMetrics
 	// urgent asks for a heartbeat now.
 	urgent chan struct{}
-	warn   func(text string)
+	// hurry asks the lane's reader for a look now. It is nil unless stream time is manual.
+	hurry chan struct{}
+	warn  func(text string)
 
 	mu      sync.Mutex
 	report  report
@@ -120,7 +122,9 @@ func (s *status) level() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.taken = report{}
-	if s.queues != nil {
+	if s.hurry != nil {
+		signal(s.hurry)
+	} else if s.queues != nil {
 		s.queues.level()
 	}
 }

@@ -44,7 +44,8 @@ func (l *lane) keepTarget(ctx context.Context, target procedures.Target) {
 // written reports whether a join that has caught up has also brought its `into` tables that far.
 func (w *Worker) written(ctx context.Context, d *draining) (bool, error) {
 	for targets := d.join.Targets(); d.written < len(targets); d.written, d.deadline = d.written+1, (time.Time{}) {
-		done, err := targets[d.written].Flush(ctx, procedures.Haste{Retry: true}, &d.deadline)
+		// Rows wait for stream time to pass, which manual time would not.
+		done, err := targets[d.written].Flush(ctx, procedures.Haste{Retry: true, AtRest: w.isManual()}, &d.deadline)
 		if cause, ok := errors.AsType[*pgconn.PgError](err); needsOperator(err) || ok && cause.Code == lacksPrerequisite {
 			err = permanentError{err}
 		}

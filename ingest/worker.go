@@ -58,6 +58,10 @@ type Config struct {
 	// ReplicatedMargin, 5 seconds by default, replaces it on a replicated stream, where a message may show up
 	// seconds after the time it bears.
 	Margin, ReplicatedMargin time.Duration
+	// Clock is for tests, and is how package pgjointest moves time. It replaces the servers' clocks as stream time, and dates each
+	// message as it is read. It must move only forward, and only between calls of Drain, which brings every join to its time.
+	// The worker must be the database's only one, and does not notice if a stream is replaced.
+	Clock func() time.Time
 }
 
 // Worker runs its share of the lanes of every join in a database.
@@ -180,6 +184,17 @@ func (w *Worker) rest() time.Duration {
 
 // logOf gives the Log that a lane reads.
 func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
+	log := w.serversLog(join, lane, status)
+	if w.isManual() {
+		return manualLog{log, join, lane, w.config.Clock}
+	}
+	return log
+}
+
+// isManual reports whether stream time stands still between drains.
+func (w *Worker) isManual() bool { return w.config.Clock != nil }
+
+func (w *Worker) serversLog(join *procedures.Join, lane int, status *status) Log {
 	spec := join.Spec.Lanes[lane]
 	if spec.Upstream != "" {
 		return &feedLog{
@@ -198,7 +213,7 @@ func (w *Worker) logOf(join *procedures.Join, lane int, status *status) Log {
 			return w.positions(ctx, join, lane-spec.Partition)
 		},
 		erased: join.ErasedMessages, timers: join.Spec.Timers, tick: tickOf(join.Spec),
-		margin: w.config.Margin, replicatedMargin: w.config.ReplicatedMargin, status: status,
+		margin: w.config.Margin, replicatedMargin: w.config.ReplicatedMargin, isRedated: w.isManual(), status: status,
 	}
 }
 

@@ -10,6 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 //go:embed *.sql
@@ -38,11 +41,26 @@ func Install(ctx context.Context, databaseURL string) error {
 // Up applies pgjoin's own schema and then the user's files, which may be nil. With an error, it still returns what
 // was applied before it.
 func Up(ctx context.Context, databaseURL string, files fs.FS) ([]Applied, error) {
+	return up(ctx, files, func() (*pgx.Conn, error) { return connect(ctx, databaseURL) })
+}
+
+// UpWithPool is Up on a connection of the pool. It closes that connection, since a file may have changed its settings.
+func UpWithPool(ctx context.Context, pool *pgxpool.Pool, files fs.FS) ([]Applied, error) {
+	return up(ctx, files, func() (*pgx.Conn, error) {
+		pooled, err := pool.Acquire(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("connect to Postgres: %w", err)
+		}
+		return pooled.Hijack(), nil
+	})
+}
+
+func up(ctx context.Context, files fs.FS, open func() (*pgx.Conn, error)) ([]Applied, error) {
 	sets, err := loadSets(files)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := connect(ctx, databaseURL)
+	conn, err := open()
 	if err != nil {
 		return nil, err
 	}

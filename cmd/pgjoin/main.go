@@ -49,7 +49,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some input was rejected.`,
 	}
 	cobra.EnableCommandSorting = false
 	addGroup(root, "Try it:", newDemoCommand(), newInitCommand(), newSchemaCommand(), newCheckCommand(), newPlanCommand(),
-		newRunCommand(), newDevCommand(), newTrafficCommand())
+		newRunCommand(), newDevCommand(), newServersCommand(), newTrafficCommand())
 	addGroup(root, "Deploy it:", newGenerateCommand(), newMigrateCommand(), newWorkerCommand(), newPublishCommand(),
 		newStatusCommand(), newExplainCommand(), newVerifyCommand(), newResyncCommand(), newGrantsCommand(), newDeadLettersCommand(), newExportCommand(),
 		newRebuildCommand(), newEraseCommand(), newPauseCommand(), newResumeCommand(), newBenchCommand())

@@ -71,10 +71,16 @@ type options struct {
 func stdin(lines ...string) options { return options{stdin: strings.Join(lines, "\n")} }
 
 func publishFiles(ctx context.Context, js jetstream.JetStream, def *definition.File, args []string, opts options) (Summary, error) {
-	inputs, err := Open(ctx, args, input.Options{Definition: def, Stdin: strings.NewReader(opts.stdin), DecimalMark: opts.decimalMark})
+	inputs, err := open(ctx, args, input.Options{Definition: def, Stdin: strings.NewReader(opts.stdin), DecimalMark: opts.decimalMark})
 	if err != nil {
 		return Summary{}, err
 	}
 	defer inputs.Close()
 	return inputs.Publish(ctx, js, opts.Options)
+}
+
+func open(ctx context.Context, args []string, opts input.Options) (*Inputs, error) {
+	opts.LeavePipes = true
+	reader, err := input.Open(ctx, args, opts)
+	return &Inputs{reader, opts.Definition}, err
 }

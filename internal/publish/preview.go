@@ -15,8 +15,8 @@ import (
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
-// entriesOf gives the joins of a definition, which may be nil, as the catalog will list them.
-func entriesOf(def *definition.File) (joins []procedures.Entry) {
+// EntriesOf gives the joins of a definition, which may be nil, as the catalog will list them.
+func EntriesOf(def *definition.File) (joins []procedures.Entry) {
 	if def != nil {
 		for _, join := range def.Joins {
 			joins = append(joins, procedures.Entry{Name: join.Name, Spec: procedures.Spec(join)})

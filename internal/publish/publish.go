@@ -1,4 +1,4 @@
-// Package publish puts files of events on their sources' streams.
+// Package publish puts events, from files or from memory, on their sources' streams.
 package publish
 
 import (
@@ -14,13 +14,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pgjoin/pgjoin/internal/model/catalog"
-	"github.com/pgjoin/pgjoin/internal/publish/input"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 const progressInterval = 250 * time.Millisecond
 
 // Place is a file and a line in it.
-type Place = input.Place
+type Place = records.Place
 
 // Options are all optional. The callbacks run on the goroutine that called Publish, in the order of the input.
 type Options struct {
@@ -81,7 +81,7 @@ func (in *Inputs) Publish(ctx context.Context, js jetstream.JetStream, opts Opti
 	}
 	p.sender = NewSender(js)
 	if opts.Mode != Unmarked {
-		if err := in.identify(ctx); err != nil {
+		if p.fingerprints, err = in.Fingerprints(ctx); err != nil {
 			return Summary{}, err
 		}
 	}
@@ -91,6 +91,8 @@ func (in *Inputs) Publish(ctx context.Context, js jetstream.JetStream, opts Opti
 type publisher struct {
 	opts   Options
 	inputs *Inputs
+	// fingerprints has one for each input, which is empty if its messages are not to be marked. It is nil if none are.
+	fingerprints []string
 	// bookmarks is by stream.
 	bookmarks map[string]bookmarks
 	router    *router
@@ -103,7 +105,7 @@ type publisher struct {
 
 // routed is a record with its message, and the problems that the joins will find in it.
 type routed struct {
-	record   input.Record
+	record   records.Record
 	msg      *nats.Msg
 	problems []Problem
 	// bookmark is nil for an unmarked message, and msg is nil if the bookmark has the record.
@@ -115,8 +117,8 @@ type routed struct {
 
 // publisher prepares to read the inputs. With a nil js, it needs no server.
 func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Options) (*publisher, error) {
-	def, maxBytes := in.opts.Definition, input.DefaultMaxBytes
-	router, err := newRouter(js, def, entriesOf(def))
+	def, maxBytes := in.Definition, records.DefaultMaxBytes
+	router, err := newRouter(js, def, EntriesOf(def))
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +130,7 @@ func (in *Inputs) publisher(ctx context.Context, js jetstream.JetStream, opts Op
 	if p.tables, err = tablesOf(def); err != nil {
 		return nil, err
 	}
-	return p, in.reader.Limit(ctx, maxBytes)
+	return p, in.Limit(ctx, maxBytes)
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -161,7 +163,7 @@ func (p *publisher) next(ctx context.Context) (r routed, err error) {
 	if err := ctx.Err(); err != nil {
 		return r, err
 	}
-	if r.record, err = p.inputs.reader.Next(); err != nil {
+	if r.record, err = p.inputs.Next(); err != nil {
 		return r, err
 	}
 	p.progress.File = r.record.Place.File
@@ -196,10 +198,10 @@ func (p *publisher) route(ctx context.Context, r *routed) error {
 
 // bookmark returns the current input's on the outlet's stream. One search serves all the inputs still to come.
 func (p *publisher) bookmark(ctx context.Context, o *outlet, current int) (*bookmark, error) {
-	toCome, stream := p.inputs.fingerprints[current:], o.source.Stream
-	if toCome[0] == "" {
+	if p.fingerprints == nil || p.fingerprints[current] == "" {
 		return nil, nil
 	}
+	toCome, stream := p.fingerprints[current:], o.source.Stream
 	if p.bookmarks[stream] == nil {
 		files := slices.DeleteFunc(slices.Clone(toCome), func(fingerprint string) bool { return fingerprint == "" })
 		found, err := findBookmarks(ctx, o.stream, files, p.opts.Mode, func(count int64) {
@@ -259,7 +261,7 @@ func (p *publisher) stored(ack *jetstream.PubAck, r routed) {
 func (p *publisher) report() {
 	p.reported = time.Now()
 	if p.opts.Progress != nil {
-		p.progress.Bytes, p.progress.TotalBytes = p.inputs.reader.Bytes()
+		p.progress.Bytes, p.progress.TotalBytes = p.inputs.Bytes()
 		p.opts.Progress(p.progress)
 	}
 }

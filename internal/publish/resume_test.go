@@ -69,12 +69,13 @@ func TestResumingFillsTheGapThatARefusalLeft(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	inputs, err := Open(t.Context(), []string{path}, input.Options{Definition: f.definition(byDefault, ">")})
+	inputs, err := open(t.Context(), []string{path}, input.Options{Definition: f.definition(byDefault, ">")})
 	testenv.Must(t, err)
 	defer inputs.Close()
 	p, err := inputs.publisher(t.Context(), f.js, Options{Mode: Resume})
 	testenv.Must(t, err)
-	testenv.Must(t, p.inputs.identify(t.Context()))
+	p.fingerprints, err = inputs.Fingerprints(t.Context())
+	testenv.Must(t, err)
 	for i := range gap + 10 {
 		r, err := p.next(t.Context())
 		testenv.Must(t, err)

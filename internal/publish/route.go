@@ -14,7 +14,7 @@ import (
 	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
-	"github.com/pgjoin/pgjoin/internal/publish/input"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 	"github.com/pgjoin/pgjoin/procedures"
 )
 
@@ -112,7 +112,7 @@ func (r *router) find(ctx context.Context, event string) (*outlet, target, error
 
 func (o *outlet) connect(ctx context.Context, js jetstream.JetStream) error {
 	if js == nil {
-		o.stored, o.targets, o.maxBytes = []string{">"}, map[string]target{}, input.DefaultMaxBytes
+		o.stored, o.targets, o.maxBytes = []string{">"}, map[string]target{}, records.DefaultMaxBytes
 		return nil
 	}
 	stream, err := conn.FindStream(ctx, js, o.source, o.source.Mapping())
@@ -163,8 +163,8 @@ func (o *outlet) target(event string) (target, error) {
 }
 
 // address makes a record's message, with further headers if any are given, and says why it will be rejected if it will.
-func (o *outlet) address(record input.Record, t target, header nats.Header) (*nats.Msg, []Problem) {
-	message := func(record input.Record) *nats.Msg {
+func (o *outlet) address(record records.Record, t target, header nats.Header) (*nats.Msg, []Problem) {
+	message := func(record records.Record) *nats.Msg {
 		msg := o.message(record, t)
 		if own := msg.Header; header != nil {
 			msg.Header = maps.Clone(header)
@@ -197,7 +197,7 @@ func (o *outlet) subject(t target, v preview) string {
 }
 
 // message names the event in a header only if neither the subject nor the body does.
-func (o *outlet) message(record input.Record, t target) *nats.Msg {
+func (o *outlet) message(record records.Record, t target) *nats.Msg {
 	msg := &nats.Msg{Subject: t.subjects[0], Header: record.Header, Data: record.Body}
 	// A source with `split` takes a bare row only with that header.
 	mayBeBare := o.source.Elements != "" && slices.Contains(o.source.Events, record.Event)

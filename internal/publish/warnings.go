@@ -12,7 +12,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
-	"github.com/pgjoin/pgjoin/internal/publish/input"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 // Names to suggest come from an event's first messages, so that they cost little.
@@ -76,7 +76,7 @@ var wrappers = map[definition.Envelope][]string{
 	definition.Debezium:    {"after.", "before.", "payload.after.", "payload.before."},
 }
 
-func (c census) add(record input.Record) {
+func (c census) add(record records.Record) {
 	e := c[record.Event]
 	if e == nil || e.messages >= sampledMessages || record.Header[decode.ErrorHeader] != nil {
 		return

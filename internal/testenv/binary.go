@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
+	"github.com/pgjoin/pgjoin/internal/testservers"
 )
 
 // packageDir is taken before any test can change the working directory.
@@ -44,7 +45,7 @@ var releasedPath = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	atExit(dir.Close)
+	testservers.AtExit(dir.Close)
 	root, err := run(packageDir, "git", "rev-parse", "--show-toplevel")
 	if err != nil {
 		return "", err
@@ -66,7 +67,7 @@ func build(source, last string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	atExit(dir.Close)
+	testservers.AtExit(dir.Close)
 	path := filepath.Join(dir.Path, "pgjoin")
 	if runtime.GOOS == "windows" {
 		path += ".exe"

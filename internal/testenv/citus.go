@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgjoin/pgjoin/internal/testservers"
 )
 
 const citusVariable = "PGJOIN_TEST_CITUS"
@@ -36,12 +38,12 @@ type Node struct {
 }
 
 // URL is that of a database on this server. It may change with a restart.
-func (n *Node) URL(database string) string { return inDatabase(n.url, database) }
+func (n *Node) URL(database string) string { return testservers.InDatabase(n.url, database) }
 
 var sharedCluster = sync.OnceValues(func() (*Cluster, error) {
 	choice := os.Getenv(citusVariable)
 	if choice == "local" || choice == "docker" {
-		return startCluster(false, atExit)
+		return startCluster(false, testservers.AtExit)
 	}
 	return outsideCluster(strings.Fields(choice))
 })
@@ -54,12 +56,12 @@ func outsideCluster(urls []string) (*Cluster, error) {
 	var servers []*Node
 	for _, url := range urls {
 		config, err := pgx.ParseConfig(url)
-		if err != nil || !isPostgresURL(url) {
+		if err != nil || !testservers.IsPostgresURL(url) {
 			return nil, wrong
 		}
 		servers = append(servers, &Node{Host: config.Host, Port: int(config.Port), url: url})
 	}
-	announce("Citus", "the cluster that "+citusVariable+" names")
+	testservers.Announce("Citus", "the cluster that "+citusVariable+" names")
 	return &Cluster{Coordinator: servers[0], Nodes: servers[1:]}, nil
 }
 
@@ -83,7 +85,7 @@ func (c *Cluster) Database(t testing.TB) string {
 	t.Helper()
 	name := Name(t)
 	for _, server := range c.servers() {
-		createDatabase(t, server.url, name)
+		testservers.CreateDatabase(t, server.url, name)
 	}
 	c.Install(t, name)
 	return c.Coordinator.URL(name)
@@ -96,12 +98,12 @@ func (c *Cluster) Install(t testing.TB, database string) {
 	failures := make([]error, len(servers))
 	var installing sync.WaitGroup
 	for i, server := range servers {
-		installing.Go(func() { failures[i] = execute(server.URL(database), "CREATE EXTENSION citus") })
+		installing.Go(func() { failures[i] = testservers.Execute(server.URL(database), "CREATE EXTENSION citus") })
 	}
 	installing.Wait()
 	err := errors.Join(failures...)
 	if err == nil {
-		err = execute(c.Coordinator.URL(database),
+		err = testservers.Execute(c.Coordinator.URL(database),
 			// Each shard is a table to create, so the default of 32 would be slow.
 			"ALTER DATABASE "+database+" SET citus.shard_count = 4",
 			fmt.Sprintf("SELECT citus_set_coordinator_host('%s', %d)", c.Coordinator.Host, c.Coordinator.Port))
@@ -119,7 +121,7 @@ func (c *Cluster) AddNode(t testing.TB) *Node {
 	t.Helper()
 	node, err := c.startNode()
 	if err == nil {
-		err = execute(node.url, "CREATE EXTENSION citus")
+		err = testservers.Execute(node.url, "CREATE EXTENSION citus")
 	}
 	if err == nil {
 		err = c.register("postgres", node)
@@ -139,7 +141,7 @@ func (c *Cluster) register(database string, nodes ...*Node) error {
 	}
 	c.registering.Lock()
 	defer c.registering.Unlock()
-	return execute(c.Coordinator.URL(database), statements...)
+	return testservers.Execute(c.Coordinator.URL(database), statements...)
 }
 
 func (c *Cluster) servers() []*Node { return append([]*Node{c.Coordinator}, c.Nodes...) }

@@ -18,6 +18,7 @@ import (
 	"github.com/testcontainers/testcontainers-go/network"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
+	"github.com/pgjoin/pgjoin/internal/testservers"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 
 var citusSettings = map[string]string{
 	"shared_preload_libraries": "citus",
-	"max_connections":          maxConnections,
+	"max_connections":          testservers.MaxConnections,
 	// Each database has a maintenance daemon.
 	"max_worker_processes":      "100",
 	"max_prepared_transactions": "600",
@@ -58,7 +59,7 @@ func startCluster(durable bool, atEnd func(stop func() error)) (*Cluster, error)
 		}
 		start, source = maker.containerNode, "containers of "+maker.image
 	}
-	announce("Citus", source)
+	testservers.Announce("Citus", source)
 	servers := make([]*Node, 3)
 	for i := range servers {
 		var err error
@@ -75,7 +76,7 @@ func (m *nodeMaker) localNode() (*Node, error) {
 		return nil, err
 	}
 	m.atEnd(dir.Close)
-	node := &Node{Host: loopback}
+	node := &Node{Host: testservers.Loopback}
 	if node.Port, err = freePort(); err != nil {
 		return nil, err
 	}
@@ -107,7 +108,7 @@ func FreePort(t testing.TB) int {
 // FreeAddress is a FreePort on loopback.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	return net.JoinHostPort(loopback, strconv.Itoa(FreePort(t)))
+	return net.JoinHostPort(testservers.Loopback, strconv.Itoa(FreePort(t)))
 }
 
 func freePort() (int, error) {
@@ -118,7 +119,7 @@ func freePort() (int, error) {
 			continue
 		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port))); err == nil {
+		if listener, err = net.Listen("tcp", net.JoinHostPort(testservers.Loopback, strconv.Itoa(port))); err == nil {
 			return port, listener.Close()
 		}
 	}
@@ -128,10 +129,10 @@ func freePort() (int, error) {
 func (m *nodeMaker) prepareContainers() error {
 	ctx := context.Background()
 	m.image = cmp.Or(os.Getenv(citusImageVariable), citusImage)
-	if err := ensureImage(ctx, m.image); err != nil {
+	if err := testservers.EnsureImage(ctx, m.image); err != nil {
 		return err
 	}
-	labels, err := ownerLabels()
+	labels, err := testservers.OwnerLabels()
 	if err != nil {
 		return err
 	}
@@ -153,26 +154,26 @@ func (m *nodeMaker) containerNode() (*Node, error) {
 	}
 	node := &Node{Host: fmt.Sprint("node-", m.started), Port: 5432}
 	m.started++
-	started, err := startContainer(ctx, m.image, postgresPort, m.atEnd,
+	started, err := testservers.StartContainer(ctx, m.image, testservers.PostgresPort, m.atEnd,
 		testcontainers.WithEnv(map[string]string{
 			"POSTGRES_HOST_AUTH_METHOD": "trust",
-			"POSTGRES_INITDB_ARGS":      initdbArgs,
+			"POSTGRES_INITDB_ARGS":      testservers.InitdbArgs,
 			// The official image creates the extension in this database, which leaves "postgres" without it.
 			"POSTGRES_DB": "unused",
 		}),
 		testcontainers.WithCmd(command...), network.WithNetwork([]string{node.Host}, m.network),
-		publishOnLoopback(postgresPort), waitForPostgres())
+		testservers.PublishOnLoopback(testservers.PostgresPort), testservers.WaitForPostgres())
 	if err != nil {
 		return nil, err
 	}
 	// Each start publishes another port.
 	locate := func() error {
-		port, err := started.MappedPort(ctx, postgresPort)
-		node.url = "postgres://postgres@" + net.JoinHostPort(loopback, port.Port()) + "/postgres?sslmode=disable"
+		port, err := started.MappedPort(ctx, testservers.PostgresPort)
+		node.url = "postgres://postgres@" + net.JoinHostPort(testservers.Loopback, port.Port()) + "/postgres?sslmode=disable"
 		return err
 	}
 	node.Crash = func() error {
-		engine, err := dockerEngine()
+		engine, err := testservers.Engine()
 		if err == nil {
 			_, err = engine.ContainerStop(ctx, started.GetContainerID(), client.ContainerStopOptions{Signal: "SIGKILL"})
 		}

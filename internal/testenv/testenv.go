@@ -3,31 +3,20 @@
 package testenv
 
 import (
-	"context"
 	"crypto/rand"
 	"flag"
 	"fmt"
 	"log"
-	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/pgjoin/pgjoin/internal/testservers"
 )
 
-const statementTimeout = 2 * time.Minute
-
-var (
-	underMain atomic.Bool
-	stopsMu   sync.Mutex
-	stops     []func() error
-)
+var underMain atomic.Bool
 
 // Main is Suite.Main with the defaults.
 func Main(m *testing.M) { Suite{}.Main(m) }
@@ -55,13 +44,9 @@ func (s Suite) Main(m *testing.M) {
 	}
 	underMain.Store(true)
 	code := m.Run()
-	stopsMu.Lock()
-	defer stopsMu.Unlock()
-	for _, stop := range slices.Backward(stops) {
-		if err := stop(); err != nil {
-			fmt.Fprintln(os.Stderr, "testenv:", err)
-			code = max(code, 1)
-		}
+	if err := testservers.Stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "testenv:", err)
+		code = max(code, 1)
 	}
 	os.Exit(code)
 }
@@ -76,12 +61,6 @@ func DefaultFlag(name, value string) {
 			log.Fatal(err)
 		}
 	}
-}
-
-func atExit(stop func() error) {
-	stopsMu.Lock()
-	defer stopsMu.Unlock()
-	stops = append(stops, stop)
 }
 
 // shared returns something that lives until Main ends, or fails the test.
@@ -104,66 +83,17 @@ func Database(t testing.TB) string {
 	if Citus() {
 		return shared(t, sharedCluster).Database(t)
 	}
-	server := shared(t, postgresURL)
-	if !isPostgresURL(server) {
-		t.Fatalf("testenv: %s must be a postgres:// URL", databaseVariable)
-	}
-	return createDatabase(t, server, Name(t))
-}
-
-// createDatabase returns the URL of the database, and drops it when the test ends.
-func createDatabase(t testing.TB, server, name string) string {
-	t.Helper()
-	if err := execute(server, "CREATE DATABASE "+name+" TEMPLATE template0"); err != nil {
-		t.Fatalf("testenv: create a database: %v", err)
-	}
-	t.Cleanup(func() {
-		if err := execute(server, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)"); err != nil {
-			t.Errorf("testenv: drop database %s: %v", name, err)
-		}
-	})
-	return inDatabase(server, name)
-}
-
-func isPostgresURL(text string) bool {
-	address, err := url.Parse(text)
-	return err == nil && strings.HasPrefix(address.Scheme, "postgres")
-}
-
-// inDatabase points a URL that has passed isPostgresURL at another database of its server.
-func inDatabase(server, name string) string {
-	address, _ := url.Parse(server)
-	query := address.Query()
-	query.Del("dbname") // it would override the path
-	address.Path, address.RawQuery = "/"+name, query.Encode()
-	return address.String()
+	return testservers.CreateDatabase(t, shared(t, testservers.PostgresURL), Name(t))
 }
 
 // NATS returns the URL of the JetStream server that all tests of the binary share. Name keeps them apart.
 func NATS(t testing.TB) string {
 	t.Helper()
-	return shared(t, natsURL)
+	return shared(t, testservers.NATSURL)
 }
 
 // Name returns a new lower-case identifier, fit for a stream, a subject token or an unquoted SQL name. It is random,
 // since test binaries may share outside servers.
 func Name(testing.TB) string {
 	return "t" + strings.ToLower(rand.Text()[:12])
-}
-
-// execute runs the statements in one session, each in a transaction of its own.
-func execute(server string, statements ...string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
-	defer cancel()
-	conn, err := pgx.Connect(ctx, server)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	for _, statement := range statements {
-		if _, err := conn.Exec(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
-	return nil
 }

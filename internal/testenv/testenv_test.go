@@ -7,15 +7,17 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pgjoin/pgjoin/internal/testservers"
 )
 
-func TestMain(m *testing.M) { Suite{Quick: "Cluster|UnknownChoice|Names"}.Main(m) }
+func TestMain(m *testing.M) { Suite{Quick: "Cluster|Names"}.Main(m) }
 
 func TestParallelTestsGetDatabasesOfTheirOwn(t *testing.T) {
 	for range 4 {
 		t.Run("create the same table", func(t *testing.T) {
 			t.Parallel()
-			if err := execute(Database(t), "CREATE TABLE mine (id int)"); err != nil {
+			if err := testservers.Execute(Database(t), "CREATE TABLE mine (id int)"); err != nil {
 				t.Fatal(err)
 			}
 		})

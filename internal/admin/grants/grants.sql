@@ -15,7 +15,7 @@ WITH joins AS (
         ('ttls', '{reader,operator}'),
         ('_joins', '{worker,reader,operator}'),
         ('_positions', '{worker,operator}'),
-        ('_partitions', '{worker,operator}'),
+        ('_partitions', '{worker,reader,operator}'),
         ('_leases', '{worker}'),
         ('_workers', '{worker}'),
         ('_relay_states', '{worker}'),

@@ -110,7 +110,7 @@ func claimDevDir(reset bool) (*flock.Flock, error) {
 		return nil, fmt.Errorf("lock %s: %w", devDir, err)
 	}
 	if !held {
-		return nil, fmt.Errorf("another `pgjoin dev` is using %s/: stop it first", devDir)
+		return nil, fmt.Errorf("another `pgjoin dev` or `pgjoin servers` is using %s/: stop it first", devDir)
 	}
 	if reset {
 		err = emptyDevDir()

@@ -49,9 +49,10 @@ type Loader struct {
 func (f Files) Open(ctx context.Context) (l *Loader, err error) {
 	defer f.Stderr.Show(func() string { return "looking through the input's columns" })()
 	l = &Loader{Files: f, rejects: rejections{out: f.Stderr, causes: map[string]int64{}}}
-	l.inputs, err = publish.Open(ctx, f.Inputs, input.Options{
-		Definition: f.Definition, Stdin: f.Stdin, DecimalMark: f.DecimalMark, Encoding: f.Encoding, Warn: f.warn,
+	reader, err := input.Open(ctx, f.Inputs, input.Options{
+		Definition: f.Definition, Stdin: f.Stdin, DecimalMark: f.DecimalMark, Encoding: f.Encoding, Warn: f.warn, LeavePipes: true,
 	})
+	l.inputs = &publish.Inputs{Reader: reader, Definition: f.Definition}
 	return l, err
 }
 
@@ -99,7 +100,7 @@ func Publish(ctx context.Context, natsURL string, files Files) (rejected bool, e
 	if err == nil || summary.Sent > 0 {
 		fmt.Fprintln(files.Stderr, outcome(summary))
 	}
-	if err != nil && summary.Sent > 0 && files.Mode == publish.Resume && !slices.ContainsFunc(files.Inputs, publish.IsPipe) {
+	if err != nil && summary.Sent > 0 && files.Mode == publish.Resume && !slices.ContainsFunc(files.Inputs, input.IsPipe) {
 		fmt.Fprintln(files.Stderr, "run the same command again to send the rest")
 	}
 	return summary.Rejected > 0, err

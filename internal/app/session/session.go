@@ -114,11 +114,11 @@ func (s *Session) openNATS() (err error) {
 }
 
 // install words a failure without the migration file, which the user never saw.
-func (s *Session) install(ctx context.Context, files fs.FS) error {
+func (s *Session) install(ctx context.Context, files fs.FS) (err error) {
 	if err := s.refuseTakenSchemas(ctx); err != nil {
 		return err
 	}
-	if err := s.createTables(ctx); err != nil {
+	if s.created, err = CreateTables(ctx, s.Pool, s.opts.Definition.Events); err != nil {
 		return err
 	}
 	if s.opts.resumable() {
@@ -126,7 +126,7 @@ func (s *Session) install(ctx context.Context, files fs.FS) error {
 			return err
 		}
 	}
-	_, err := migrations.Up(ctx, s.DatabaseURL, files)
+	_, err = migrations.Up(ctx, s.DatabaseURL, files)
 	if failure, ok := errors.AsType[*migrations.Error](err); ok && ctx.Err() == nil {
 		return fmt.Errorf("install the definition: %s", failure.Cause())
 	}
@@ -151,20 +151,16 @@ func (s *Session) openPostgres(ctx context.Context) (err error) {
 
 // createStreams makes the declared streams too, which a worker leaves to their owner: here that is the session.
 func (s *Session) createStreams(ctx context.Context) error {
-	subjects, mappings := map[string][]string{}, map[string]definition.Mapping{}
 	for _, source := range s.opts.Definition.Sources {
 		if source.IsBucket() {
 			if _, err := s.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: source.Bucket()}); err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
 				return fmt.Errorf("create bucket %s: %w", source.Bucket(), err)
 			}
-			continue
 		}
-		subjects[source.Stream] = append(subjects[source.Stream], source.Subjects...)
-		mappings[source.Stream] = cmp.Or(mappings[source.Stream], source.Mapping())
 	}
-	for stream, filters := range subjects {
-		source := definition.Source{Stream: stream, Subjects: disjoint(filters), Implicit: true}
-		if _, err := conn.FindStream(ctx, s.JetStream, source, mappings[stream]); err != nil {
+	for name, stream := range Streams(s.opts.Definition.Sources) {
+		source := definition.Source{Stream: name, Subjects: stream.Subjects, Implicit: true}
+		if _, err := conn.FindStream(ctx, s.JetStream, source, stream.Split.Mapping()); err != nil {
 			return err
 		}
 	}

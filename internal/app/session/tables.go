@@ -16,48 +16,6 @@ import (
 	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
 
-// createTables makes those that the definition declares and the database lacks.
-func (s *Session) createTables(ctx context.Context) error {
-	for _, event := range s.opts.Definition.Events {
-		if !event.IsTable() {
-			continue
-		}
-		var exists bool
-		if err := s.Pool.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", event.Table.SQL()).Scan(&exists); err != nil {
-			return err
-		}
-		if exists && !slices.Contains(s.created, event.Table) {
-			continue
-		}
-		var sql string
-		if !exists {
-			sql = fmt.Sprintf("CREATE TABLE %s ();", event.Table.SQL())
-			if event.Table.Schema != "public" {
-				sql = "CREATE SCHEMA IF NOT EXISTS " + sqlscan.QuoteName(event.Table.Schema) + ";" + sql
-			}
-		}
-		// Another event may declare other columns of it.
-		for _, f := range event.Fields {
-			sql += fmt.Sprintf("ALTER TABLE %s ADD IF NOT EXISTS %s %s%s;", event.Table.SQL(), sqlscan.QuoteName(f.Column()),
-				f.Type.SQL(), map[bool]string{true: " NOT NULL"}[slices.Contains(event.ID, f.Name)])
-		}
-		if _, err := s.Pool.Exec(ctx, sql+fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s)", event.Table.SQL(), idColumns(event))); err != nil {
-			return fmt.Errorf("create table %s: %w", event.Table, err)
-		}
-		s.created = append(s.created, event.Table)
-	}
-	return nil
-}
-
-func idColumns(event definition.Event) string {
-	var columns []string
-	for _, name := range event.ID {
-		f, _ := event.Field(name)
-		columns = append(columns, sqlscan.QuoteName(f.Column()))
-	}
-	return strings.Join(columns, ", ")
-}
-
 // TableWriter puts the rows of files into the tables that its session created. It is for one goroutine.
 type TableWriter struct {
 	session *Session

@@ -28,7 +28,7 @@ type Dir struct {
 
 // TempDir makes a directory that Close removes. It first removes those that killed processes left behind.
 func TempDir() (*Dir, error) {
-	reapTempDirs()
+	ReapTempDirs()
 	path, err := os.MkdirTemp("", tempPattern)
 	if err != nil {
 		return nil, fmt.Errorf("make a temporary directory: %w", err)
@@ -83,8 +83,9 @@ func lockDir(path, lockName string, options ...flock.Option) (*Dir, error) {
 	return &Dir{Path: path, lock: lock}, nil
 }
 
-// reapTempDirs ignores failures: the next run tries again, and this one does not depend on the outcome.
-func reapTempDirs() {
+// ReapTempDirs removes the temporary directories of processes that have ended. It ignores failures, since the next run
+// tries again.
+func ReapTempDirs() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
 		if match, _ := filepath.Match(tempPattern, entry.Name()); !match || !entry.IsDir() {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 // jsonValues reads the elements of a JSON array, or indented objects one after another. Unlike json.Decoder it
@@ -37,10 +39,10 @@ func newJSONValues(f *file, text *bufio.Reader, naming *jsonLines) (recordReader
 	return start()
 }
 
-func (r *jsonValues) next() (Record, error) {
+func (r *jsonValues) next() (records.Record, error) {
 	l, err := r.element()
 	if err != nil {
-		return Record{}, err
+		return records.Record{}, err
 	}
 	var compact bytes.Buffer
 	if json.Compact(&compact, l.raw) == nil {

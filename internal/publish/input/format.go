@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 // foreignFormats would otherwise be published as lines of rubbish.
@@ -53,7 +55,7 @@ func newRecordReader(f *file, opts Options) (recordReader, error) {
 		return nil, errors.New("the text is full of zero bytes, so it may be UTF-16 with no byte-order mark, or UTF-32; " +
 			"name its encoding, as in --encoding utf-16le or --encoding utf-32")
 	}
-	asLines := &jsonLines{&lineReader{text: text, limit: opts.MaxBytes, ending: ending}, f.event, NewNamer(opts.Definition)}
+	asLines := &jsonLines{&lineReader{text: text, limit: opts.MaxBytes, ending: ending}, f.event, records.NewNamer(opts.Definition)}
 	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(f.path), ".gz"))
 	switch {
 	case string(first) == "{", arrayStart.Match(first):

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 // headings are the names of a table's columns.
@@ -30,7 +31,7 @@ func typeHeadings(def *definition.File) (names []string) {
 			names = append(names, naming.Path+naming.Header)
 		}
 	}
-	return append(names, typeName)
+	return append(names, records.TypeName)
 }
 
 // wantedHeadings returns, folded, the headings that a file of the event, or of mixed events, should have.

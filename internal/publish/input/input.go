@@ -11,17 +11,15 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/charset"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
-
-// DefaultMaxBytes is what a NATS server takes unless it is set otherwise.
-const DefaultMaxBytes = 1 << 20
 
 // Options say how inputs are read.
 type Options struct {
 	// Definition, if not nil, is checked against the event names and the headings.
 	Definition *definition.File
 	Stdin      io.Reader
-	// MaxBytes bounds a record's body. It defaults to DefaultMaxBytes.
+	// MaxBytes bounds a record's body. It defaults to records.DefaultMaxBytes.
 	MaxBytes int
 	// LeavePipes has Open leave the pipes to Reader.Limit, which must then be called before anything is read.
 	LeavePipes bool
@@ -41,7 +39,7 @@ func (o Options) warn(text string) {
 
 // recordReader is one file format. It returns io.EOF at the end, and leaves Place.File, Input and Number to its caller.
 type recordReader interface {
-	next() (Record, error)
+	next() (records.Record, error)
 }
 
 // Reader yields the records of several inputs, in the order given.
@@ -63,7 +61,7 @@ func Open(ctx context.Context, args []string, opts Options) (*Reader, error) {
 	if i := slices.IndexFunc(args, isStdin); i >= 0 && slices.ContainsFunc(args[i+1:], isStdin) {
 		return nil, errors.New("standard input is given twice, but can be read only once")
 	}
-	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, records.DefaultMaxBytes)
 	// A real definition has events, so an empty one can stand for none.
 	opts.Definition = cmp.Or(opts.Definition, &definition.File{})
 	r := &Reader{args: args, opts: opts, files: make([]*file, len(args))}
@@ -117,7 +115,7 @@ func (r *Reader) open(ctx context.Context, i int, opts Options) error {
 
 // Next returns the next record, or io.EOF after the last. A row that cannot be read is a record too, with
 // the header decode.ErrorHeader; an error means that the file itself could not be read.
-func (r *Reader) Next() (Record, error) {
+func (r *Reader) Next() (records.Record, error) {
 	for ; r.current < len(r.files); r.current, r.number = r.current+1, 0 {
 		f := r.files[r.current]
 		record, err := f.records.next()
@@ -125,13 +123,13 @@ func (r *Reader) Next() (Record, error) {
 			continue
 		}
 		if err != nil {
-			return Record{}, fmt.Errorf("%s: %w", f.name(), err)
+			return records.Record{}, fmt.Errorf("%s: %w", f.name(), err)
 		}
 		r.number++
 		record.Place.File, record.Input, record.Number = f.name(), r.current, r.number
 		return record, nil
 	}
-	return Record{}, io.EOF
+	return records.Record{}, io.EOF
 }
 
 // Bytes says how much has been read, and how much there is. The total is 0 if a pipe hides it.
@@ -145,8 +143,8 @@ func (r *Reader) Bytes() (read, total int64) {
 	return read, total
 }
 
-// MarkOverrides reports whether Options.DecimalMark has a column of the i-th input read otherwise than its own values would.
-func (r *Reader) MarkOverrides(i int) bool {
+// markOverrides reports whether Options.DecimalMark has a column of the i-th input read otherwise than its own values would.
+func (r *Reader) markOverrides(i int) bool {
 	table, ok := r.files[i].records.(*tableRecords)
 	return ok && table.markOverrides()
 }

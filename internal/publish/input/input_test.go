@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 var shop = &definition.File{Events: []definition.Event{
@@ -37,7 +38,7 @@ func checkRecords(t *testing.T, opts Options, args []string, want ...string) {
 	}
 	defer r.Close()
 	// Formatting waits until the end, to show that records share no memory.
-	var records []Record
+	var records []records.Record
 	for {
 		record, err := r.Next()
 		if errors.Is(err, io.EOF) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
+	"github.com/pgjoin/pgjoin/internal/publish/records"
 )
 
 // table is a file of rows that can be read more than once. A row without a fault has a cell for each heading.
@@ -129,22 +130,22 @@ func (r *tableRecords) survey() error {
 	return nil
 }
 
-func (r *tableRecords) next() (Record, error) {
+func (r *tableRecords) next() (records.Record, error) {
 	row, err := r.table.next()
 	if err != nil {
-		return Record{}, err
+		return records.Record{}, err
 	}
-	record := Record{Place: Place{Line: row.line}, Event: r.event, Body: row.raw}
+	record := records.Record{Place: records.Place{Line: row.line}, Event: r.event, Body: row.raw}
 	switch {
 	case row.overlong:
 		return record.Shortened(r.opts.MaxBytes), nil
 	case row.fault != "":
-		return record.failed(row.fault), nil
+		return record.Failed(row.fault), nil
 	}
 	record.Event = r.eventOf(row)
 	p, err := r.planFor(record.Event)
 	if err != nil {
-		return Record{}, err
+		return records.Record{}, err
 	}
 	var fault error
 	r.body, fault = p.appendObject(r.body[:0], row)
@@ -156,7 +157,7 @@ func (r *tableRecords) next() (Record, error) {
 	}
 	record.Body = slices.Clone(r.body)
 	if fault != nil {
-		return record.failed(fault.Error()), nil
+		return record.Failed(fault.Error()), nil
 	}
 	if p.enveloped {
 		record.Header = map[string][]string{decode.EventHeader: {record.Event}}

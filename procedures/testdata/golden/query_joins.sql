@@ -325,12 +325,27 @@ BEGIN
                             CASE WHEN is_state OR _moment.results_ttl IS NOT NULL THEN 'infinity'::timestamptz END, 1) oldest;
     END IF;
 
-    -- Only the time can be put into the comparison, so a few times are tried.
-    SELECT least(_timer, min(CASE WHEN NOT (to_timestamp_17 > (nullif(_moment.now + interval '3 seconds', '-infinity') - '1 day'::interval)) THEN _moment.now
-                                  WHEN NOT (to_timestamp_17 > (nullif(_moment.now + interval '2 minutes', '-infinity') - '1 day'::interval)) THEN _moment.now + interval '3 seconds'
-                                  ELSE _moment.now + interval '2 minutes' END)) INTO _timer
-    FROM (SELECT to_timestamp_17 FROM "query_joins"._clock_5_waiting
-          WHERE _part = _partition AND to_timestamp_17 IS NOT NULL ORDER BY to_timestamp_17 LIMIT 1) first;
+    -- Only the time can be put into the comparison, so the first row's moment is searched for, in steps that grow and then halve.
+    DECLARE
+        _first record;
+        _not_yet bigint := -1;
+        _step bigint := 1;
+        _is_bounded boolean := false;
+    BEGIN
+        FOR _first IN SELECT to_timestamp_17 FROM "query_joins"._clock_5_waiting
+                      WHERE _part = _partition AND to_timestamp_17 IS NOT NULL ORDER BY to_timestamp_17 LIMIT 1 LOOP
+            WHILE _step BETWEEN 1 AND 2 ^ 33 LOOP
+                IF (SELECT NOT (to_timestamp_17 > (nullif(_moment.now + (_not_yet + _step) * interval '1 millisecond', '-infinity') - '1 day'::interval))
+                    FROM (SELECT _first.to_timestamp_17) first) THEN
+                    _is_bounded := true;
+                ELSE
+                    _not_yet := _not_yet + _step;
+                END IF;
+                _step := CASE WHEN _is_bounded THEN _step / 2 ELSE _step * 8 END;
+            END LOOP;
+            _timer := least(_timer, _moment.now + (_not_yet + 1) * interval '1 millisecond');
+        END LOOP;
+    END;
     SELECT at INTO _changes FROM "query_joins"._changes WHERE _part = _partition ORDER BY seq LIMIT 1;
     RETURN pgjoin._due_in(_moment, _batch, _pending, _state, _results, _changes, _timer);
 END

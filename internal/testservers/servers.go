@@ -1,4 +1,5 @@
-package testenv
+// Package testservers finds or starts the Postgres and the NATS of a test binary, for package pgjointest and for pgjoin's own tests.
+package testservers
 
 import (
 	"cmp"
@@ -14,7 +15,8 @@ import (
 const (
 	serversVariable  = "PGJOIN_TEST_SERVERS"
 	databaseVariable = "PGJOIN_TEST_DATABASE_URL"
-	maxConnections   = "300"
+	// MaxConnections leaves room for many parallel tests.
+	MaxConnections = "300"
 )
 
 // server is the ways of getting one kind of server. Both functions return its URL and see to its end.
@@ -45,20 +47,21 @@ var natsServer = server{
 	startLocal:     localNATS,
 }
 
+// Each server starts at the first call.
 var (
-	postgresURL = sync.OnceValues(postgresServer.start)
-	natsURL     = sync.OnceValues(natsServer.start)
+	PostgresURL = sync.OnceValues(postgresServer.start)
+	NATSURL     = sync.OnceValues(natsServer.start)
 )
 
 func (s server) start() (string, error) {
 	ctx := context.Background()
 	if url := os.Getenv(s.urlVariable); url != "" {
-		announce(s.name, "the server that "+s.urlVariable+" names")
+		Announce(s.name, "the server that "+s.urlVariable+" names")
 		return url, nil
 	}
 	mode := os.Getenv(serversVariable)
 	if mode == "local" {
-		announce(s.name, "the local stack")
+		Announce(s.name, "the local stack")
 		return s.startLocal(ctx)
 	}
 	if mode != "" && mode != "docker" {
@@ -68,35 +71,36 @@ func (s server) start() (string, error) {
 	url, err := s.inContainer(ctx, image)
 	switch {
 	case err == nil:
-		announce(s.name, "a container of "+image)
+		Announce(s.name, "a container of "+image)
 		return url, nil
 	case mode == "docker":
 		return "", fmt.Errorf("%s is docker, but: %w", serversVariable, err)
 	default:
-		announce(s.name, fmt.Sprintf("the local stack (%v)", err))
+		Announce(s.name, fmt.Sprintf("the local stack (%v)", err))
 		return s.startLocal(ctx)
 	}
 }
 
 func (s server) inContainer(ctx context.Context, image string) (string, error) {
-	if err := ensureImage(ctx, image); err != nil {
+	if err := EnsureImage(ctx, image); err != nil {
 		return "", err
 	}
 	return s.startContainer(ctx, image)
 }
 
-func announce(name, source string) {
-	fmt.Fprintf(os.Stderr, "testenv: %s is %s\n", name, source)
+// Announce says which server is used. go test shows that with -v, or after a failure.
+func Announce(name, source string) {
+	fmt.Fprintf(os.Stderr, "pgjointest: %s is %s\n", name, source)
 }
 
 func localPostgres(ctx context.Context) (string, error) {
 	pg, err := stack.StartPostgres(ctx, stack.PostgresOptions{
-		Settings: map[string]string{"max_connections": maxConnections}, Log: slog.Default(),
+		Settings: map[string]string{"max_connections": MaxConnections}, Log: slog.Default(),
 	})
 	if err != nil {
 		return "", err
 	}
-	atExit(pg.Stop)
+	AtExit(pg.Stop)
 	return pg.URL(), nil
 }
 
@@ -105,6 +109,6 @@ func localNATS(context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	atExit(nats.Stop)
+	AtExit(nats.Stop)
 	return nats.URL(), nil
 }

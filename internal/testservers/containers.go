@@ -1,4 +1,4 @@
-package testenv
+package testservers
 
 import (
 	"context"
@@ -28,17 +28,18 @@ const (
 	readyTimeout  = 2 * time.Minute
 
 	addressVariable = "TESTCONTAINERS_HOST_OVERRIDE"
-	loopback        = "127.0.0.1"
+	Loopback        = "127.0.0.1"
 
-	postgresPort = "5432/tcp"
-	// initdbArgs give the same order of text as on the local stack.
-	initdbArgs = "--no-sync --encoding=UTF8 --lc-collate=C"
+	PostgresPort = "5432/tcp"
+	// InitdbArgs give the same order of text as on the local stack.
+	InitdbArgs = "--no-sync --encoding=UTF8 --lc-collate=C"
 
 	hostLabel  = "pgjoin.test.host"
 	ownerLabel = "pgjoin.test.owner"
 )
 
-var dockerEngine = sync.OnceValues(func() (engine *testcontainers.DockerClient, err error) {
+// Engine connects to Docker once.
+var Engine = sync.OnceValues(func() (engine *testcontainers.DockerClient, err error) {
 	// testcontainers panics when it finds no engine.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -60,7 +61,7 @@ var dockerEngine = sync.OnceValues(func() (engine *testcontainers.DockerClient, 
 	}
 	// In a container, testcontainers looks for published ports at a gateway, even if the engine is in there with us.
 	if host, _ := os.Hostname(); about.Info.Name == host && strings.HasPrefix(engine.DaemonHost(), "unix:") {
-		return engine, setDefault(addressVariable, loopback)
+		return engine, setDefault(addressVariable, Loopback)
 	}
 	return engine, nil
 })
@@ -72,9 +73,9 @@ func setDefault(variable, value string) error {
 	return os.Setenv(variable, value)
 }
 
-// ensureImage pulls a missing image itself, with one attempt: testcontainers would retry until its context ends.
-func ensureImage(ctx context.Context, image string) error {
-	engine, err := dockerEngine()
+// EnsureImage pulls a missing image itself, with one attempt: testcontainers would retry until its context ends.
+func EnsureImage(ctx context.Context, image string) error {
+	engine, err := Engine()
 	if err != nil {
 		return fmt.Errorf("no Docker engine: %w", err)
 	}
@@ -98,15 +99,15 @@ func ensureImage(ctx context.Context, image string) error {
 
 func postgresContainer(ctx context.Context, image string) (string, error) {
 	password := rand.Text()
-	address, err := runContainer(ctx, image, postgresPort,
+	address, err := runContainer(ctx, image, PostgresPort,
 		testcontainers.WithEnv(map[string]string{
-			"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": initdbArgs, "PGDATA": "/memory/data",
+			"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": InitdbArgs, "PGDATA": "/memory/data",
 		}),
 		// Each test creates and drops hundreds of files, which is slow on a container's own file system.
 		testcontainers.WithTmpfs(map[string]string{"/memory": "rw"}),
-		testcontainers.WithCmd("postgres", "-c", "max_connections="+maxConnections,
+		testcontainers.WithCmd("postgres", "-c", "max_connections="+MaxConnections,
 			"-c", "fsync=off", "-c", "full_page_writes=off", "-c", "timezone=UTC"),
-		waitForPostgres())
+		WaitForPostgres())
 	if err != nil {
 		return "", err
 	}
@@ -126,35 +127,37 @@ func waitFor(port string, ready wait.Strategy) testcontainers.ContainerCustomize
 	return testcontainers.WithWaitStrategyAndDeadline(readyTimeout, ready, wait.ForListeningPort(port).SkipInternalCheck())
 }
 
-// waitForPostgres asks over TCP, because the server that sets up the data answers on the socket too. It watches the
+// WaitForPostgres asks over TCP, because the server that sets up the data answers on the socket too. It watches the
 // log first, since each command in a container is costly.
-func waitForPostgres() testcontainers.ContainerCustomizer {
-	return waitFor(postgresPort, wait.ForAll(wait.ForLog("listening on IPv4"),
+func WaitForPostgres() testcontainers.ContainerCustomizer {
+	return waitFor(PostgresPort, wait.ForAll(wait.ForLog("listening on IPv4"),
 		wait.ForExec([]string{"pg_isready", "--host", "127.0.0.1", "--username", "postgres"})))
 }
 
 // runContainer returns the host and port at which the container's port is published.
 func runContainer(ctx context.Context, image, port string, options ...testcontainers.ContainerCustomizer) (string, error) {
-	if os.Getenv(addressVariable) == loopback {
-		options = append(options, publishOnLoopback(port))
+	if os.Getenv(addressVariable) == Loopback {
+		options = append(options, PublishOnLoopback(port))
 	}
-	started, err := startContainer(ctx, image, port, atExit, options...)
+	started, err := StartContainer(ctx, image, port, AtExit, options...)
 	if err != nil {
 		return "", err
 	}
 	return started.PortEndpoint(ctx, port, "")
 }
 
-func publishOnLoopback(port string) testcontainers.ContainerCustomizer {
+// PublishOnLoopback keeps a port from other machines.
+func PublishOnLoopback(port string) testcontainers.ContainerCustomizer {
 	return testcontainers.WithHostConfigModifier(func(config *container.HostConfig) {
-		config.PortBindings = network.PortMap{network.MustParsePort(port): {{HostIP: netip.MustParseAddr(loopback)}}}
+		config.PortBindings = network.PortMap{network.MustParsePort(port): {{HostIP: netip.MustParseAddr(Loopback)}}}
 	})
 }
 
-func startContainer(ctx context.Context, image, port string, atEnd func(stop func() error),
+// StartContainer runs an image as this process's own, and gives atEnd what removes it.
+func StartContainer(ctx context.Context, image, port string, atEnd func(stop func() error),
 	options ...testcontainers.ContainerCustomizer,
 ) (*testcontainers.DockerContainer, error) {
-	labels, err := ownerLabels()
+	labels, err := OwnerLabels()
 	if err != nil {
 		return nil, err
 	}
@@ -171,8 +174,8 @@ func startContainer(ctx context.Context, image, port string, atEnd func(stop fun
 	return started, nil
 }
 
-// ownerLabels mark a container or a network as this process's. The first call removes those of dead processes.
-var ownerLabels = sync.OnceValues(func() (map[string]string, error) {
+// OwnerLabels mark a container or a network as this process's. The first call removes those of dead processes.
+var OwnerLabels = sync.OnceValues(func() (map[string]string, error) {
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
@@ -182,7 +185,8 @@ var ownerLabels = sync.OnceValues(func() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	atExit(owner.Close)
+	AtExit(owner.Close)
+	noteContainers()
 	removeAbandoned(context.Background(), host)
 	return map[string]string{hostLabel: host, ownerLabel: owner.Path}, nil
 })
@@ -190,7 +194,7 @@ var ownerLabels = sync.OnceValues(func() (map[string]string, error) {
 // removeAbandoned removes the containers and networks of test binaries that panicked or were killed. It ignores
 // failures, since other test binaries are doing the same.
 func removeAbandoned(ctx context.Context, host string) {
-	engine, err := dockerEngine()
+	engine, err := Engine()
 	if err != nil {
 		return
 	}

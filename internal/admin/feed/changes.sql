@@ -6,7 +6,7 @@ SELECT c.partition, c.seq,
                                    'at', c.at, 'omitted', octet_length(whole))::text END,
        octet_length(whole)
 FROM (SELECT c.partition, c.seq, c.relation, c.diff, c.at, to_json(c)::text AS whole
-      FROM (SELECT partition, seq, relation, diff, fields, at FROM {{ident . "changes"}}
+      FROM (SELECT partition, seq, relation, diff, fields, at FROM %s
             WHERE partition = $1::integer AND seq > $2::bigint
             ORDER BY seq LIMIT $3::bigint) c
       OFFSET 0) c

@@ -1,11 +1,21 @@
-package testenv
+package testservers
 
 import (
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 )
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if err := Stop(); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(code)
+}
 
 // natsWithoutImage is NATS with an image that cannot be pulled: its registry is a local server that holds nothing.
 func natsWithoutImage(t *testing.T) server {
@@ -38,7 +48,10 @@ func TestUnknownChoiceOfServersIsRefused(t *testing.T) {
 }
 
 func TestOutsideServerIsUsedAsNamed(t *testing.T) {
-	outside := NATS(t)
+	outside, err := NATSURL()
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Setenv(natsServer.urlVariable, outside)
 	if url, err := natsServer.start(); err != nil || url != outside {
 		t.Errorf("got %q, %v; want %q", url, err, outside)

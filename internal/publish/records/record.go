@@ -1,4 +1,5 @@
-package input
+// Package records holds what passes from the readers of files to the publisher, so that neither needs the other.
+package records
 
 import (
 	"bytes"
@@ -6,6 +7,9 @@ import (
 
 	"github.com/pgjoin/pgjoin/internal/model/decode"
 )
+
+// DefaultMaxBytes is what a NATS server takes unless it is set otherwise.
+const DefaultMaxBytes = 1 << 20
 
 // excerptBytes is how much of an oversized row is kept for its dead letter.
 const excerptBytes = 4096
@@ -37,10 +41,11 @@ func (r Record) Shortened(limit int) Record {
 	if _, unreadable := r.Header[decode.ErrorHeader]; unreadable {
 		return r
 	}
-	return r.failed(fmt.Sprintf("the row does not fit a NATS message of %d bytes, so only its start was sent", limit))
+	return r.Failed(fmt.Sprintf("the row does not fit a NATS message of %d bytes, so only its start was sent", limit))
 }
 
-func (r Record) failed(cause string) Record {
+// Failed returns the record marked as unreadable.
+func (r Record) Failed(cause string) Record {
 	r.Header = map[string][]string{decode.ErrorHeader: {cause}}
 	return r
 }
