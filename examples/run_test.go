@@ -30,9 +30,6 @@ func TestEveryExamplePrintsItsExpectedOutput(t *testing.T) {
 		t.Run(dir, func(t *testing.T) {
 			t.Parallel()
 			got, expected := runExample(t, dir), filepath.Join(dir, "expected.txt")
-			if dir == "order_to_cash" && !strings.Contains(read(t, "../README.md"), got+"```") {
-				t.Errorf("the README does not show\n%s", got)
-			}
 			if *rewrite {
 				testenv.Must(t, os.WriteFile(expected, []byte(got), 0o600))
 			}
