@@ -6,17 +6,22 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgjoin/pgjoin/ingest"
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/admin/grants"
+	"github.com/pgjoin/pgjoin/internal/model/catalog"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/migrations"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
+
+// tablesFile is the user's own migration, in a project whose joins read a table.
+const tablesFile = "0001_tables.up.sql"
 
 type database struct {
 	testenv.DB
@@ -32,6 +37,9 @@ func newDatabase(t *testing.T) *database {
 func freshDatabase(t *testing.T, p project) *database {
 	t.Helper()
 	d := newDatabase(t)
+	if tables, err := os.ReadFile(filepath.Join(p.migrations(), tablesFile)); err == nil {
+		d.Exec(string(tables))
+	}
 	files, err := generate.Initial(p.installed())
 	testenv.Must(t, err)
 	_, err = migrations.Up(t.Context(), d.URL, files)
@@ -92,15 +100,31 @@ func (d *database) joins() []*procedures.Join {
 	return joins
 }
 
-func isChain(join *procedures.Join) bool { return join.Spec.Lanes[0].Upstream != "" }
+func isChain(join *procedures.Join) bool {
+	return slices.ContainsFunc(join.Spec.Lanes, func(lane catalog.Lane) bool { return lane.Upstream != "" })
+}
 
-// runToMidFlight applies half of the log. The chains and the sweeper are left behind.
+// runToMidFlight applies half of the log. The chains, the tables and the sweeper are left behind.
 func (d *database) runToMidFlight(log []ingest.Stored) {
 	d.t.Helper()
 	d.apply(log[:len(log)*2/5], ingest.LogOptions{})
 	d.drainChains()
+	d.writeTargets()
 	d.sweep()
 	d.apply(log[:len(log)/2], ingest.LogOptions{})
+	if d.Query("SELECT to_regclass('public.tiers') IS NOT NULL") == "t" {
+		d.Exec("UPDATE public.tiers SET tier = tier + 1 WHERE customer < 'c3'; DELETE FROM public.tiers WHERE customer LIKE 'c5%'")
+	}
+}
+
+func (d *database) writeTargets() {
+	d.t.Helper()
+	for _, join := range d.joins() {
+		for _, target := range join.Targets() {
+			_, err := target.Flush(d.t.Context(), procedures.Haste{AtRest: true}, new(time.Time))
+			testenv.Must(d.t, err)
+		}
+	}
 }
 
 // apply takes a log from its start, so the saved positions decide what is skipped.

@@ -3,7 +3,7 @@ package upgrade
 import "testing"
 
 func TestNewFunctionsExplainEveryKeyAsTheReleasesDo(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		before := d.snapshot(map[string]string{"explain": d.lines(d.script("explained.sql"))[0]})
 		if rows := len(before["explain"].Rows); rows < 100 {

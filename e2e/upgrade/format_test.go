@@ -31,6 +31,9 @@ func TestMain(m *testing.M) {
 // format is the path of a released format's files, without their suffixes.
 type format string
 
+// current is the format that this program writes, and previous the one that it upgrades and can go back to.
+const current, previous format = "testdata/format-2", "testdata/format-1"
+
 func eachFormat(t *testing.T, test func(*testing.T, format)) {
 	t.Parallel()
 	dumps, err := filepath.Glob(filepath.Join("testdata", "format-*"+dumpSuffix))
@@ -40,8 +43,13 @@ func eachFormat(t *testing.T, test func(*testing.T, format)) {
 	}
 	for _, dump := range dumps {
 		path := strings.TrimSuffix(dump, dumpSuffix)
-		t.Run(filepath.Base(path), func(t *testing.T) { test(t, format(path)) })
+		t.Run(filepath.Base(path), func(t *testing.T) { test(t, format(filepath.ToSlash(path))) })
 	}
+}
+
+func fromPrevious(t *testing.T, test func(*testing.T, format)) {
+	t.Parallel()
+	test(t, previous)
 }
 
 func (f format) gunzip(t *testing.T, suffix string) []byte {
@@ -75,6 +83,8 @@ func (f format) rows(t *testing.T) (byStage map[string]snapshot) {
 type project struct {
 	t   *testing.T
 	dir string
+	// wholeFeeds says that its release gave a feed every column, also if only chains read it. An upgrade keeps that.
+	wholeFeeds bool
 }
 
 func (f format) unpack(t *testing.T, suffix string) project {
@@ -82,7 +92,7 @@ func (f format) unpack(t *testing.T, suffix string) project {
 	archive, err := zip.OpenReader(string(f) + suffix)
 	testenv.Must(t, err)
 	defer archive.Close()
-	p := project{t, t.TempDir()}
+	p := project{t, t.TempDir(), f == "testdata/format-1"}
 	testenv.Must(t, os.CopyFS(p.dir, archive))
 	return p
 }
@@ -96,11 +106,13 @@ func (p project) definition() *definition.File {
 	return def
 }
 
-// installed has the feeds that the release made, which an upgrade keeps: those have every column, also if only chains read them.
+// installed has the feeds that the release made.
 func (p project) installed() *definition.File {
 	def := p.definition()
 	for i := range def.Joins {
-		def.Joins[i].Changes.Only = nil
+		if p.wholeFeeds {
+			def.Joins[i].Changes.Only = nil
+		}
 	}
 	return def
 }

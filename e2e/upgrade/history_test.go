@@ -23,8 +23,14 @@ func TestAReleasesMigrationsApplyToAnEmptyDatabaseAndCanBeUndone(t *testing.T) {
 		d, p := newDatabase(t), f.unpack(t, historySuffix)
 		d.migrate(p)
 		d.expectLines(joinNames, "by_hand", "paid", "shares")
-		d.upgrade(p)
-		d.expect(freshDatabase(t, p).objects(), "after the upgrade")
+		objects := d.script("objects.sql")
+		if f != current {
+			d.upgrade(p)
+		} else {
+			// A rebuilt join's functions were laid out for its successor's longer name, so their lines break elsewhere.
+			objects = `SELECT name, regexp_replace(definition, '\s+', ' ', 'g') FROM (` + objects + `) o`
+		}
+		d.expect(freshDatabase(t, p).snapshot(map[string]string{"the schema": objects}), "after the last migration")
 
 		_, err := migrations.DownDroppingData(t.Context(), d.URL, os.DirFS(p.migrations()), 100)
 		testenv.Must(t, err)
@@ -47,7 +53,7 @@ func (p project) startAfresh() project {
 }
 
 func TestStockGolangMigrateTakesAnEmptyDatabaseUpDownAndUp(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		for name, p := range map[string]project{"new": f.unpack(t, historySuffix).startAfresh(), "released": f.unpack(t, historySuffix)} {
 			t.Run(name, func(t *testing.T) {
 				d := newDatabase(t)
@@ -71,7 +77,7 @@ func TestStockGolangMigrateTakesAnEmptyDatabaseUpDownAndUp(t *testing.T) {
 }
 
 func TestADatabaseInUseGetsTheIncludedSchemaFromEitherRunner(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		for name, up := range map[string]func(*database, project){
 			"pgjoin": func(d *database, p project) {
 				d.migrate(p)
@@ -94,7 +100,7 @@ func TestADatabaseInUseGetsTheIncludedSchemaFromEitherRunner(t *testing.T) {
 }
 
 func TestStockGolangMigrateIsToldWhenTheSchemaIsMissingOrOld(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		// The library's error quotes the whole file after the message.
 		message := func(err error) error { return errors.New(strings.SplitN(err.Error(), " in line ", 2)[0]) }
 		p := f.unpack(t, historySuffix).startAfresh()

@@ -30,6 +30,7 @@ func (d *database) carryOn(log []ingest.Stored, look func(stage string)) {
 	} {
 		d.apply(log, stage.opts)
 		d.drainChains()
+		d.writeTargets()
 		if d.sweep() == 0 {
 			d.t.Errorf("%s, the sweeper found nothing", stage.when)
 		}
@@ -71,13 +72,15 @@ func (d *database) undoUpgrade(p project) {
 
 func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
-		for name, prepare := range map[string]func(*database, project){
-			"not migrated":   func(*database, project) {},
-			"its own SQL":    (*database).migrate,
-			"upgraded":       (*database).upgrade,
-			"reshaped":       (*database).reshape,
-			"upgrade undone": func(d *database, p project) { d.upgrade(p); d.undoUpgrade(p) },
-		} {
+		ways := map[string]func(*database, project){"its own SQL": (*database).migrate}
+		if f != current {
+			ways["upgraded"], ways["reshaped"] = (*database).upgrade, (*database).reshape
+		}
+		if f == previous {
+			ways["not migrated"] = func(*database, project) {}
+			ways["upgrade undone"] = func(d *database, p project) { d.upgrade(p); d.undoUpgrade(p) }
+		}
+		for name, prepare := range ways {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				d, p := f.restore(t)
@@ -91,7 +94,7 @@ func TestEachStoredFormatGivesTheRowsOfItsRelease(t *testing.T) {
 
 // The release goes on with rows that the new functions stored.
 func TestAnUpgradeCanBeUndoneAfterMoreEvents(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.upgrade(p)
 		want := f.rows(t)
@@ -105,7 +108,7 @@ func TestAnUpgradeCanBeUndoneAfterMoreEvents(t *testing.T) {
 }
 
 func TestAnUpgradeIsNotUndoneHalfwayThroughAMessage(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.upgrade(p)
 		d.Exec("UPDATE pgjoin._positions SET within = ARRAY[seq + 1, 2] WHERE join_name = 'marked' AND partition = 0")
@@ -124,7 +127,7 @@ func TestAFreshDatabaseGivesTheRowsOfEachRelease(t *testing.T) {
 }
 
 func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		for name, upgrade := range map[string]func(*database, project){"upgraded": (*database).upgrade, "reshaped": (*database).reshape} {
 			t.Run(name, func(t *testing.T) {
 				d, p := f.restore(t)
@@ -143,7 +146,7 @@ func TestAnUpgradeKeepsEveryRowGrantAndSetting(t *testing.T) {
 }
 
 func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		// An upgrade gives hand-written tables a replica identity, which undoing it leaves.
 		const identify = "SELECT format('ALTER TABLE by_hand.%%I REPLICA IDENTITY %s', tablename) FROM pg_tables WHERE schemaname = 'by_hand' AND tablename <> '_changes'"
@@ -168,7 +171,7 @@ func TestAnUpgradeGivesTheSchemaOfAFreshDatabaseAndUndoingItThatOfTheRelease(t *
 }
 
 func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.Exec("CREATE OR REPLACE VIEW paid.changes AS SELECT _part AS partition, seq, relation, diff, fields, at FROM paid._changes WHERE false")
 		const shown = "SELECT (count(*) > 0)::text FROM paid.changes"
@@ -187,7 +190,7 @@ func TestAnUpgradeReplacesOnlyTheViewsThatDiffer(t *testing.T) {
 }
 
 func TestAReshapeKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.Exec("DELETE FROM paid._changes WHERE seq = 1")
 		before := d.snapshot(d.wholeViews())
@@ -197,7 +200,7 @@ func TestAReshapeKeepsAChainWhoseUpstreamsFeedHasExpired(t *testing.T) {
 }
 
 func TestAnUpgradeThatDoesNotFitChangesNothing(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := f.restore(t)
 		d.migrate(p)
 		p.generate(generate.Options{})
@@ -219,7 +222,7 @@ func TestAnUpgradeThatDoesNotFitChangesNothing(t *testing.T) {
 }
 
 func TestASuperusersUpgradeLeavesEverythingWithItsOwner(t *testing.T) {
-	eachFormat(t, func(t *testing.T, f format) {
+	fromPrevious(t, func(t *testing.T, f format) {
 		d, p := newDatabase(t), f.unpack(t, projectSuffix)
 		owner := d.newRole()
 		d.Exec("GRANT CREATE ON DATABASE " + d.Pool.Config().ConnConfig.Database + " TO " + owner)

@@ -21,6 +21,9 @@ func (d *database) viewQueries() map[string]string {
 		"pgjoin.ttls":   "SELECT * FROM pgjoin.ttls",
 		"pgjoin.lanes":  "SELECT join_name, lane, epoch, position FROM pgjoin.lanes WHERE upstream IS NULL",
 	}
+	for _, table := range d.lines("SELECT t #>> '{table,name}' FROM pgjoin._joins, jsonb_array_elements(spec -> 'into') t") {
+		queries[table] = "TABLE public." + table
+	}
 	chained := d.lines(chains)
 	var join, view string
 	var columns []string

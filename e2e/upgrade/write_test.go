@@ -96,15 +96,18 @@ func newHistory(t *testing.T) project {
 func newProject(t *testing.T) project {
 	t.Helper()
 	dir := t.TempDir()
-	for _, path := range []string{"testdata/joins.yaml", "../../examples/custom/totals.sql"} {
+	testenv.Must(t, os.Mkdir(filepath.Join(dir, "migrations"), 0o777))
+	for name, path := range map[string]string{
+		"joins.yaml": "testdata/joins.yaml", "totals.sql": "../../examples/custom/totals.sql", "migrations/" + tablesFile: "testdata/tables.sql",
+	} {
 		text, err := os.ReadFile(path)
 		testenv.Must(t, err)
-		testenv.Must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), text, 0o666))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), text, 0o666))
 	}
 	log, err := json.MarshalIndent(drawLog(), "", " ")
 	testenv.Must(t, err)
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "log.json"), log, 0o666))
-	return project{t, dir}
+	return project{t: t, dir: dir}
 }
 
 // dump asks for INSERTs, since only psql can feed a COPY from the same file.

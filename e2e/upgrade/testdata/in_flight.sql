@@ -11,6 +11,9 @@ SELECT what FROM (VALUES
     ('expired letters', EXISTS (SELECT FROM paid.dead_letters WHERE reason = 'expired')),
     ('late letters', EXISTS (SELECT FROM prompt.dead_letters WHERE reason = 'late')),
     ('invalid letters', EXISTS (SELECT FROM pairs.dead_letters WHERE reason = 'invalid')),
+    ('keys that an into table lacks', (SELECT backlog > 0 FROM pgjoin.into_tables) AND EXISTS (SELECT FROM public.spending)),
+    ('unread changes of a table', EXISTS (SELECT FROM pgjoin._written_ids) AND (SELECT count(*) > 2 FROM by_tier.results)),
+    ('rows of each query', EXISTS (SELECT FROM best.results) AND EXISTS (SELECT FROM unanswered.results) AND EXISTS (SELECT FROM recent.results)),
     ('unpublished feed rows', (SELECT backlog > 0 FROM pgjoin.feeds)),
     ('a feed that is partly read', (SELECT read BETWEEN 1 AND (SELECT count(*) - 1 FROM paid.changes)
                                     FROM pgjoin.ledger WHERE join_name = 'shares'))

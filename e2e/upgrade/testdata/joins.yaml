@@ -27,6 +27,7 @@ events:
       opened: timestamptz
       account: uuid
   trade: {<<: *market, where: amount > 0}
+  tiers: {table: public.tiers, id: customer, fields: {customer: text, tier: bigint}}
 
 joins:
   paid:
@@ -130,3 +131,33 @@ joins:
     key: symbol
     partitions: 2
     select: {trade: l.id, quote: r.id, asked: r.amount}
+  spending:
+    query: |
+      select customer, count(distinct order_id) as orders, sum(amount) as spent, max(amount) as largest
+      from "order" left join payment using (order_id) group by 1
+    partitions: 3
+    indexes: [[spent]]
+    into: {table: public.spending, key: [customer]}
+    changes: true
+  best:
+    query: |
+      select symbol, place, id, amount, before
+      from (select *, row_number() over (partition by symbol order by amount desc, id) as place,
+                   lag(amount) over (partition by symbol order by at, id) as before from trade) ranked
+      where place <= 2
+    partitions: 2
+  unanswered:
+    query: |
+      select q.id, earlier.amount
+      from quote q
+      left join lateral (select amount from trade t where t.symbol = q.symbol and t.at <= q.at order by t.at desc, t.id limit 1) earlier on true
+      where q.at between now() - interval '3 hours' and now() - interval '10 minutes'
+        and not exists (select from trade t where t.account = q.account and t.amount = q.amount)
+    partitions: 2
+  recent:
+    query: select order_id, customer, sum(amount) as paid from "order" join payment using (order_id) group by 1, 2
+    partitions: 1
+    ttl: {state: 30m}
+  by_tier:
+    query: select tier, count(*) as customers, sum(spent) as spent from spending left join tiers using (customer) group by 1
+    partitions: 2
