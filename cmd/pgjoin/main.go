@@ -40,7 +40,8 @@ func newRootCommand() *cobra.Command {
 		Long: `pgjoin reads events from NATS JetStream and keeps their joins and aggregates
 up to date in PostgreSQL, where you query them with SQL.
 
-Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some input was rejected.`,
+Exit codes: 0 success, 1 failure, 2 wrong usage, 3 some data needs attention, such as
+input that was rejected.`,
 		Example: `  pgjoin demo
   pgjoin init
   pgjoin run joins.yaml events.jsonl`,
