@@ -149,6 +149,16 @@ func TestAnEmbeddedWorkerJoinsWhatIsPublishedThroughAMigration(t *testing.T) {
 	}
 	_, err = p.publisher.Publish(ctx, "order", "{}")
 	testenv.WantError(t, err, `no event named "order"`)
+	receipt, err = p.publisher.Publish(ctx, "visits", "{}", map[string]string{"customer": strings.Repeat("x", 2<<20)})
+	if testenv.WantError(t, err, "visits at index 1", "nothing was sent"); receipt.Stored > 0 {
+		t.Errorf("got %+v", receipt)
+	}
+
+	later, err := filepath.Glob(filepath.Join(p.dir, "0003_*"))
+	testenv.Must(t, errors.Join(err, os.Remove(later[0]), os.Remove(later[1])))
+	if _, err := pgjoin.Migrate(ctx, p.Pool, os.DirFS(p.dir)); !errors.Is(err, pgjoin.ErrDatabaseAhead) {
+		t.Errorf("an older replica got %v", err)
+	}
 }
 
 func TestFollowGoesOnFromASavedPositionOrSaysWhyNot(t *testing.T) {
@@ -175,7 +185,7 @@ func TestFollowGoesOnFromASavedPositionOrSaysWhyNot(t *testing.T) {
 	follow := func(join string, from pgjoin.Position) error {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		return pgjoin.Follow(ctx, p.Pool, join, from, func(pgjoin.Change) error { stop(); return nil })
+		return pgjoin.Follow(ctx, p.Pool, join, from, func(pgjoin.Change) error { stop(); return ctx.Err() })
 	}
 	testenv.Must(t, follow("spending", saved))
 	testenv.WantError(t, follow("visited", ""), "has no feed")

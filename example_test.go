@@ -109,7 +109,7 @@ func ExampleDefinition_CheckMigrations() {
 
 func ExampleMigrate() {
 	applied, err := pgjoin.Migrate(ctx, pool, os.DirFS("migrations"))
-	if err != nil {
+	if err != nil && !errors.Is(err, pgjoin.ErrDatabaseAhead) {
 		log.Fatal(err)
 	}
 	log.Println("applied", applied)

@@ -25,7 +25,10 @@ type Position string
 // feed has started over. Read the results again, and follow from their [CurrentPosition].
 var ErrPositionGone = errors.New("the feed cannot be followed from this position")
 
-// Change is a row that has entered or left a join's results, or one of its aggregates. An update is a removal and then an addition.
+// Change is a row that has entered or left a join's results, or one of its aggregates.
+//
+// An update is the removal of the old row and the addition of the new one. If the two are in different partitions, they come in either
+// order. So to keep a copy, add up Diff for each whole row, and do not delete by a key.
 type Change struct {
 	// Relation is "results", or the name of an aggregate.
 	Relation string
@@ -33,7 +36,7 @@ type Change struct {
 	Diff int
 	// Fields is the row as a JSON object.
 	Fields json.RawMessage
-	// At is the stream time of the change.
+	// At is the stream time of the change. It is zero for one that came before the join had read anything.
 	At time.Time
 	// Partition and Seq are its place in the feed. The changes of a partition, and so of a join key, come in order.
 	Partition int
@@ -55,7 +58,7 @@ func Follow(ctx context.Context, pool *pgxpool.Pool, join string, from Position,
 		}
 		for i := 0; i < len(changes) && ctx.Err() == nil; i++ {
 			cursor.Pass(changes[i])
-			if err := deliver(changes[i], cursor, handle); err != nil {
+			if err := deliver(changes[i], cursor, handle); err != nil && (ctx.Err() == nil || !errors.Is(err, ctx.Err())) {
 				return err
 			}
 		}

@@ -58,6 +58,10 @@ func (d *Definition) CheckMigrations(dir string) error {
 	return generate.Check(d.file, dir, generate.Options{})
 }
 
+// ErrDatabaseAhead is Migrate's error when a later version of your program has added migrations. A worker finds its joins in the
+// database, so an older replica that starts during a deployment may ignore this error and run.
+var ErrDatabaseAhead = migrations.ErrDatabaseAhead
+
 // Migrate applies pgjoin's own schema and then the migrations at the top of files, as `pgjoin migrate up` does, and returns the
 // names of the files that it ran. Each file is one transaction. Several processes may call it at once, and each file runs once.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, files fs.FS) (applied []string, err error) {

@@ -18,7 +18,7 @@ type Publisher struct {
 
 // Receipt says what became of the values of one call.
 type Receipt struct {
-	// Stored counts the messages that NATS has acknowledged. After an error it may have stored more.
+	// Stored counts the messages that NATS has acknowledged, repeats included. After an error it may have stored more.
 	Stored int
 	// Rejected lists the values that were published, but that a join cannot read and will keep as dead letters.
 	Rejected []Rejection
@@ -61,12 +61,13 @@ func NewPublisher(js jetstream.JetStream, def *Definition) (*Publisher, error) {
 
 // Publish sends one message of the named event for each value, in order, and waits until NATS has stored them.
 // A []byte or a string is sent as it is, a Protobuf message in its wire form, and anything else, such as a struct or a map, as JSON.
+// A slice of values stands for its elements. If a value is too large for a message, it sends none of them.
 func (p *Publisher) Publish(ctx context.Context, event string, values ...any) (Receipt, error) {
 	return p.send(ctx, event, values, "", false)
 }
 
 // PublishOnce is Publish for a call that may be repeated. The stream drops the messages of a second call with the same id,
-// within its duplicate window, which is two minutes by default. Events that have an `id` in the definition do not need this.
+// within its duplicate window, which is two minutes by default.
 func (p *Publisher) PublishOnce(ctx context.Context, id, event string, values ...any) (Receipt, error) {
 	if id == "" {
 		return Receipt{}, errors.New("the id is empty")

@@ -49,7 +49,8 @@ func NewWorker(pool *pgxpool.Pool, js jetstream.JetStream, options WorkerOptions
 func (w *Worker) Run(ctx context.Context) error { return w.worker.Run(ctx) }
 
 // Drain returns once the results, the published feeds and the `into` tables show all that the streams and tables held when it
-// was called. It does its share of that work, with or without Run. It fails on a fault that only an operator can fix.
+// was called. It does its share of that work, with or without Run. It leaves out paused joins, and fails on a fault
+// that only an operator can fix.
 func (w *Worker) Drain(ctx context.Context) error { return w.worker.Drain(ctx, ingest.DrainOptions{}) }
 
 // Ready returns nil if the worker is running and can use its servers. It suits a readiness probe.

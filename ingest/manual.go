@@ -70,13 +70,19 @@ func (e manualEnd) Reached(ctx context.Context, saved []catalog.Position) (bool,
 		return true, nil
 	}
 	// A quiet lane's clocks follow the events of the other lanes.
-	r, err := newRouter(e.log.join, e.log.lane, saved)
-	if err == nil {
-		err = r.consultOtherLanes(ctx, e.log.join, e.log.lane)
+	r, err := routerAt(ctx, e.log.join, e.log.lane, saved, e.at)
+	return err == nil && r.at.Clocks == checkpoint(saved).Clocks, err
+}
+
+// routerAt gives a lane's router as it would stand after a silence up to a time.
+func routerAt(ctx context.Context, join *procedures.Join, lane int, saved []catalog.Position, at time.Time) (*router, error) {
+	r, err := newRouter(join, lane, saved)
+	if err == nil && needsOtherLanes(join.Spec) {
+		err = r.consultOtherLanes(ctx, join, lane)
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	r.caughtUp(e.at)
-	return r.at.Clocks == checkpoint(saved).Clocks, nil
+	r.caughtUp(at)
+	return r, nil
 }

@@ -72,6 +72,9 @@ func (l *lane) markBacklog(ctx context.Context, log Log) (procedures.Relay, erro
 	var now time.Time
 	if stream, ok := end.(*jetStreamEnd); ok {
 		now = stream.info.TimeStamp
+	} else if manual, ok := end.(manualEnd); ok {
+		// What is sent at the clock's present time is no backlog.
+		now = manual.at.Add(-time.Microsecond)
 	}
 	if err := l.caller.call(ctx, func(ctx context.Context) error { return l.join.MarkBacklog(ctx, state.ID, now) }); err != nil {
 		return state, err
@@ -109,6 +112,12 @@ func (r *relay) skipBacklog(ctx context.Context) error {
 				return err
 			}
 			return r.caller.call(ctx, func(ctx context.Context) error { return r.join.SkipBacklog(ctx, state.ID) })
+		}
+		if r.worker.isManual() {
+			// Its partitions tick only once, and the mark has to pass through every step of a query.
+			if err := r.worker.finish(ctx, r.join, DrainOptions{}); err != nil {
+				return err
+			}
 		}
 		if !sleep(ctx, feedPollEvery) {
 			return ctx.Err()

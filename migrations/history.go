@@ -63,6 +63,17 @@ func (s set) readHistory(ctx context.Context, db Querier) (h history, exists boo
 	return h, true, err
 }
 
+// ErrDatabaseAhead means that the database has applied migrations that come after the last one in the directory.
+var ErrDatabaseAhead = errors.New("the database has later migrations")
+
+type newerFilesError string
+
+func (file newerFilesError) Error() string {
+	return fmt.Sprintf("the database has applied %s, which is not in the directory: use the directory that has it, or restore the file", string(file))
+}
+
+func (newerFilesError) Unwrap() error { return ErrDatabaseAhead }
+
 // verify fails unless what the database has applied is still in the files, unchanged.
 func (s set) verify(h history) error {
 	for _, r := range h {
@@ -70,6 +81,8 @@ func (s set) verify(h history) error {
 		switch {
 		case !found && s.own:
 			return s.newerError(h)
+		case !found && len(s.migrations) > 0 && r.Version > s.latest():
+			return newerFilesError(r.File)
 		case !found:
 			return fmt.Errorf("the database has applied %s, which is not in the directory: check --dir, or restore the file", r.File)
 		case !s.own && m.checksum() != r.Checksum:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pgjoin/pgjoin/ingest"
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/procedures"
 	"github.com/pgjoin/pgjoin/ttl"
 )
@@ -29,7 +30,9 @@ func (e *Env) AdvanceTo(until time.Time) {
 			e.Now().Format(time.RFC3339Nano), until.UTC().Format(time.RFC3339Nano)))
 	}
 	for e.Sync(); e.Now().Before(until); {
-		next, err := e.nextStop(until)
+		ctx, cancel := e.context()
+		next, err := e.worker.NextStop(ctx, until)
+		cancel()
 		e.must(err)
 		e.now.Store(next.UnixMicro())
 		e.Sync()
@@ -53,31 +56,24 @@ func (e *Env) Sync() {
 	e.must(e.checkRejections())
 }
 
+// drain goes on until the tables that joins read are at rest, since the trigger of an `into` table may write to one.
 func (e *Env) drain(final bool) error {
+	const tablesSQL = "SELECT concat((SELECT sum(head) FROM pgjoin._mirrors), ' ', (SELECT count(*) FROM pgjoin._written_ids))"
 	ctx, cancel := e.context()
 	defer cancel()
-	e.streams.hasNews.Store(false)
-	err := e.worker.Drain(ctx, ingest.DrainOptions{Final: final})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the joins have not caught up in %s: %w", e.options.timeout, err)
+	for {
+		before := e.tables
+		err := e.worker.Drain(ctx, ingest.DrainOptions{Final: final})
+		if err == nil {
+			e.tables, err = conn.Value[string](ctx, e.workerPool, tablesSQL)
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("the joins have not caught up in %s: %w", e.options.timeout, err)
+		}
+		if err != nil || e.tables == before {
+			return err
+		}
 	}
-	return err
-}
-
-// nextStop is the first time at which a feed or an `into` table may change. A jump past it would date a chain's rows at the end of the
-// jump, and hide a row that comes and goes within it. The results of other joins are the same whatever the steps.
-func (e *Env) nextStop(until time.Time) (time.Time, error) {
-	err := e.eachJoin(func(ctx context.Context, join *procedures.Join) error {
-		if !join.Spec.Feed && len(join.Spec.Targets) == 0 {
-			return nil
-		}
-		due, err := join.NextDue(ctx)
-		if due.After(e.Now()) && due.Before(until) {
-			until = due
-		}
-		return err
-	})
-	return until, err
 }
 
 // sweep removes what has expired. The worker's own sweeper would do so at a moment that the test cannot know.

@@ -108,3 +108,25 @@ joins:
 	env.Finish()
 	env.RequireRows("select sku from unpriced.results", [][]string{{"a"}, {"b"}})
 }
+
+func TestOneAdvanceStopsWhereverAQuietSidesClockMovesARow(t *testing.T) {
+	t.Parallel()
+	for options, want := range map[string][][]string{
+		"kind: equi, delay: 10m":                                      {{"00:15", "1"}},
+		"kind: equi, delay: 10m, emit: 7m":                            {{"00:22", "1"}},
+		"kind: interval, between: [0m, 10m], cutoff: 5m, emit: final": {{"00:20", "1"}},
+		"kind: equi, cutoff: 80m, keep_results: false":                {{"00:00", "1"}, {"01:25", "-1"}},
+	} {
+		t.Run(options, func(t *testing.T) {
+			env := start(t, `
+events:
+  a: {time: at, fields: {k: text, at: timestamptz}}
+  b: {time: at, fields: {k: text, at: timestamptz}}
+joins:
+  j: {how: left, left: a, right: b, key: k, quiet_after: 5m, changes: true, partitions: 2, `+options+"}", pgjointest.WithStartTime(newYear))
+			env.Send("a", map[string]any{"k": "x", "at": newYear})
+			env.Advance(2 * time.Hour)
+			env.RequireRows("select to_char(at, 'HH24:MI'), diff from j.changes order by at", want)
+		})
+	}
+}

@@ -62,6 +62,7 @@ func TestMistakesInATestAreNamed(t *testing.T) {
 	d.fails(func() { env.Send("order") }, "no value")
 	d.fails(func() { env.Send("order", func() {}) }, "encode order at index 0")
 	d.fails(func() { env.SendMsg(&nats.Msg{Subject: "shop.order"}) }, "none takes the subject shop.order, only events.>")
+	d.fails(func() { env.NATSURL() }, "WithOwnNATS")
 	d.fails(func() { env.Advance(-time.Second) }, "cannot go back")
 	d.fails(func() { env.Rows("select nothing") }, `column "nothing" does not exist`)
 }
@@ -81,6 +82,8 @@ func TestTheDifferenceMarksMissingAndUnexpectedRows(t *testing.T) {
 + b    | 2.50
 + "c " | NULL
 `)
-	d.fails(func() { env.RequireRows(rows+" ORDER BY 1 DESC", [][]string{{"a", "1"}, {"b", "2.50"}, {"c ", "NULL"}}) }, "\n+ b", "\n- b")
+	d.fails(func() {
+		env.RequireRows(rows+" ORDER BY 1 DESC", [][]string{{"a", "1"}, {"b", "2.50"}, {"c ", "NULL"}})
+	}, "\n+ b", "\n- b")
 	d.fails(func() { env.RequireRows(rows, nil) }, "\n+ a")
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/pgjoin/pgjoin"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/pgjointest"
 )
@@ -19,6 +20,15 @@ func write(t testing.TB, definition string) (path string) {
 	path = filepath.Join(t.TempDir(), "joins.yaml")
 	testenv.Must(t, os.WriteFile(path, []byte(definition), 0o600))
 	return path
+}
+
+func generated(t *testing.T, definition string) (migrations string) {
+	def, err := pgjoin.Load(write(t, definition))
+	testenv.Must(t, err)
+	migrations = t.TempDir()
+	_, err = def.Generate(migrations, pgjoin.GenerateOptions{})
+	testenv.Must(t, err)
+	return migrations
 }
 
 func start(t *testing.T, definition string, options ...pgjointest.Option) *pgjointest.Env {

@@ -11,11 +11,11 @@ import (
 type Option func(*options)
 
 type options struct {
-	databaseURL, natsURL string
-	setups               []func(context.Context, *pgxpool.Pool) error
-	start                time.Time
-	timeout              time.Duration
-	allowRejections      bool
+	databaseURL, natsURL     string
+	setups                   []func(context.Context, *pgxpool.Pool) error
+	start                    time.Time
+	timeout                  time.Duration
+	allowRejections, ownNATS bool
 }
 
 // WithSQL runs statements in the empty database before the joins are created. Use it for the tables and functions that they need.
@@ -44,6 +44,12 @@ func WithPostgres(url string) Option {
 // WithNATS uses a running JetStream server. The test's streams get names and subjects that clash with no others there.
 func WithNATS(url string) Option {
 	return func(o *options) { o.natsURL = url }
+}
+
+// WithOwnNATS starts an embedded NATS server for this test alone, on which streams, buckets and subjects have their real names.
+// Use it to test code that opens its own connection, writes to a bucket, or manages streams and consumers.
+func WithOwnNATS() Option {
+	return func(o *options) { o.ownNATS = true }
 }
 
 // WithTimeout sets how long the joins may take to catch up before the test fails. The default is one minute.

@@ -39,7 +39,11 @@ func (d DeadLetter) String() string {
 	if d.Field != "" {
 		cause = d.Field + ": " + cause
 	}
-	return term.Printable(fmt.Sprintf("%s rejected %.500s as %s: %s", d.Join, strings.TrimSpace(d.Event+" "+d.Body), d.Reason, cause))
+	verb := "rejected"
+	if d.Reason == expired {
+		verb = "dropped"
+	}
+	return term.Printable(fmt.Sprintf("%s %s %.500s as %s: %s", d.Join, verb, strings.TrimSpace(d.Event+" "+d.Body), d.Reason, cause))
 }
 
 // DeadLetters lists those of every join, each join's oldest first.

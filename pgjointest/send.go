@@ -8,6 +8,7 @@ import (
 
 // Send publishes one message of the named event for each value, and returns once the results of every join show them.
 // A []byte or a string is sent as it is, a Protobuf message in its wire form, and anything else, such as a struct or a map, as JSON.
+// A slice of values stands for its elements.
 func (e *Env) Send(event string, values ...any) {
 	e.t.Helper()
 	e.must(e.publish(event, values, false))
@@ -26,7 +27,7 @@ func (e *Env) SendMsg(msg *nats.Msg) {
 	e.t.Helper()
 	ctx, cancel := e.context()
 	defer cancel()
-	_, err := e.streams.PublishMsg(ctx, msg)
+	_, err := e.js.PublishMsg(ctx, msg)
 	e.must(err)
 	e.Sync()
 }

@@ -25,7 +25,6 @@ import (
 	"github.com/pgjoin/pgjoin/internal/publish"
 	"github.com/pgjoin/pgjoin/internal/testservers"
 	"github.com/pgjoin/pgjoin/migrations"
-	"github.com/pgjoin/pgjoin/procedures"
 )
 
 // workerConns is small because parallel tests share a server, and each connection plans the joins' functions anew.
@@ -38,13 +37,19 @@ type Env struct {
 	// pool is the test's, so that a transaction that it holds open cannot starve the worker.
 	pool, workerPool *pgxpool.Pool
 	databaseURL      string
-	streams          *privateStreams
-	producer         *publish.Producer
-	worker           *ingest.Worker
+	js               jetstream.JetStream
+	// natsURL is empty unless the server is the test's own.
+	natsURL  string
+	producer *publish.Producer
+	worker   *ingest.Worker
 	// now is the stream time, in Unix microseconds.
 	now atomic.Int64
 	// seen counts the dead letters that have been reported or expected.
 	seen map[DeadLetter]int
+	// tables changes whenever a table that a join reads does.
+	tables string
+	// lentNATS says that the test's own code may have published.
+	lentNATS bool
 }
 
 // Start creates the joins of a definition file, or of a directory of migrations, and runs a worker on them until the test ends.
@@ -76,16 +81,21 @@ func (e *Env) Pool() *pgxpool.Pool { return e.pool }
 // DatabaseURL is the address of the test's database, for code that opens its own connections.
 func (e *Env) DatabaseURL() string { return e.databaseURL }
 
-// JetStream is for testing your own producers and subscribers. Its Stream method and those that publish reach the test's streams by
-// the names and subjects in the definition. A feed that goes to NATS is in the stream JOIN_CHANGES, in capitals.
-// Other methods, and other connections, see the streams' private names. After publishing, call Sync.
-func (e *Env) JetStream() jetstream.JetStream { return e.streams }
-
 func (e *Env) must(err error) {
 	if err != nil {
 		e.t.Helper()
 		e.t.Fatalf("pgjointest: %v", err)
 	}
+}
+
+func (e *Env) cleanUp(do func(context.Context) error) {
+	e.t.Cleanup(func() {
+		ctx, cancel := e.context()
+		defer cancel()
+		if err := do(ctx); err != nil {
+			e.t.Errorf("pgjointest: %v", err)
+		}
+	})
 }
 
 // context bounds one wait. It is not the test's, which has ended by the time that cleanups run.
@@ -96,7 +106,11 @@ func (e *Env) context() (context.Context, context.CancelFunc) {
 // load gives no definition for a directory.
 func load(path string) (*definition.File, fs.FS, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, os.DirFS(path), nil
+		list, err := migrations.List(os.DirFS(path))
+		if err == nil && len(list) == 0 {
+			err = fmt.Errorf("the directory %s holds no migration; give the path of your migrations, or of a definition file", path)
+		}
+		return nil, os.DirFS(path), err
 	}
 	def, err := definition.Load(path)
 	if err != nil {
@@ -108,13 +122,16 @@ func load(path string) (*definition.File, fs.FS, error) {
 
 func (e *Env) findServers() (err error) {
 	o := &e.options
+	if o.ownNATS && o.natsURL != "" {
+		return errors.New("give WithNATS or WithOwnNATS, not both")
+	}
 	if o.databaseURL == "" || o.natsURL == "" {
 		err = testservers.StartJanitor()
 	}
 	if err == nil && o.databaseURL == "" {
 		o.databaseURL, err = testservers.PostgresURL()
 	}
-	if err == nil && o.natsURL == "" {
+	if err == nil && o.natsURL == "" && !o.ownNATS {
 		o.natsURL, err = testservers.NATSURL()
 	}
 	return err
@@ -159,64 +176,21 @@ func (e *Env) install(def *definition.File, files fs.FS) error {
 	return err
 }
 
-func (e *Env) openStreams(name string, def *definition.File) error {
-	ctx, cancel := e.context()
-	defer cancel()
-	joins, err := procedures.Catalog(ctx, e.workerPool)
-	if err != nil {
-		return err
-	}
-	if len(joins) == 0 {
-		return errors.New("the migrations create no join")
-	}
-	js, err := conn.JetStream(e.options.natsURL)
-	if err != nil {
-		return err
-	}
-	e.streams = &privateStreams{JetStream: js, prefix: name}
-	e.t.Cleanup(func() {
-		ctx, cancel := e.context()
-		defer cancel()
-		if err := e.streams.close(ctx); err != nil {
-			e.t.Errorf("pgjointest: %v", err)
-		}
-	})
-	if def == nil {
-		def = publish.SourcesOf(joins)
-	}
-	if err := e.streams.create(ctx, def.Sources); err != nil {
-		return err
-	}
-	for _, join := range joins {
-		if join.Spec.Publish != nil {
-			if err := e.streams.redirectFeed(ctx, e.workerPool, join); err != nil {
-				return err
-			}
-		}
-	}
-	if e.producer, err = publish.NewProducer(e.streams, def, joins); err == nil {
-		e.producer.FillBuckets()
-	}
-	return err
-}
-
 func (e *Env) startWorker() {
 	e.worker = ingest.New(ingest.Config{
-		Pool: e.workerPool, JetStream: e.streams, Clock: e.Now, ID: "pgjointest", SweepEvery: -1,
+		Pool: e.workerPool, JetStream: e.js, Clock: e.Now, ID: "pgjointest", SweepEvery: -1,
 		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- e.worker.Run(ctx) }()
-	e.t.Cleanup(func() {
+	e.cleanUp(func(context.Context) error {
 		stop()
-		if err := <-stopped; err != nil {
-			e.t.Errorf("pgjointest: %v", err)
-		}
+		return <-stopped
 	})
 	// A message that the test's own code published last must not be rejected unseen.
 	e.t.Cleanup(func() {
-		if e.streams.hasNews.Load() && !e.t.Failed() {
+		if e.lentNATS && !e.t.Failed() {
 			e.Sync()
 		}
 	})

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pgjoin/pgjoin"
 	"github.com/pgjoin/pgjoin/internal/testenv"
 	"github.com/pgjoin/pgjoin/internal/testservers"
 	"github.com/pgjoin/pgjoin/pgjointest"
@@ -56,19 +56,13 @@ joins:
 
 func TestEveryKindOfSourceAndAPublishedFeedWorkFromMigrations(t *testing.T) {
 	t.Parallel()
-	def, err := pgjoin.Load(write(t, everySource))
-	testenv.Must(t, err)
-	dir := t.TempDir()
-	_, err = def.Generate(dir, pgjoin.GenerateOptions{})
-	testenv.Must(t, err)
-
-	env := pgjointest.Start(t, dir)
-	env.Send("order", `{"id": "o1", "currency": "EUR", "customer": "c1"}`, `{"id": "o2"}`)
+	env := pgjointest.Start(t, generated(t, everySource))
+	env.Send("order", []string{`{"id": "o1", "currency": "EUR", "customer": "c1"}`, `{"id": "o2"}`})
 	env.Send("payment", `{"id": "o1", "region": "eu"}`)
 	env.Send("people", `{"customer": "c1", "name": "Ann"}`)
 	env.Send("rate", `{"currency": "EUR", "rate": 1.1}`)
 	env.SendMsg(&nats.Msg{Subject: "bank.payment.us", Data: []byte(`{"specversion": "1.0", "type": "payment", "data": {"id": "o2"}}`)})
-	_, err = env.JetStream().Publish(t.Context(), "shop.order.o3", []byte(`{"id": "o3"}`))
+	_, err := env.JetStream().Publish(t.Context(), "shop.order.o3", []byte(`{"id": "o3"}`))
 	testenv.Must(t, err)
 	const null = pgjointest.Null
 	env.RequireRows("table report.results", [][]string{{"o1", "eu", "Ann", "1.1"}, {"o2", "us", null, null}, {"o3", null, null, null}})
@@ -102,4 +96,39 @@ joins:
 	testenv.Must(t, err)
 	env.Sync()
 	testenv.Connect(t, env.DatabaseURL()).Expect("SELECT name FROM named.results", "BOB")
+}
+
+func TestMigrationsOfTablesAloneAndATriggerThatWritesToOne(t *testing.T) {
+	t.Parallel()
+	env := pgjointest.Start(t, generated(t, `
+events:
+  orders:  {table: orders, id: id, fields: {id: bigint}}
+  parcels: {table: parcels, id: id, fields: {id: bigint}}
+joins:
+  placed: {query: select id from orders, partitions: 1, into: {table: public.placed, key: [id]}}
+  packed: {query: select id from parcels, partitions: 1}
+`), pgjointest.WithSQL("create table orders (id bigint primary key); create table parcels (id bigint primary key)"))
+	env.Exec(`create function pack() returns trigger language plpgsql as 'begin insert into public.parcels values (new.id); return null; end';
+		create trigger pack after insert on placed for each row execute function pack();
+		insert into orders values (1)`)
+	testenv.Connect(t, env.DatabaseURL()).Expect("TABLE packed.results", "1")
+}
+
+func TestAServerOfItsOwnHasTheRealNames(t *testing.T) {
+	env := start(t, strings.Replace(everySource, "out.report", "out.report, from: now", 1), pgjointest.WithOwnNATS())
+	js := testenv.JetStream(t, env.NATSURL())
+	rates, err := js.KeyValue(t.Context(), "rates")
+	testenv.Must(t, err)
+	_, err = rates.PutString(t.Context(), "EUR", `{"rate": 1.1}`)
+	testenv.Must(t, err)
+	env.Sync()
+	_, err = js.Publish(t.Context(), "shop.order.o1", []byte(`{"id": "o1", "currency": "EUR"}`), jetstream.WithExpectStream("SHOP"))
+	testenv.Must(t, err)
+	env.RequireRows("select id, rate from report.results", [][]string{{"o1", "1.1"}})
+
+	subscriber, err := js.OrderedConsumer(t.Context(), "REPORT_CHANGES", jetstream.OrderedConsumerConfig{})
+	testenv.Must(t, err)
+	change, err := subscriber.Next()
+	testenv.Must(t, err)
+	testenv.Contains(t, string(change.Data()), `"id":"o1"`)
 }

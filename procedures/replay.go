@@ -49,7 +49,7 @@ func (l *Locked) InjectBatch(ctx context.Context, lane, partition int, batch Bat
 	batch.Partition, batch.Lane, batch.From, batch.To = partition, lane, at, at
 	for more := true; more; batch.Events, batch.Applied, batch.Duplicate = nil, 0, 0 {
 		var err error
-		if more, err = l.join.apply(ctx, l.tx.Conn().PgConn(), &batch); err != nil {
+		if more, err = l.Apply(ctx, &batch); err != nil {
 			return fmt.Errorf("partition %d: %w", partition, err)
 		}
 	}
@@ -58,7 +58,10 @@ func (l *Locked) InjectBatch(ctx context.Context, lane, partition int, batch Bat
 
 // Settle is Join.Settle within the transaction.
 func (l *Locked) Settle(ctx context.Context) error {
-	return l.join.Settle(ctx, func(ctx context.Context, batch *Batch) (bool, error) {
-		return l.join.apply(ctx, l.tx.Conn().PgConn(), batch)
-	})
+	return l.join.Settle(ctx, l.Apply)
+}
+
+// Apply is Join.Apply within the transaction.
+func (l *Locked) Apply(ctx context.Context, batch *Batch) (more bool, err error) {
+	return l.join.apply(ctx, l.tx.Conn().PgConn(), batch)
 }

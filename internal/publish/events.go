@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -29,6 +30,8 @@ type Events struct {
 	ID string
 	// Delete marks each as the delete of a row.
 	Delete bool
+	// wholeOnly refuses a body that does not fit a message, in place of sending its start as a dead letter.
+	wholeOnly bool
 }
 
 // Producer publishes Events. It is safe for concurrent use.
@@ -57,24 +60,41 @@ func (p *Producer) EventsOf(event string, values []any) (Events, error) {
 	if p.router.outlets[event] == nil {
 		return Events{}, p.unknown(event)
 	}
-	events := Events{Event: event, Bodies: make([][]byte, len(values))}
-	for i, value := range values {
+	events := Events{Event: event, wholeOnly: true}
+	for i, value := range spread(values) {
+		var body []byte
 		var err error
 		switch value := value.(type) {
 		case []byte:
-			events.Bodies[i] = value
+			body = value
 		case string:
-			events.Bodies[i] = []byte(value)
+			body = []byte(value)
 		case proto.Message:
-			events.Bodies[i], err = proto.Marshal(value)
+			body, err = proto.Marshal(value)
 		default:
-			events.Bodies[i], err = json.Marshal(value)
+			body, err = json.Marshal(value)
 		}
 		if err != nil {
 			return Events{}, fmt.Errorf("encode %s at index %d: %w", event, i, err)
 		}
+		events.Bodies = append(events.Bodies, body)
 	}
 	return events, nil
+}
+
+// spread replaces a slice by its elements, which Go cannot do for a variadic `any`. As one message they would all go to one lane.
+func spread(values []any) (all []any) {
+	for _, value := range values {
+		v := reflect.ValueOf(value)
+		if v.Kind() != reflect.Slice || v.Type().Elem().Kind() == reflect.Uint8 {
+			all = append(all, value)
+			continue
+		}
+		for _, element := range v.Seq2() {
+			all = append(all, element.Interface())
+		}
+	}
+	return all
 }
 
 func (p *Producer) unknown(event string) error {
@@ -124,6 +144,10 @@ func (p *Producer) Inspect(ctx context.Context, e Events) (messages []*nats.Msg,
 			header.Set(decode.OpHeader, "delete")
 		}
 		msg, seen := o.address(record, t, header)
+		if e.wholeOnly && len(msg.Data) < len(body) {
+			return nil, nil, fmt.Errorf("%s at index %d has %d bytes, and a message may have %d with its headers; nothing was sent",
+				e.Event, i, len(body), o.maxBytes)
+		}
 		if messages = append(messages, msg); o.readers.joined() {
 			problems = append(problems, seen...)
 		}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/pgjoin/pgjoin/internal/app/stack"
 )
@@ -15,6 +17,9 @@ const serversFile = devDir + "/servers.env"
 
 // Servers runs an empty Postgres and NATS until ctx ends, and keeps their addresses in a file meanwhile.
 func Servers(ctx context.Context, stdout io.Writer, log *slog.Logger) (err error) {
+	// People end it by closing its terminal, too.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
 	lock, err := claimDevDir(false)
 	if err != nil {
 		return err

@@ -2,12 +2,15 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pgjoin/pgjoin/internal/conn"
 	"github.com/pgjoin/pgjoin/internal/model/definition"
 	"github.com/pgjoin/pgjoin/internal/model/sqlscan"
 )
@@ -52,4 +55,22 @@ func idColumns(event definition.Event) string {
 		columns = append(columns, sqlscan.QuoteName(f.Column()))
 	}
 	return strings.Join(columns, ", ")
+}
+
+// CreateStreams makes the missing streams and buckets of sources, also the declared ones, which a worker leaves to their owner.
+func CreateStreams(ctx context.Context, js jetstream.JetStream, sources []definition.Source) error {
+	for _, source := range sources {
+		if source.IsBucket() {
+			if _, err := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: source.Bucket()}); err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
+				return fmt.Errorf("create bucket %s: %w", source.Bucket(), err)
+			}
+		}
+	}
+	for name, stream := range Streams(sources) {
+		source := definition.Source{Stream: name, Subjects: stream.Subjects, Implicit: true}
+		if _, err := conn.FindStream(ctx, js, source, stream.Split.Mapping()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -91,7 +91,7 @@ func (s *Session) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.createStreams(ctx)
+	return CreateStreams(ctx, s.JetStream, s.opts.Definition.Sources)
 }
 
 func (s *Session) openNATS() (err error) {
@@ -146,23 +146,5 @@ func (s *Session) openPostgres(ctx context.Context) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, func() error { s.Pool.Close(); return nil })
-	return nil
-}
-
-// createStreams makes the declared streams too, which a worker leaves to their owner: here that is the session.
-func (s *Session) createStreams(ctx context.Context) error {
-	for _, source := range s.opts.Definition.Sources {
-		if source.IsBucket() {
-			if _, err := s.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: source.Bucket()}); err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
-				return fmt.Errorf("create bucket %s: %w", source.Bucket(), err)
-			}
-		}
-	}
-	for name, stream := range Streams(s.opts.Definition.Sources) {
-		source := definition.Source{Stream: name, Subjects: stream.Subjects, Implicit: true}
-		if _, err := conn.FindStream(ctx, s.JetStream, source, stream.Split.Mapping()); err != nil {
-			return err
-		}
-	}
 	return nil
 }
