@@ -28,7 +28,7 @@ func newDeployment(t *testing.T) deployment {
 func deployExample(t *testing.T, dir string) deployment {
 	d := newDeployment(t)
 	testenv.Must(t, os.CopyFS(d.project.Dir, os.DirFS(dir)))
-	project{t, d.project.Dir}.startAfresh()
+	project{t: t, dir: d.project.Dir}.startAfresh()
 	return d
 }
 
