@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sort"
 	"time"
@@ -15,6 +16,9 @@ import (
 // Most results are the same however far the clock jumps. But a jump dates a feed's rows, and so starts a chain's timers, at its end,
 // and hides a row that comes and goes within it. So the clock should stop wherever such a join has something to do.
 func (w *Worker) NextStop(ctx context.Context, limit time.Time) (time.Time, error) {
+	if !w.isManual() {
+		return limit, errors.New("the worker has no Clock")
+	}
 	joins, err := procedures.Load(ctx, w.config.Pool)
 	if err != nil {
 		return limit, err
