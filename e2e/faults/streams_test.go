@@ -19,7 +19,8 @@ func (r *rig) editBetweenRestarts() {
 	r.natsLink.Stop()
 	r.restartNATS()
 	r.EditStream(name)
-	position := r.Number("SELECT position FROM pgjoin.lanes WHERE join_name = '" + name + "'")
+	// The query reads another join's stream, and may be behind that join.
+	position := r.Number("SELECT min(position) FROM pgjoin.lanes WHERE stream = '" + name + "'")
 	// No later crash may take the position back to what is purged.
 	r.Exec("CHECKPOINT")
 	testenv.Must(r.t, r.Stream(name).Purge(r.t.Context(), jetstream.WithPurgeSequence(uint64(position)+1)))
