@@ -94,7 +94,7 @@ func (r *rig) busyWorker() int {
 func (r *rig) awaitStatus(cause string) {
 	r.t.Helper()
 	r.Await("the status to say "+cause, func() bool {
-		output, err := r.Try("status", "--check")
+		output, err := r.Report("status", "--check")
 		return err != nil && strings.Contains(output, cause)
 	})
 }

@@ -18,7 +18,9 @@ func (r *Rig) verifyQuery(log []event) {
 	r.verifyFeedNumbers("spending")
 	r.verifyRelation("spending", "results", priceColumns, want)
 	r.verifyTarget("spending", priceColumns, want)
-	r.Run("verify", "spending")
+	if output, err := r.Report("verify", "spending"); err != nil {
+		r.t.Fatalf("verify: %v\n%s", err, output)
+	}
 }
 
 // liveRows takes each id as a primary key, as a query does.

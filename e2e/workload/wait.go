@@ -19,7 +19,7 @@ func (r *Rig) Await(what string, done func() bool) {
 	r.t.Helper()
 	for deadline := time.Now().Add(testenv.Patience); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) || r.t.Failed() {
-			status, _ := r.Try("status")
+			status, _ := r.Report("status")
 			r.t.Fatalf("gave up waiting for %s\n%s", what, status)
 		}
 	}
@@ -52,7 +52,13 @@ func (r *Rig) AwaitEnd() {
 			r.Number("SELECT count(*) FROM prompt.dead_letters"))
 	})
 	r.Await("a clean status", func() bool {
-		_, err := r.Try("status", "--check")
+		_, err := r.Report("status", "--check")
 		return err == nil
 	})
+}
+
+// Report runs a command that only reads, with the settings of the test's own sessions. Such a command keeps to the database's
+// statement_timeout, which a fault may have made too short to count millions of rows.
+func (r *Rig) Report(args ...string) (string, error) {
+	return r.Try(append(args, "--database-url", r.URL)...)
 }
