@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/pgjoin/pgjoin/internal/admin/generate"
 	"github.com/pgjoin/pgjoin/internal/admin/plan"
@@ -14,6 +15,8 @@ import (
 // Definition is a valid definition file: its events and its joins. It is safe for concurrent use.
 type Definition struct {
 	file *definition.File
+	// inspector is built once, since that plans every join.
+	inspector func() (*publish.Producer, error)
 }
 
 // Load reads a definition file and checks it, as `pgjoin check` does. An error gives the line and column of each mistake.
@@ -33,7 +36,8 @@ func checked(file *definition.File, err error) (*Definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Definition{file}, nil
+	inspector := sync.OnceValues(func() (*publish.Producer, error) { return publish.NewProducer(nil, file, publish.EntriesOf(file)) })
+	return &Definition{file, inspector}, nil
 }
 
 // Events lists the names of the events.
@@ -58,7 +62,7 @@ func (d *Definition) Plan() string {
 // CheckEvent decodes a value as the joins will once it is published, and needs no server. The error holds a [Rejection] for each
 // join that cannot read the value. It cannot foresee a late event, or an expression that fails.
 func (d *Definition) CheckEvent(event string, value any) error {
-	producer, err := publish.NewProducer(nil, d.file, publish.EntriesOf(d.file))
+	producer, err := d.inspector()
 	if err != nil {
 		return err
 	}
