@@ -63,10 +63,7 @@ func Follow(ctx context.Context, pool *pgxpool.Pool, join string, from Position,
 			}
 		}
 		if from = Position(cursor.String()); len(changes) == 0 {
-			select {
-			case <-ctx.Done():
-			case <-time.After(feed.PollEvery):
-			}
+			feed.Wait(ctx)
 		}
 	}
 	return nil

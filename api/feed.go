@@ -63,7 +63,7 @@ func (b *backend) changes(w http.ResponseWriter, r *http.Request) error {
 		if time.Since(out.written) >= feedHeartbeat {
 			out.printf(": heartbeat\n\n")
 		}
-		if !out.flush() || len(changes) == 0 && !pause(r.Context(), feed.PollEvery) {
+		if !out.flush() || len(changes) == 0 && !feed.Wait(r.Context()) {
 			return nil
 		}
 		if cursor, changes, err = b.readFeed(r, cursor.String()); err != nil {
@@ -94,13 +94,4 @@ func (s *eventStream) fail(why refusal) {
 	}
 	data, _ := json.Marshal(why)
 	s.printf("event: %s\ndata: %s\n\n", event, data)
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// PollEvery is how long a reader that has caught up should wait.
-	PollEvery = 250 * time.Millisecond
+	pollEvery = 250 * time.Millisecond
 	// A batch of changes ends at either of these.
 	batchRows, batchBytes = 1000, 1 << 20
 )
@@ -51,6 +50,16 @@ func Read(ctx context.Context, tx pgx.Tx, join, from string, rowBytes int) (Curs
 	}
 	changes, err := changesBetween(ctx, tx, join, cursor, heads, rowBytes)
 	return cursor, changes, err
+}
+
+// Wait is for a reader that has caught up. It returns true when it is time to read again, or false when ctx ends.
+func Wait(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pollEvery):
+		return true
+	}
 }
 
 func changesBetween(ctx context.Context, tx pgx.Tx, join string, cursor, heads Cursor, rowBytes int) ([]Change, error) {
