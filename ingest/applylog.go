@@ -87,12 +87,9 @@ func ApplyLog(ctx context.Context, join *procedures.Join, lane int, log []Stored
 		}
 	}
 	if !opts.Until.IsZero() {
-		if needsOtherLanes(join.Spec) {
-			if err := r.consultOtherLanes(ctx, join, lane); err != nil {
-				return err
-			}
+		if err := r.passSilence(ctx, join, lane, opts.Until); err != nil {
+			return err
 		}
-		r.caughtUp(opts.Until)
 		if err := writeStaged(0); err != nil {
 			return err
 		}

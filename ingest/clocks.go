@@ -98,6 +98,17 @@ func needsOtherLanes(spec catalog.Spec) bool {
 	return spec.Clock != nil && spec.Clock.QuietAfter != nil && len(spec.Lanes) > 1
 }
 
+// passSilence moves a router that no lane is running to a time, up to which its log has no more messages.
+func (r *router) passSilence(ctx context.Context, join *procedures.Join, lane int, until time.Time) error {
+	if needsOtherLanes(join.Spec) {
+		if err := r.consultOtherLanes(ctx, join, lane); err != nil {
+			return err
+		}
+	}
+	r.caughtUp(until)
+	return nil
+}
+
 // consultOtherLanes tells the router the newest event time that they have saved. Any goroutine may call it.
 func (r *router) consultOtherLanes(ctx context.Context, join *procedures.Join, lane int) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)

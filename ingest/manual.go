@@ -77,12 +77,8 @@ func (e manualEnd) Reached(ctx context.Context, saved []catalog.Position) (bool,
 // routerAt gives a lane's router as it would stand after a silence up to a time.
 func routerAt(ctx context.Context, join *procedures.Join, lane int, saved []catalog.Position, at time.Time) (*router, error) {
 	r, err := newRouter(join, lane, saved)
-	if err == nil && needsOtherLanes(join.Spec) {
-		err = r.consultOtherLanes(ctx, join, lane)
-	}
 	if err != nil {
 		return nil, err
 	}
-	r.caughtUp(at)
-	return r, nil
+	return r, r.passSilence(ctx, join, lane, at)
 }
