@@ -38,10 +38,8 @@ type Env struct {
 	pool, workerPool *pgxpool.Pool
 	databaseURL      string
 	js               jetstream.JetStream
-	// natsURL is empty unless the server is the test's own.
-	natsURL  string
-	producer *publish.Producer
-	worker   *ingest.Worker
+	producer         *publish.Producer
+	worker           *ingest.Worker
 	// now is the stream time, in Unix microseconds.
 	now atomic.Int64
 	// seen counts the dead letters that have been reported or expected.

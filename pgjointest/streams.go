@@ -28,10 +28,10 @@ func (e *Env) JetStream() jetstream.JetStream {
 // NATSURL is the address of the server that [WithOwnNATS] has started, for code that opens its own connection.
 func (e *Env) NATSURL() string {
 	e.t.Helper()
-	if e.lentNATS = true; e.natsURL == "" {
+	if e.lentNATS = true; !e.options.ownNATS {
 		e.must(errors.New("on a shared server the test's subjects are private; to connect to NATS yourself, start with WithOwnNATS"))
 	}
-	return e.natsURL
+	return e.options.natsURL
 }
 
 func feedStream(join procedures.Entry) string { return strings.ToUpper(join.Name) + "_CHANGES" }
@@ -68,8 +68,8 @@ func (e *Env) openStreams(prefix string, def *definition.File) error {
 	return err
 }
 
-func (e *Env) connect(url string) (err error) {
-	if e.js, err = conn.JetStream(url); err == nil {
+func (e *Env) connect() (err error) {
+	if e.js, err = conn.JetStream(e.options.natsURL); err == nil {
 		e.t.Cleanup(e.js.Conn().Close)
 	}
 	return err
@@ -81,8 +81,8 @@ func (e *Env) openOwnServer(ctx context.Context, sources []definition.Source, jo
 		return err
 	}
 	e.cleanUp(func(context.Context) error { return server.Stop() })
-	e.natsURL = server.URL()
-	if err := e.connect(e.natsURL); err != nil {
+	e.options.natsURL = server.URL()
+	if err := e.connect(); err != nil {
 		return err
 	}
 	for _, join := range joins {
@@ -101,7 +101,7 @@ func (e *Env) openOwnServer(ctx context.Context, sources []definition.Source, jo
 }
 
 func (e *Env) openSharedServer(ctx context.Context, prefix string, sources []definition.Source, joins []procedures.Entry) error {
-	if err := e.connect(e.options.natsURL); err != nil {
+	if err := e.connect(); err != nil {
 		return err
 	}
 	private := &privateStreams{JetStream: e.js, prefix: prefix}
